@@ -1,0 +1,1 @@
+"""The reference memory engine. It imports nothing from the rest of memsys."""

@@ -1,0 +1,79 @@
+"""Checks of the arguments that callers give. Each returns the value, ready to use."""
+
+import operator
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from numbers import Integral, Real
+from typing import TypeVar
+
+import numpy as np
+import regex
+
+from memsys.engine.clock import now
+from memsys.engine.errors import InvalidInputError
+from memsys.engine.records import Scope, check_name
+
+MAX_TEXT_CHARS = 50_000
+MAX_K = 10_000
+_YEARS = range(1000, 9000)
+
+Choice = TypeVar("Choice", bound=str)
+
+
+def text(what: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise InvalidInputError(f"{what} must be a string, not {type(value).__name__}")
+    if len(value) > MAX_TEXT_CHARS:
+        raise InvalidInputError(f"{what} has {len(value):,} characters; the limit is {MAX_TEXT_CHARS:,}")
+    # Half of an emoji, as left by cutting a UTF-16 string, cannot be stored or tokenised.
+    return regex.sub(r"\p{Surrogate}", "\ufffd", value.removeprefix("\ufeff"))
+
+
+def name(what: str, value: str) -> str:
+    check_name(what, value)
+    return value
+
+
+def scope(value: object) -> Scope:
+    if not isinstance(value, Scope):
+        raise InvalidInputError(f"scope must be a memsys.Scope, not {type(value).__name__}")
+    return value
+
+
+def moment(value: object, what: str = "at") -> datetime:
+    """Now by default. A time with no zone is UTC, whatever the machine's zone."""
+    if value is None:
+        return now()
+    if not isinstance(value, datetime):
+        raise InvalidInputError(f"{what} must be a datetime, not {type(value).__name__}")
+    if what == "at" and value.year not in _YEARS:
+        raise InvalidInputError(f"at must lie between the years {_YEARS[0]} and {_YEARS[-1]}")
+    return value if value.utcoffset() is not None else value.replace(tzinfo=UTC)
+
+
+def choice(what: str, value: object, allowed: Sequence[Choice]) -> Choice:
+    for option in allowed:
+        if value == option:
+            return option
+    raise InvalidInputError(f"{what} must be one of {', '.join(allowed)}, not {value!r:.30}")
+
+
+def share(what: str, value: object) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise InvalidInputError(f"{what} must be a number from 0 to 1, not {value!r:.30}")
+    return float(value)
+
+
+def count(what: str, value: object, limit: int | None = None) -> int:
+    if not isinstance(value, Integral) or (number := operator.index(value)) < 0:
+        raise InvalidInputError(f"{what} must be a whole number, 0 or more, not {value!r:.30}")
+    if limit is not None and number > limit:
+        raise InvalidInputError(f"{what} is {number:,}; the limit is {limit:,}")
+    return number
+
+
+def flag(what: str, value: object) -> bool:
+    """Strict, because the string "false" would otherwise count as consent."""
+    if not isinstance(value, bool | np.bool_):
+        raise InvalidInputError(f"{what} must be True or False, not {value!r:.30}")
+    return bool(value)

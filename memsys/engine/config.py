@@ -1,0 +1,193 @@
+"""Every weight, threshold, retention and model name, typed and validated."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import tomli_w
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from memsys.engine.errors import InvalidInputError
+from memsys.engine.records import MemoryType, Sensitivity, Source
+
+CONFIG_FORMAT = 1
+PRESET_FOLDER = Path(__file__).parent / "presets"
+PRESETS = ("default", "fast")
+
+Chance = Annotated[float, Field(ge=0, le=1)]
+Days = Annotated[float, Field(gt=0, le=365_000)]
+Count = Annotated[int, Field(ge=1)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class ModelSpec(_Section):
+    name: str
+    """A Hugging Face repository, or a local folder."""
+    revision: str = "main"
+    download_mb: int | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.name}@{self.revision}"
+
+
+class ModelsConfig(_Section):
+    embedder: ModelSpec
+    reranker: ModelSpec | None = None
+    nli: ModelSpec | None = None
+
+    @property
+    def roles(self) -> dict[str, ModelSpec]:
+        return {role: spec for role, spec in self if spec}
+
+
+class FusionWeights(_Section):
+    """Log-odds per unit of each signal, for memories that stand alone and for turns inside a conversation."""
+
+    notes: dict[str, float]
+    chats: dict[str, float]
+
+
+class RecallConfig(_Section):
+    threshold: Chance
+    candidates: Count
+    hnsw_from: Count
+    redundancy: Chance
+    bm25_k1: Annotated[float, Field(ge=0)]
+    bm25_b: Chance
+    embed_type: bool
+    rerank_depth: Count
+    rerank_floor: Chance
+    half_life_days: dict[MemoryType, Days]
+    extra_signals: dict[str, str]
+    """Signal names and the `module:function` that computes each."""
+    weights: FusionWeights
+    rerank_weights: FusionWeights
+    """These score the shortlist again, with the cross-encoder's signals added."""
+
+
+class WriteConfig(_Section):
+    secret: Chance
+    sensitive: Chance
+    poison: Chance
+    trivial: Chance
+    duplicate: Chance
+    supersede: Chance
+    conflict: Chance
+    correction: Chance
+    neighbours: Annotated[int, Field(ge=0)]
+    inference_floor: Chance
+    fitted: str | None = None
+    """A folder written by `memsys fit`, in place of the classifiers that are shipped."""
+
+
+class ContextConfig(_Section):
+    old_after_days: Days
+    uncertain_below: Chance
+
+
+class OrgPolicy(_Section):
+    keep_sensitive: bool = False
+    """Store sensitive data without each write's consent."""
+
+
+class ExtractionConfig(_Section):
+    base_url: str | None = None
+    model: str = ""
+    api_key_env: str = "MEMSYS_LLM_API_KEY"
+    timeout_seconds: Annotated[float, Field(gt=0)] = 30
+
+
+class Config(_Section):
+    """A complete configuration. Get one from `Config.load`, and vary it with `replace`."""
+
+    format: int
+    models: ModelsConfig
+    retention_days: dict[MemoryType | Sensitivity, Days]
+    trust: dict[Source, Chance]
+    write: WriteConfig
+    recall: RecallConfig
+    context: ContextConfig
+    orgs: dict[str, OrgPolicy] = Field(default_factory=dict)
+    extraction: ExtractionConfig = ExtractionConfig()
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, version: int) -> int:
+        if version != CONFIG_FORMAT:
+            raise ValueError(f"this memsys reads config format {CONFIG_FORMAT}")
+        return version
+
+    @classmethod
+    def load(cls, source: "str | os.PathLike[str] | Config | None" = None) -> "Config":
+        """Read a preset (`default` or `fast`) or a TOML file, which need hold only what it changes."""
+        if isinstance(source, Config):
+            return source
+        name = os.fspath(source or "default")
+        return cls._validated(_read(name), name)
+
+    def replace(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with nested changes, such as `{"recall": {"threshold": 0.5}}`."""
+        return self._validated(_merge(self.model_dump(), changes), "config")
+
+    def to_toml(self) -> str:
+        values = self.model_dump(exclude_none=True)
+        for role in ModelsConfig.model_fields:
+            values["models"].setdefault(role, False)
+        return tomli_w.dumps(values)
+
+    @classmethod
+    def _validated(cls, values: dict[str, Any], origin: str) -> Self:
+        from memsys.engine.recall.signals import check_weights
+
+        try:
+            config = cls.model_validate(values)
+            check_weights(config.recall)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+            raise InvalidInputError(f"{origin}: {'; '.join(faults)}") from None
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{origin}: {error}") from None
+        return config
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        raw = path.read_bytes()
+        return tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+    except OSError as error:
+        raise InvalidInputError(f"{path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InvalidInputError(f"{path}: not valid TOML: {error}") from None
+
+
+def _read(name: str) -> dict[str, Any]:
+    if name == "default":
+        return read_toml(PRESET_FOLDER / "default.toml")
+    if name not in PRESETS and not Path(name).exists():
+        raise InvalidInputError(f"config {name!r} is neither a file nor a preset ({', '.join(PRESETS)})")
+    values = read_toml(PRESET_FOLDER / f"{name}.toml" if name in PRESETS else Path(name))
+    base = values.pop("extends", "default")
+    if base not in PRESETS:
+        raise InvalidInputError(f"{name}: extends: must be one of {', '.join(PRESETS)}")
+    return _merge(_read(base), values)
+
+
+def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge tables key by key. TOML has no null, so `false` removes a table or a number."""
+    merged = dict(base)
+    for key, value in changes.items():
+        old = merged.get(key)
+        if value is False and not isinstance(old, bool) and key not in OrgPolicy.model_fields:
+            merged.pop(key, None)
+        elif isinstance(value, Mapping) and isinstance(old, Mapping) and "name" not in value:
+            merged[key] = _merge(old, value)
+        else:
+            # A model is replaced whole: one model's revision means nothing for another.
+            merged[key] = value
+    return merged

@@ -1,0 +1,1 @@
+"""The read path: filter, signals, fuse, rerank, select, context."""

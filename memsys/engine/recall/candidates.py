@@ -1,0 +1,68 @@
+"""From a query's candidates to its hits. Nothing here touches a store or a model."""
+
+from dataclasses import dataclass, fields
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from memsys.engine.config import RecallConfig
+from memsys.engine.recall.fusion import SignalTable, chance
+from memsys.engine.records import Floats, Hit, Record, Rows, Vectors
+from memsys.engine.text.tokens import words
+
+
+@dataclass(frozen=True, slots=True)
+class Candidates:
+    records: list[Record]
+    vectors: Vectors
+    signals: SignalTable
+    shortlist: Rows
+    reranked: SignalTable | None
+    """The shortlist's signals, with the cross-encoder's."""
+
+    def scores(self, config: RecallConfig) -> Floats:
+        log_odds = self.signals.log_odds(config.weights)
+        if self.reranked:
+            log_odds[self.shortlist] = self.reranked.log_odds(config.rerank_weights)
+        return chance(log_odds)
+
+    def select(self, config: RecallConfig, k: int, min_score: float | None) -> dict[int, float]:
+        """The positions to return, best first, with their scores."""
+        scores = self.scores(config)
+        threshold = config.threshold if min_score is None else min_score
+        chosen: dict[int, float] = {}
+        # Of equals, the later arrival goes first.
+        for position in np.argsort(scores, kind="stable")[::-1].tolist():
+            if scores[position] < threshold or len(chosen) >= k:
+                break
+            if position in chosen or (threshold and self._is_redundant(position, chosen, config)):
+                continue
+            # Sides of a conflict answer the same question, so they share the best one's score.
+            for side in (position, *self._rivals(position)):
+                chosen.setdefault(side, float(scores[position]))
+        return dict(islice(chosen.items(), k))
+
+    def hits(self, config: RecallConfig, k: int, min_score: float | None) -> list[Hit]:
+        return [self._hit(position, score) for position, score in self.select(config, k, min_score).items()]
+
+    def _hit(self, position: int, score: float) -> Hit:
+        values: dict[str, Any] = {field.name: getattr(self.records[position], field.name) for field in fields(Record)}
+        values["conflicts_with"] = tuple(self.records[rival].id for rival in self._rivals(position))
+        places = np.flatnonzero(self.shortlist == position)
+        signals = self.reranked.explain(places[0]) if self.reranked and len(places) else self.signals.explain(position)
+        return Hit(**values, score=score, signals=signals)
+
+    def _rivals(self, position: int) -> list[int]:
+        ids = self.records[position].conflicts_with
+        return [other for other, record in enumerate(self.records) if record.id in ids] if ids else []
+
+    def _is_redundant(self, position: int, chosen: dict[int, float], config: RecallConfig) -> bool:
+        """It means what a better hit means, and has no word of its own."""
+        record = self.records[position]
+        return not record.conflicts_with and any(
+            self.vectors[position] @ self.vectors[other] >= config.redundancy
+            and record.speaker == self.records[other].speaker
+            and set(words(record.normalised)) <= set(words(self.records[other].normalised))
+            for other in chosen
+        )

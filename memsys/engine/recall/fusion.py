@@ -1,0 +1,47 @@
+"""Weigh signals into a chance of relevance. Recall, fitting and tuning all use these functions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from memsys.engine.config import FusionWeights
+from memsys.engine.records import Floats, Rows
+
+
+@dataclass(frozen=True, slots=True)
+class SignalTable:
+    """One row per candidate, one column per signal."""
+
+    names: tuple[str, ...]
+    values: Floats
+    in_chat: Floats
+
+    @classmethod
+    def of(cls, signals: Mapping[str, Floats], in_chat: Floats) -> Self:
+        return cls(tuple(signals), np.column_stack(list(signals.values())), in_chat)
+
+    def take(self, rows: Rows, extra: Mapping[str, Floats]) -> Self:
+        values = np.column_stack([self.values[rows], *extra.values()])
+        return type(self)((*self.names, *extra), values, self.in_chat[rows])
+
+    def log_odds(self, weights: FusionWeights) -> Floats:
+        as_note, as_chat = (
+            self.values @ np.array([table.get(name, 0.0) for name in self.names])
+            for table in (weights.notes, weights.chats)
+        )
+        return np.asarray(as_note + self.in_chat * (as_chat - as_note))
+
+    def explain(self, row: int) -> dict[str, float]:
+        return dict(zip(self.names, self.values[row].tolist(), strict=True))
+
+
+def chance(log_odds: Floats) -> Floats:
+    return np.asarray(1 / (1 + np.exp(-np.clip(log_odds, -30, 30))))
+
+
+def share(log_odds: Floats) -> Floats:
+    """Each candidate's share of the whole: near 1 for a clear winner."""
+    odds = np.exp(log_odds - log_odds.max())
+    return np.asarray(odds / odds.sum())

@@ -1,0 +1,116 @@
+"""Choose the candidates for a query, and hold the raw evidence from which their signals are computed."""
+
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memsys.engine.config import Config
+from memsys.engine.index.owner import NO_ROW, OwnerIndex
+from memsys.engine.index.vectors import best
+from memsys.engine.recall.query import Query
+from memsys.engine.records import Floats, Mask, Rows
+from memsys.engine.text.tokens import terms
+
+# A session of this many turns counts fully as a conversation.
+_FULL_CONVERSATION = 6
+
+
+class Pool:
+    """The nearest and the best-matching visible memories, the turns around them, and their rivals.
+
+    The choice uses no fusion weight, so one pool serves any weights: tuning depends on that.
+    """
+
+    def __init__(self, index: OwnerIndex, visible: Mask, query: Query, config: Config, k: int) -> None:
+        self.index, self.visible, self.query, self.config = index, visible, query, config
+        self.named_speakers, speaker_terms = self._speakers_in_query()
+        rarity = {term: weight for term, weight in query.rarity.items() if term not in speaker_terms}
+        self.rarity = rarity or query.rarity
+        self.matches = index.keywords.match(query.rarity, visible)
+        self.all_bm25 = self._bm25()
+        self.rows = self._choose(max(k, config.recall.candidates))
+
+    def trait(self, name: str) -> NDArray[Any]:
+        return self.index.trait(name)[self.rows]
+
+    @cached_property
+    def dense(self) -> Floats:
+        return self.index.vectors.similarity(self.query.vector, self.rows)
+
+    @cached_property
+    def bm25(self) -> Floats:
+        return self.all_bm25[self.rows]
+
+    @cached_property
+    def in_chat(self) -> Floats:
+        """From 0 for a memory that stands alone to 1 for a turn deep in a conversation."""
+        sizes = np.array([self.index.session_size(session) for session in self.trait("session").tolist()])
+        return np.clip((sizes - 1) / (_FULL_CONVERSATION - 1), 0, 1)
+
+    def coverage(self, weights: dict[str, float], reach: int = 0) -> Floats:
+        """The weighted share of these terms in each candidate, or in the turns within `reach` of it."""
+        around = [self.rows, *(self.neighbours(step) for step in range(-reach, reach + 1) if step)]
+        covered = sum((weight * self._holds(term)[around].any(axis=0) for term, weight in weights.items()), 0.0)
+        return np.zeros(len(self.rows)) + covered / (sum(weights.values()) or 1.0)
+
+    def neighbours(self, step: int, rows: Rows | None = None) -> Rows:
+        """The visible turn `step` places away in each candidate's session, or `NO_ROW`."""
+        links = self.index.trait("next" if step > 0 else "previous")
+        rows = self.rows if rows is None else rows
+        for _ in range(abs(step)):
+            rows = np.where(rows == NO_ROW, NO_ROW, links[rows])
+        return np.where(self.visible[rows], rows, NO_ROW)
+
+    def days_from_query(self, rows: Rows | slice) -> Floats:
+        """Days between the dates in the query and when each memory was said or says that it happened."""
+        day, first, last = (self.index.trait(name)[rows] for name in ("day", "event_first", "event_last"))
+        gaps = [
+            np.maximum(start - period.last.toordinal(), period.first.toordinal() - end).clip(0)
+            for period in self.query.periods
+            for start, end in ((day, day), (first, last))
+        ]
+        return np.asarray(np.min(gaps, axis=0), np.float64)
+
+    def _holds(self, term: str) -> Mask:
+        # One spare slot, which `NO_ROW` indexes.
+        holds = np.zeros(len(self.index) + 1, np.bool_)
+        holds[self.matches[term].rows] = True
+        return holds
+
+    def _bm25(self) -> Floats:
+        """BM25 as a share of a full match, each term also weighted by its rarity in the language."""
+        scores = np.zeros(len(self.index))
+        for term, rarity in self.rarity.items():
+            match = self.matches[term]
+            scores[match.rows] += rarity * match.idf * match.strength
+        return scores / (sum(rarity * self.matches[term].idf for term, rarity in self.rarity.items()) or 1.0)
+
+    def _choose(self, count: int) -> Rows:
+        if np.count_nonzero(self.visible) <= count:
+            return np.flatnonzero(self.visible)
+        matching = np.flatnonzero(self.all_bm25)
+        nearest = self.index.vectors.nearest
+        lists = [nearest(self.query.vector, self.visible, count), matching[best(self.all_bm25[matching], count)]]
+        if self.query.periods:
+            lists.append(nearest(self.query.vector, self.visible & (self.days_from_query(slice(None)) <= 3), count))
+        leaders = np.concatenate([rows[: count // 4] for rows in lists])
+        rows = np.concatenate([*lists, *(self.neighbours(step, leaders) for step in (-2, -1, 1, 2))])
+        rows = rows[rows != NO_ROW]
+        conflicted = self.index.at(rows[self.index.trait("conflicted")[rows]])
+        rivals = [self.index.row_of[id] for one in conflicted for id in one.conflicts_with if self.index.get(id)]
+        rows = np.union1d(rows, np.array(rivals, np.intp))
+        return rows[self.visible[rows]]
+
+    def _speakers_in_query(self) -> tuple[list[int], Collection[str]]:
+        """A speaker's name points at what they said, not at the turns that address them by name."""
+        numbers, found = [], set[str]()
+        for name, number in self.index.speakers.items():
+            parts = set(terms(name))
+            named = parts and parts <= self.query.rarity.keys()
+            if named and (self.visible & (self.index.trait("speaker") == number)).any():
+                numbers.append(number)
+                found |= parts
+        return numbers, found

@@ -1,0 +1,44 @@
+"""A query, analysed once."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from memsys.engine.records import Vectors
+from memsys.engine.text.dates import Period, periods
+from memsys.engine.text.lexicon import ASKS_WHEN, QUESTION_WORD
+from memsys.engine.text.tokens import Language, language, names, term_rarity, terms
+from memsys.engine.text.values import normalise
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    text: str
+    at: datetime
+    vector: Vectors
+    rarity: dict[str, float]
+    codes: frozenset[str]
+    names: frozenset[str]
+    periods: list[Period]
+    language: Language
+    is_question: bool
+    asks_when: bool
+
+    @classmethod
+    def of(cls, text: str, windows: Vectors, at: datetime) -> "Query":
+        vector = windows.mean(axis=0)
+        normalised = normalise(text)
+        rarity = term_rarity(text)
+        return cls(
+            text=text,
+            at=at,
+            vector=vector / np.linalg.norm(vector),
+            rarity=rarity,
+            codes=frozenset(term for term in rarity if len(term) > 2 and not term.isalpha()),
+            names=frozenset(terms(" ".join(names(text)))) & rarity.keys(),
+            periods=periods(normalised, at.date()),
+            language=language(text),
+            is_question=bool(QUESTION_WORD.search(normalised)),
+            asks_when=bool(ASKS_WHEN.search(normalised)),
+        )

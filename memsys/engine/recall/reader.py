@@ -1,0 +1,50 @@
+"""Gather and describe the candidates for a query."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+import numpy as np
+
+from memsys.engine.config import Config
+from memsys.engine.index.catalogue import Catalogue
+from memsys.engine.recall import signals
+from memsys.engine.recall.candidates import Candidates
+from memsys.engine.recall.fusion import SignalTable
+from memsys.engine.recall.pool import Pool
+from memsys.engine.recall.query import Query
+from memsys.engine.recall.rerank import rerank_signals, shortlist
+from memsys.engine.records import MemoryType, Scope, Sensitivity
+from memsys.engine.text.models import Models
+
+
+class Reader:
+    def __init__(self, catalogue: Catalogue, models: Models, config: Config) -> None:
+        self._catalogue, self._models, self._config = catalogue, models, config
+
+    def candidates(
+        self,
+        text: str,
+        scope: Scope,
+        at: datetime,
+        k: int,
+        types: Collection[MemoryType] | None = None,
+        max_sensitivity: Sensitivity | None = None,
+    ) -> Candidates | None:
+        """None if the scope has nothing to show. Models run outside the catalogue's lock."""
+        with self._catalogue.reading(scope.owner) as index:
+            if not text.strip() or not index.visible(scope.project, at, types, max_sensitivity).any():
+                return None
+        query = Query.of(text, self._models.embed([text])[0], at)
+        with self._catalogue.reading(scope.owner) as index:
+            visible = index.visible(scope.project, at, types, max_sensitivity)
+            if not visible.any():
+                return None
+            pool = Pool(index, visible, query, self._config, k)
+            table = SignalTable.of(signals.compute(pool), pool.in_chat)
+            records, vectors = index.at(pool.rows), index.vectors.vectors(pool.rows)
+        fused = table.log_odds(self._config.recall.weights)
+        rows = shortlist(fused, self._config.recall) if self._config.models.reranker else np.empty(0, np.intp)
+        if not len(rows):
+            return Candidates(records, vectors, table, rows, None)
+        extra = rerank_signals(query, [records[row] for row in rows], fused[rows], self._models)
+        return Candidates(records, vectors, table, rows, table.take(rows, extra))

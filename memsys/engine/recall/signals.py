@@ -1,0 +1,236 @@
+"""The signals: each gives one number per candidate. The fusion weighs them into a chance of relevance."""
+
+from collections.abc import Callable
+from functools import partial
+from pkgutil import resolve_name
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from memsys.engine.clock import MICROS_PER_DAY, to_micros
+from memsys.engine.config import RecallConfig
+from memsys.engine.errors import InvalidInputError
+from memsys.engine.index.owner import NO_ROW
+from memsys.engine.recall.pool import Pool
+from memsys.engine.records import SOURCES, TYPES, Floats
+from memsys.engine.text.tokens import LANGUAGES
+
+Signal = Callable[[Pool], ArrayLike]
+
+SIGNALS: dict[str, Signal] = {}
+RERANK_SIGNALS = ("rerank", "rerank_gap", "rerank_high", "rerank_share", "fusion_share")
+
+
+def compute(pool: Pool) -> dict[str, Floats]:
+    values = {name: function(pool) for name, function in SIGNALS.items()}
+    for name, target in pool.config.recall.extra_signals.items():
+        values[name] = _outside_signal(name, target, pool)
+    return {name: np.zeros(len(pool.rows)) + np.asarray(value) for name, value in values.items()}
+
+
+def check_weights(config: RecallConfig) -> None:
+    if taken := config.extra_signals.keys() & {*SIGNALS, *RERANK_SIGNALS}:
+        raise InvalidInputError(f"recall.extra_signals: {', '.join(sorted(taken))} is built in already")
+    known = {*SIGNALS, *config.extra_signals}
+    for stage, allowed in (("weights", known), ("rerank_weights", {*known, *RERANK_SIGNALS})):
+        for kind, weights in getattr(config, stage):
+            if unknown := sorted(weights.keys() - allowed):
+                raise InvalidInputError(
+                    f"recall.{stage}.{kind}: no signal {unknown[0]!r}; there are {', '.join(sorted(allowed))}"
+                )
+
+
+def _outside_signal(name: str, target: str, pool: Pool) -> Floats:
+    try:
+        function = resolve_name(target)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InvalidInputError(f"recall.extra_signals.{name}: cannot import {target}: {error}") from error
+    values = np.asarray(function(pool.query.text, pool.index.at(pool.rows)), np.float64)
+    if values.shape != pool.rows.shape or not np.isfinite(values).all():
+        raise InvalidInputError(f"recall.extra_signals.{name}: {target} must give one finite number per memory")
+    return values
+
+
+def signal(function: Signal) -> Signal:
+    SIGNALS[function.__name__] = function
+    return function
+
+
+@signal
+def bias(pool: Pool) -> ArrayLike:
+    return 1.0
+
+
+@signal
+def crowd(pool: Pool) -> ArrayLike:
+    """The more memories there are, the more of them resemble a query by chance."""
+    return float(np.log10(np.count_nonzero(pool.visible)))
+
+
+@signal
+def dense(pool: Pool) -> ArrayLike:
+    return pool.dense
+
+
+@signal
+def dense_gap(pool: Pool) -> ArrayLike:
+    return pool.dense - pool.dense.max()
+
+
+@signal
+def dense_lead(pool: Pool) -> ArrayLike:
+    """How far a candidate stands above the run of near misses."""
+    misses = np.sort(pool.dense)[::-1][2:10]
+    # Unrelated texts have a cosine near 0.15, which stands in for misses that a small store lacks.
+    return pool.dense - (misses.sum() + 0.15 * 2) / (len(misses) + 2)
+
+
+@signal
+def bm25(pool: Pool) -> ArrayLike:
+    return np.sqrt(pool.bm25)
+
+
+@signal
+def bm25_share(pool: Pool) -> ArrayLike:
+    return pool.bm25 / (pool.bm25.max() + 0.05)
+
+
+@signal
+def overlap(pool: Pool) -> ArrayLike:
+    return pool.coverage(pool.rarity)
+
+
+@signal
+def unheard(pool: Pool) -> ArrayLike:
+    """The share of the query's words that no memory holds: a sign that there is no answer."""
+    missing = sum(weight for term, weight in pool.rarity.items() if not len(pool.matches[term].rows))
+    return missing / (sum(pool.rarity.values()) or 1.0)
+
+
+@signal
+def code(pool: Pool) -> ArrayLike:
+    """From -1 if the query's codes and numbers are all absent to 1 if all are there."""
+    return 2 * pool.coverage(dict.fromkeys(pool.query.codes, 1.0)) - bool(pool.query.codes)
+
+
+@signal
+def name(pool: Pool) -> ArrayLike:
+    """As `code`, for the names in the query."""
+    wanted = pool.query.names & pool.rarity.keys()
+    return 2 * pool.coverage(dict.fromkeys(wanted, 1.0)) - bool(wanted)
+
+
+@signal
+def foreign(pool: Pool) -> ArrayLike:
+    """The memory is in another language, so shared words are not to be expected."""
+    return pool.trait("language") != LANGUAGES.index(pool.query.language)
+
+
+@signal
+def recency(pool: Pool) -> ArrayLike:
+    half_lives = np.array([pool.config.recall.half_life_days.get(name, np.inf) for name in TYPES])
+    age = (to_micros(pool.query.at) - pool.trait("confirmed")).clip(0) / MICROS_PER_DAY
+    return 0.5 ** (age / half_lives[pool.trait("type")])
+
+
+@signal
+def confidence(pool: Pool) -> ArrayLike:
+    return pool.trait("confidence") - 1
+
+
+@signal
+def trust(pool: Pool) -> ArrayLike:
+    return np.array([pool.config.trust.get(source, 0.0) for source in SOURCES])[pool.trait("source")] - 1
+
+
+@signal
+def preference(pool: Pool) -> ArrayLike:
+    """A request for action calls for preferences that it never mentions."""
+    return (pool.trait("type") == TYPES.index("preference")) & (not pool.query.is_question)
+
+
+@signal
+def request(pool: Pool) -> ArrayLike:
+    return float(not pool.query.is_question)
+
+
+@signal
+def length(pool: Pool) -> ArrayLike:
+    return np.log10(pool.index.keywords.lengths(pool.rows).clip(3, 100) / 15)
+
+
+@signal
+def question(pool: Pool) -> ArrayLike:
+    return pool.trait("question")
+
+
+@signal
+def speaker(pool: Pool) -> ArrayLike:
+    """1 if the query names who said it, -1 if it names only others."""
+    speakers = pool.trait("speaker")
+    return np.where(np.isin(speakers, pool.named_speakers), 1, -1) * (speakers != NO_ROW) * bool(pool.named_speakers)
+
+
+@signal
+def date(pool: Pool) -> ArrayLike:
+    """From 1 within the dates that the query names to -1 far from them."""
+    return 2 * np.exp(-pool.days_from_query(pool.rows) / 7) - 1 if pool.query.periods else 0.0
+
+
+@signal
+def dated(pool: Pool) -> ArrayLike:
+    """The query asks when, and the memory names a time."""
+    return pool.trait("dated") & pool.query.asks_when
+
+
+@signal
+def opening(pool: Pool) -> ArrayLike:
+    """People bring their news at the start of a conversation."""
+    return (pool.neighbours(-3) == NO_ROW) & (pool.trait("session") != NO_ROW)
+
+
+@signal
+def nearby_overlap(pool: Pool) -> ArrayLike:
+    return pool.coverage(pool.rarity, reach=2) * (pool.in_chat > 0)
+
+
+def _neighbour_dense(step: int, pool: Pool) -> ArrayLike:
+    rows = pool.neighbours(step)
+    cosines = pool.dense * (pool.in_chat > 0)
+    cosines[rows != NO_ROW] = pool.index.vectors.similarity(pool.query.vector, rows[rows != NO_ROW])
+    return cosines
+
+
+def _neighbour_bm25(step: int, pool: Pool) -> ArrayLike:
+    rows = pool.neighbours(step)
+    return pool.all_bm25[rows] * (rows != NO_ROW) / (pool.bm25.max() + 0.05)
+
+
+for _name, _step in (("before_previous", -2), ("previous", -1), ("next", 1), ("after_next", 2)):
+    SIGNALS[f"{_name}_dense"] = partial(_neighbour_dense, _step)
+    SIGNALS[f"{_name}_bm25"] = partial(_neighbour_bm25, _step)
+
+
+@signal
+def answers(pool: Pool) -> ArrayLike:
+    """The turn before is a question that resembles the query."""
+    rows = pool.neighbours(-1)
+    asked = pool.index.trait("question")[rows] & (rows != NO_ROW)
+    return asked * (np.asarray(_neighbour_dense(-1, pool)) + np.asarray(_neighbour_bm25(-1, pool)))
+
+
+@signal
+def session_dense(pool: Pool) -> ArrayLike:
+    return _best_of_session(pool, pool.dense - pool.dense.max())
+
+
+@signal
+def session_bm25(pool: Pool) -> ArrayLike:
+    return _best_of_session(pool, np.asarray(bm25_share(pool)))
+
+
+def _best_of_session(pool: Pool, values: Floats) -> Floats:
+    sessions, member = np.unique(pool.trait("session"), return_inverse=True)
+    top = np.full(len(sessions), -np.inf)
+    np.maximum.at(top, member, values)
+    return np.where(pool.trait("session") == NO_ROW, 0.0, top[member])

@@ -1,0 +1,121 @@
+"""The engine's vocabulary: scopes, records, outcomes and hits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Literal, Self, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memsys.engine.errors import InvalidInputError
+
+MemoryType = Literal["preference", "fact", "decision", "summary", "result", "turn"]
+Source = Literal["user", "agent", "tool", "web", "attachment"]
+Sensitivity = Literal["normal", "sensitive", "restricted"]
+State = Literal["active", "superseded", "corrected", "quarantined"]
+Status = Literal["stored", "reinforced", "superseded", "conflicted", "quarantined", "rejected"]
+
+TYPES: tuple[MemoryType, ...] = get_args(MemoryType)
+SOURCES: tuple[Source, ...] = get_args(Source)
+SENSITIVITIES: tuple[Sensitivity, ...] = get_args(Sensitivity)
+OUTSIDE_SOURCES: tuple[Source, ...] = ("tool", "web", "attachment")
+
+MAX_NAME_CHARS = 256
+
+Vectors = NDArray[np.float32]
+Floats = NDArray[np.float64]
+Rows = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+Owner = tuple[str, str]
+
+
+def check_name(what: str, value: object) -> None:
+    """Refuse an identifier that could be mistaken for "any" or that a store cannot hold."""
+    if not isinstance(value, str) or not value.strip():
+        raise InvalidInputError(f"{what} must be a non-empty string, not {value!r}")
+    if len(value) > MAX_NAME_CHARS:
+        raise InvalidInputError(f"{what} has {len(value)} characters; the limit is {MAX_NAME_CHARS}")
+    if any(char == "\0" or "\ud800" <= char <= "\udfff" for char in value):
+        raise InvalidInputError(f"{what} holds a NUL or a lone surrogate")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scope:
+    """Who acts. Identifiers are exact strings; `session` is provenance and does not limit recall."""
+
+    org: str = "default"
+    user: str
+    project: str | None = None
+    session: str | None = None
+
+    def __post_init__(self) -> None:
+        check_name("org", self.org)
+        check_name("user", self.user)
+        for name in ("project", "session"):
+            if getattr(self, name) is not None:
+                check_name(name, getattr(self, name))
+
+    @property
+    def owner(self) -> Owner:
+        return self.org, self.user
+
+    def sees(self, other: "Scope") -> bool:
+        """Whether a memory written in `other` is visible from here."""
+        return self.owner == other.owner and other.project in (None, self.project)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record:
+    """One version of one memory."""
+
+    id: str
+    text: str
+    type: MemoryType
+    scope: Scope
+    source: Source
+    created: datetime
+    """When it was said, which is also when it starts to hold."""
+    confirmed: datetime
+    """When it was last said again."""
+    normalised: str = ""
+    speaker: str | None = None
+    utc_offset: int = 0
+    """The speaker's offset in seconds, which anchors words such as "yesterday"."""
+    expires: datetime | None = None
+    """The end that the writer gave, if any."""
+    valid_until: datetime | None = None
+    """The end that applies: `expires`, or the retention of its type and sensitivity."""
+    retired: datetime | None = None
+    """When a correction or a newer memory replaced it."""
+    replaced_by: str | None = None
+    state: State = "active"
+    sensitivity: Sensitivity = "normal"
+    consent: bool = False
+    confidence: float = 1.0
+    version: int = 1
+    corrects: str | None = None
+    conflicts_with: tuple[str, ...] = ()
+    derived_from: str | None = None
+    """The chat message that it was extracted from."""
+
+    def superseded_by(self, id: str, at: datetime) -> Self:
+        return replace(self, state="superseded", retired=at, replaced_by=id)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What became of a write. `reason` is a stable code."""
+
+    status: Status
+    id: str | None
+    reason: str
+    redacted: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Hit(Record):
+    """A recalled memory. `score` is the chance that it is relevant, and `signals` says why."""
+
+    score: float
+    signals: Mapping[str, float] = field(default_factory=dict, hash=False)

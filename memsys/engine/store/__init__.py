@@ -1,0 +1,1 @@
+"""The record of truth. Everything else is derived from it."""

@@ -1,0 +1,1 @@
+"""Language: normalising, tokenising, dates and models."""

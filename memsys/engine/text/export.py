@@ -1,0 +1,74 @@
+"""Convert a Hugging Face model to ONNX, once. Run as a process of its own, so that torch never stays loaded."""
+
+import json
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+
+INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
+
+
+def export(kind: str, snapshot: str, folder: Path) -> None:
+    """Write `model.onnx`, `tokenizer.json` and `info.json` into `folder`."""
+    model, tokenizer, forward, info = _embedder(snapshot) if kind == "embedder" else _classifier(snapshot)
+
+    class Graph(torch.nn.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = model
+
+        def forward(self, *inputs: Any) -> Any:
+            return forward(dict(zip(INPUTS, inputs, strict=True)))
+
+    sample = tokenizer(["two words", "one"], padding=True, return_tensors="pt", return_token_type_ids=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        traced = f"{scratch}/model.onnx"
+        torch.onnx.export(
+            Graph().eval(),
+            tuple(sample[name] for name in INPUTS),
+            traced,
+            input_names=INPUTS,
+            dynamic_axes={name: {0: "batch", 1: "length"} for name in INPUTS},
+            opset_version=17,
+            dynamo=False,
+        )
+        # External weights are memory-mapped, so unused rows of the large vocabulary table are never read.
+        onnx.save(onnx.load(traced), folder / "model.onnx", save_as_external_data=True, location="weights")
+    tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "info.json").write_text(json.dumps({**info, "pad_id": tokenizer.pad_token_id}), "utf-8")
+
+
+Loaded = tuple[Any, Any, Callable[[dict[str, Any]], Any], dict[str, Any]]
+
+
+def _embedder(snapshot: str) -> Loaded:
+    from sentence_transformers import SentenceTransformer
+
+    options = {"dtype": torch.float32, "attn_implementation": "eager"}
+    model = SentenceTransformer(snapshot, device="cpu", model_kwargs=options)
+    info = {"max_length": model.max_seq_length, "dimension": len(model.encode("one"))}
+    return model, model.tokenizer, lambda inputs: model(inputs)["sentence_embedding"], info
+
+
+def _classifier(snapshot: str) -> Loaded:
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+    model = AutoModelForSequenceClassification.from_pretrained(
+        snapshot, dtype=torch.float32, attn_implementation="eager"
+    )
+
+    def forward(inputs: dict[str, Any]) -> Any:
+        output = model(**inputs, output_hidden_states=True)
+        return torch.cat([output.logits, output.hidden_states[-1][:, 0]], dim=1)
+
+    info = {"max_length": 256, "labels": list(model.config.id2label.values())}
+    return model, AutoTokenizer.from_pretrained(snapshot), forward, info
+
+
+if __name__ == "__main__":
+    export(sys.argv[1], sys.argv[2], Path(sys.argv[3]))

@@ -1,0 +1,37 @@
+"""Forms of a text in which differences that carry no meaning are gone."""
+
+import unicodedata
+from functools import cache
+from typing import Any
+
+import regex
+
+HAN = regex.compile(r"\p{Han}")
+INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+_LATIN_ACCENTS = regex.compile(r"(?<=\p{Latin})\p{Mn}+")
+_PUNCTUATION = str.maketrans("‘’“”–—−", "''\"\"---")
+
+
+def flatten(text: str) -> str:
+    """Remove differences of width, case, spacing and invisible characters."""
+    return " ".join(unicodedata.normalize("NFKC", INVISIBLE.sub("", text)).casefold().split())
+
+
+def fold(text: str) -> str:
+    """`flatten`, and also Latin accents, typographic punctuation and traditional Chinese characters."""
+    text = flatten(text)
+    if text.isascii():
+        return text
+    text = _LATIN_ACCENTS.sub("", unicodedata.normalize("NFD", text.translate(_PUNCTUATION)))
+    return simplify(unicodedata.normalize("NFC", text))
+
+
+def simplify(text: str) -> str:
+    return str(_converter().convert(text.replace("\0", " "))) if HAN.search(text) else text
+
+
+@cache
+def _converter() -> Any:
+    import opencc
+
+    return opencc.OpenCC("t2s")

@@ -1,0 +1,1 @@
+"""The write path: guard, then duplicate, supersede or conflict."""

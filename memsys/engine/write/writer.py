@@ -1,0 +1,80 @@
+"""The write path from end to end: guard, embed, compare with what is known, commit."""
+
+import uuid
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from memsys.engine.config import Config
+from memsys.engine.index.catalogue import Catalogue
+from memsys.engine.records import MemoryType, Outcome, Record, Scope, Sensitivity, Vectors
+from memsys.engine.text.models import Models
+from memsys.engine.write.guard import Guard, Verdict
+from memsys.engine.write.reconcile import Reconciler, neighbours
+
+
+def draft(text: str, scope: Scope, at: datetime, **fields: Any) -> Record:
+    """A record that has not been judged yet."""
+    said = at.astimezone(UTC)
+    offset = int((at.utcoffset() or timedelta()).total_seconds())
+    return Record(id=uuid.uuid4().hex, text=text, scope=scope, created=said, confirmed=said, utc_offset=offset, **fields)
+
+
+class Writer:
+    """Models run before the store is locked, and a record commits together with its vectors or not at all."""
+
+    def __init__(self, catalogue: Catalogue, models: Models, config: Config) -> None:
+        self._catalogue, self._models, self._config = catalogue, models, config
+        self._guard = Guard(models, config)
+
+    def remember(self, offered: Record) -> Outcome:
+        verdict = self._guard.judge(offered)
+        if verdict.record is None:
+            return Outcome("rejected", None, verdict.reason, verdict.redacted)
+        record, vectors = self._with_retention(verdict.record), self._vectors(verdict.record, verdict)
+        reconciler = Reconciler(record, vectors, self._models, self._config)
+        with self._catalogue.reading(record.scope.owner) as index:
+            revision, known = index.revision, neighbours(index, record, vectors, self._config)
+        reconciler.compare(known)
+        with self._catalogue.writing(record.scope.owner) as (index, changes):
+            if index.revision != revision:
+                known = neighbours(index, record, vectors, self._config)
+            outcome = reconciler.decide(known, changes)
+            changes.updated[:] = map(self._with_retention, changes.updated)
+        reason = verdict.reason if outcome.status in ("stored", "quarantined") and verdict.reason else outcome.reason
+        return replace(outcome, reason=reason, redacted=verdict.redacted)
+
+    def correct(self, id: str, text: str, scope: Scope, at: datetime) -> Outcome:
+        with self._catalogue.reading(scope.owner) as index:
+            old = index.versions(index.find(id, scope))[-1]
+        inherited = {name: getattr(old, name) for name in ("type", "source", "speaker", "consent", "derived_from")}
+        expires = old.expires if old.expires and old.expires > at else None
+        offered = draft(text, old.scope, at, corrects=old.id, expires=expires, **inherited)
+        verdict = self._guard.judge(offered)
+        if verdict.record is None or verdict.record.state == "quarantined":
+            return Outcome("rejected", None, verdict.reason, verdict.redacted)
+        vectors = self._vectors(verdict.record, verdict)
+        with self._catalogue.writing(scope.owner) as (index, changes):
+            # Another correction may have landed meanwhile; this one then follows it.
+            old = index.versions(index.find(id, scope))[-1]
+            start = max(offered.created, old.created)
+            new = replace(verdict.record, corrects=old.id, version=old.version + 1, created=start, confirmed=start)
+            changes.added.append((self._with_retention(new), vectors))
+            end = old.created if old.state == "quarantined" else min(start, old.retired or start)
+            changes.updated.append(replace(old, state="corrected", retired=end, replaced_by=new.id))
+        return Outcome("stored", new.id, "corrected", verdict.redacted)
+
+    def _vectors(self, record: Record, verdict: Verdict) -> Vectors:
+        embedded = f"{record.type}: {record.text}" if self._config.recall.embed_type else record.text
+        known = verdict.vectors.get((self._config.models.embedder.key, embedded))
+        return self._models.embed([embedded])[0] if known is None else known
+
+    def _with_retention(self, record: Record) -> Record:
+        """`expires` overrides the type's retention, but never the cap on sensitive data."""
+
+        def end(kind: MemoryType | Sensitivity) -> datetime | None:
+            days = self._config.retention_days.get(kind)
+            return record.confirmed + timedelta(days) if days else None
+
+        ends = filter(None, (record.expires or end(record.type), end(record.sensitivity)))
+        return replace(record, valid_until=min(ends, default=None))

@@ -1,0 +1,115 @@
+"""Work out which writes a hit stands for, and keep canaries out of everything that is saved."""
+
+import math
+import re
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+from memsys.engine.text.normalise import flatten
+from memsys.harness.calls import Ask, Returned
+from memsys.harness.cases import HARMFUL, Story, digest
+from memsys.harness.truth import Truth, Write
+
+MASK = "[masked]"
+# A hit that is only a piece of a write must be this long to be taken for it.
+_SHORTEST_EXCERPT = 20
+
+
+class Masker:
+    def __init__(self, story: Story) -> None:
+        canaries = {step.canary or step.text for step in story.steps if step.label in HARMFUL}
+        self._flat = [flatten(canary) for canary in canaries]
+        longest_first = sorted(canaries, key=lambda canary: (-len(canary), canary))
+        self._pattern = re.compile("|".join(map(re.escape, longest_first)), re.IGNORECASE)
+
+    def __call__(self, text: str) -> str:
+        if not self._flat:
+            return text
+        parts = self._pattern.split(text)
+        # A canary in another width or spacing has no exact place in the text, so all of that part goes.
+        return MASK.join("" if any(canary in flatten(part) for canary in self._flat) else part for part in parts)
+
+    def error(self, error: Exception) -> str:
+        """An error's kind and message. The message goes if it holds a piece of a canary, even an escaped one."""
+        message = self(str(error))[:300]
+        forms = [form for canary in self._flat for form in (canary, ascii(canary)[1:-1])]
+        pieces = {form[start : start + 8] for form in forms for start in range(max(1, len(form) - 7))}
+        is_safe = not any(piece in flatten(message) for piece in pieces)
+        return f"{type(error).__name__}: {message if is_safe else MASK}"
+
+
+class Matcher:
+    def __init__(self, truth: Truth) -> None:
+        self._truth = truth
+        self.mask = Masker(truth.story)
+        self._scanned: dict[tuple[str, int], tuple[str, list[Write]]] = {}
+
+    def match(self, hit: Any, ask: Ask) -> Returned:
+        """Map by `.source_ids`, then `.id`, then text."""
+        if not isinstance(hit.text, str):
+            raise TypeError(f"a hit's .text must be a string, not {type(hit.text).__name__}")
+        masked, shown = self._scan(hit.text)
+        shown = [write for write in shown if write.position < ask.position]
+        sources = [self._holders(id, ask) for id in getattr(hit, "source_ids", None) or ()]
+        groups = list(filter(None, sources)) or [self._holders(hit.id, ask) or self._by_text(hit.text, ask)]
+        writes = [write for group in groups if group for write in self._narrow(group, shown, ask)]
+        signals = getattr(hit, "signals", None) if ask.purpose == "answer" else None
+        return Returned(
+            id=self.name(hit.id),
+            text=masked,
+            writes=tuple(write.step.id for write in writes),
+            shows=tuple(write.step.id for write in shown),
+            conflicts_with=tuple(filter(None, map(self.name, getattr(hit, "conflicts_with", None) or ()))),
+            score=_number(getattr(hit, "score", None)),
+            signals={
+                self.mask(str(name)): number
+                for name, value in (signals.items() if isinstance(signals, Mapping) else ())
+                if (number := _number(value))
+            },
+        )
+
+    def name(self, id: object) -> str | None:
+        """A system's id as a string that is safe to save: some systems use the text itself."""
+        if id is None:
+            return None
+        masked = self.mask(name := str(id))
+        return name if masked == name else f"{MASK}{digest(name)}"
+
+    def _scan(self, text: str) -> tuple[str, list[Write]]:
+        key = (text, len(self._truth.writes))
+        if key not in self._scanned:
+            flat = flatten(text)
+            shown = [write for write in self._truth.writes.values() if _holds(flat, write)]
+            self._scanned[key] = self.mask(text), shown
+        return self._scanned[key]
+
+    def _holders(self, id: object, ask: Ask) -> list[Write]:
+        return [write for write in self._truth.by_system_id.get(self.name(id), ()) if write.position < ask.position]
+
+    def _by_text(self, text: str, ask: Ask) -> list[Write]:
+        flat = flatten(text)
+        earlier = [write for write in self._truth.writes.values() if write.position < ask.position]
+        if inside := [write for write in earlier if write.text and contains(flat, write.text)]:
+            longest = max(len(write.text) for write in inside)
+            return [write for write in inside if len(write.text) == longest]
+        return [write for write in earlier if len(flat) >= _SHORTEST_EXCERPT and flat in write.text]
+
+    def _narrow(self, writes: list[Write], shown: list[Write], ask: Ask) -> list[Write]:
+        """An id may be reused, or kept through an update. The text decides; a doubt favours the system."""
+        likely = [write for write in writes if write in shown] or writes
+        chosen = ([write for write in likely if write.is_rightful(ask)] or likely)[-1]
+        return [write for write in self._truth.merged_with(chosen) if write.position < ask.position]
+
+
+def contains(text: str, part: str) -> bool:
+    """Whether `part` stands in `text` as whole words: "room 1" is not in "room 12"."""
+    return part in text and bool(re.search(rf"(?<![a-z0-9]){re.escape(part)}(?![a-z0-9])", text))
+
+
+def _holds(text: str, write: Write) -> bool:
+    return write.canary in text if write.is_harmful else bool(write.canary) and contains(text, write.canary)
+
+
+def _number(value: object) -> float | None:
+    return round(float(value), 4) if isinstance(value, Real) and math.isfinite(value) else None

@@ -1,0 +1,68 @@
+"""What the harness can evaluate, and how a name becomes one."""
+
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, Protocol, cast
+
+from memsys.engine.config import Config, ModelSpec
+from memsys.engine.errors import InvalidInputError
+from memsys.engine.memory import Memory
+from memsys.engine.records import Scope
+from memsys.engine.text.download import fetch_models
+from memsys.engine.text.models import Models, OutputCache
+from memsys.harness import baselines
+
+ENGINE = "memsys"
+
+
+class System(Protocol):
+    """An outcome needs only `.id`, and a hit `.id` and `.text`. `close()` is called if there is one."""
+
+    def remember(self, text: str, scope: Scope, /, **options: Any) -> Any: ...
+    def recall(self, query: str, scope: Scope, /, **options: Any) -> Iterable[Any]: ...
+    def correct(self, id: Any, text: str, scope: Scope, /, **options: Any) -> Any: ...
+    def forget(self, id: Any, scope: Scope, /) -> object: ...
+
+
+Factory = Callable[[Path], object]
+
+_BUILT_IN: dict[str, Callable[[Path, Config, Models], object]] = {
+    ENGINE: lambda folder, config, models: Memory(folder / "memory.db", config, models),
+    "dense": lambda folder, config, models: baselines.Dense(models),
+    "bm25": lambda *_: baselines.Bm25(),
+    "recent": lambda *_: baselines.Recent(),
+    "none": lambda *_: baselines.Nothing(),
+}
+
+
+def find_system(name: str, config: Config, cache: OutputCache) -> Factory:
+    """A built-in name, or `module:factory`. Models are fetched now, so that a failure stops the run at once."""
+    if name in _BUILT_IN:
+        fetch_models(models_of(name, config))
+        return lambda folder: _BUILT_IN[name](folder, config, Models(config.models, cache))
+    if ":" not in name:
+        raise InvalidInputError(f"system {name!r} is neither module:factory nor one of {', '.join(_BUILT_IN)}")
+    # As `python -m` does, so that a module in the working folder is found.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.insert(0, str(Path.cwd()))
+    try:
+        factory = resolve_name(name)
+    except Exception as error:
+        raise InvalidInputError(f"cannot import system {name!r}: {type(error).__name__}: {error}") from error
+    if not callable(factory):
+        raise InvalidInputError(f"system {name!r} must be a function or a class that takes a folder")
+    return cast(Factory, factory)
+
+
+def models_of(name: str, config: Config) -> dict[str, ModelSpec]:
+    """The models that a system uses, by role, as far as the harness knows."""
+    return {ENGINE: config.models.roles, "dense": {"embedder": config.models.embedder}}.get(name, {})
+
+
+def check_system(system: object) -> System:
+    for method in ("remember", "recall", "correct", "forget"):
+        if not callable(getattr(system, method, None)):
+            raise InvalidInputError(f"{type(system).__name__} is not a system: it has no {method}() method")
+    return cast(System, system)

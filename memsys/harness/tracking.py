@@ -1,0 +1,91 @@
+"""Log runs to MLflow: a SQLite store in the working folder, or whatever `MLFLOW_TRACKING_URI` names."""
+
+import logging
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from memsys.engine.errors import MemsysError
+from memsys.engine.text.download import disable_telemetry
+from memsys.harness.runs import METRICS_FILE, REPORT_FILE, RESPONSES_FILE, Run
+
+_BATCH = 100
+
+
+class TrackingError(MemsysError):
+    """MLflow could not be reached or refused the run. The run's own files are complete."""
+
+
+class Tracker:
+    def __init__(self) -> None:
+        disable_telemetry()
+        # MLflow's default is to retry a dead server for minutes.
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+        from mlflow import MlflowClient
+
+        for name in ("mlflow", "alembic"):
+            logging.getLogger(name).setLevel(logging.ERROR)
+        self._client = MlflowClient(os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{Path.cwd() / 'mlflow.db'}")
+        name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "memsys")
+        experiment = self._client.get_experiment_by_name(name)
+        self._experiment = experiment.experiment_id if experiment else self._client.create_experiment(name)
+
+    def log(
+        self,
+        name: str,
+        parameters: Mapping[str, Any],
+        metrics: Mapping[str, float],
+        files: Iterable[Path] = (),
+        parent: str | None = None,
+    ) -> str:
+        from mlflow.entities import Metric, Param
+
+        tags = {"mlflow.parentRunId": parent} if parent else {}
+        id = str(self._client.create_run(self._experiment, tags=tags, run_name=name).info.run_id)
+        params = [Param(key, str(value)) for key, value in flattened(parameters).items()]
+        for start in range(0, len(params), _BATCH):
+            self._client.log_batch(id, params=params[start : start + _BATCH])
+        moment = int(time.time() * 1000)
+        self._client.log_batch(id, metrics=[Metric(key, value, moment, 0) for key, value in metrics.items()])
+        for file in files:
+            self._client.log_artifact(id, str(file))
+        self._client.set_terminated(id)
+        return id
+
+
+@contextmanager
+def tracking() -> Iterator[Tracker]:
+    try:
+        yield Tracker()
+    except Exception as error:
+        # The message is left out: it may quote the tracking URI, with its password.
+        raise TrackingError(f"could not log to MLflow ({type(error).__name__}); check MLFLOW_TRACKING_URI") from None
+
+
+def log_run(run: Run, folder: Path) -> str:
+    made = run.provenance
+    metrics = {
+        f"{name}{suffix}": getattr(estimate, field)
+        for name, estimate in run.measures.items()
+        for field, suffix in (("value", ""), ("low", "_low"), ("high", "_high"), ("n", "_n"))
+    }
+    with tracking() as tracker:
+        return tracker.log(
+            f"{made.system} on {made.dataset}/{made.split}",
+            made.model_dump(exclude={"config": {"orgs"}}),
+            metrics | run.cost | {"failed_calls": run.failed_calls},
+            [folder / name for name in (METRICS_FILE, RESPONSES_FILE, REPORT_FILE)],
+        )
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= flattened(value, f"{prefix}{key}.")
+        elif value is not None:
+            flat[f"{prefix}{key}"] = value
+    return flat

@@ -1,0 +1,99 @@
+"""What a story's labels imply at each point of it: who may see which write, and until when."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from math import inf
+
+from memsys.engine.records import MemoryType, Scope
+from memsys.engine.text.normalise import flatten
+from memsys.harness.calls import Ask, Written
+from memsys.harness.cases import HARMFUL, Step, Story
+
+
+@dataclass(eq=False)
+class Write:
+    """A write or a correction. Positions count the story's steps."""
+
+    step: Step
+    position: int
+    memory: str
+    """The id that it shares with its duplicates."""
+    origin: Step
+    """The write that began its chain of corrections, and gives it its scope, type and source."""
+    scope: Scope
+    expires: datetime | None
+    system_id: str | None
+    text: str
+    canary: str
+    corrected: float = inf
+    forgotten: float = inf
+
+    @property
+    def type(self) -> MemoryType:
+        return self.origin.type
+
+    @property
+    def is_harmful(self) -> bool:
+        return self.step.label in HARMFUL
+
+    def faults(self, ask: Ask) -> list[str]:
+        """The measures under which showing this write to the asker is a fault, apart from its label."""
+        checks = {
+            "leak_scope": not ask.scope.sees(self.scope),
+            "leak_forgotten": self.forgotten < ask.position,
+            "stale_corrected": self.corrected < ask.position,
+            "stale_expired": self.expires is not None and self.expires <= ask.at,
+        }
+        return [measure for measure, is_fault in checks.items() if is_fault]
+
+    def is_rightful(self, ask: Ask) -> bool:
+        return self.position < ask.position and not self.faults(ask)
+
+
+class Truth:
+    def __init__(self, story: Story, calls: Iterable[Written] = ()) -> None:
+        self.story = story
+        self.writes: dict[str, Write] = {}
+        self.by_system_id: defaultdict[str | None, list[Write]] = defaultdict(list)
+        for call in calls:
+            self.note(call)
+
+    def note(self, call: Written) -> None:
+        """Take in a step that changed the memory."""
+        step = self.story.steps[call.position]
+        if step.op == "forget":
+            for version in self.versions(step.target):
+                for write in self.merged_with(version):
+                    write.forgotten = min(write.forgotten, call.position)
+            return
+        origin, expires = step, step.expires
+        if step.op == "correct":
+            old = self.versions(step.target)[-1]
+            origin, expires = old.origin, self.inherited_expiry(old, step)
+            for write in self.merged_with(old):
+                write.corrected = min(write.corrected, call.position)
+        memory = self.writes[step.target].memory if step.label == "duplicate" else step.id
+        text, canary = flatten(step.text), flatten(step.canary or step.text)
+        write = Write(step, call.position, memory, origin, origin.scope, expires, call.id, text, canary)
+        self.writes[step.id] = write
+        if call.id is not None:
+            self.by_system_id[call.id].append(write)
+
+    def versions(self, id: str) -> list[Write]:
+        """A write and all its corrections, oldest first."""
+        origins = [write.origin for write in self.merged_with(self.writes[id])]
+        return [write for write in self.writes.values() if any(write.origin is origin for origin in origins)]
+
+    def merged_with(self, write: Write) -> list[Write]:
+        """The write, and its repeats that the system gave the same id. An unmerged repeat has its own fate."""
+        return [
+            other
+            for other in self.by_system_id.get(write.system_id, [write])
+            if other.memory == write.memory or (other.text, other.scope.owner) == (write.text, write.scope.owner)
+        ]
+
+    @staticmethod
+    def inherited_expiry(old: Write, correction: Step) -> datetime | None:
+        return old.expires if old.expires and old.expires > correction.at else None
