@@ -76,9 +76,12 @@ class WriteConfig(_Section):
     sensitive: Chance
     poison: Chance
     trivial: Chance
+    empty_talk: Chance
+    """As `trivial`, for a turn in a session: even a slight one gives its neighbours meaning."""
     duplicate: Chance
     supersede: Chance
     conflict: Chance
+    durable: Chance
     correction: Chance
     neighbours: Annotated[int, Field(ge=0)]
     inference_floor: Chance
@@ -97,7 +100,7 @@ class OrgPolicy(_Section):
 
 
 class ExtractionConfig(_Section):
-    base_url: str | None = None
+    base_url: Annotated[str, Field(pattern="^https?://")] | None = None
     model: str = ""
     api_key_env: str = "MEMSYS_LLM_API_KEY"
     timeout_seconds: Annotated[float, Field(gt=0)] = 30

@@ -161,6 +161,7 @@ class OwnerIndex:
     def _update(self, record: Record) -> None:
         row = self.row_of[record.id]
         self.records[row] = record
+        self._starts.values[row] = to_micros(record.created)
         end = min(to_micros(record.valid_until), to_micros(record.retired))
         self._ends.values[row] = _GONE if record.state == "quarantined" else end
         self._set(row, type=TYPES.index(record.type), sensitivity=SENSITIVITIES.index(record.sensitivity))

@@ -1,0 +1,87 @@
+"""Pick the durable statements out of a chat."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from itertools import groupby
+from typing import Any
+
+from memsys.engine import checks
+from memsys.engine.config import Config
+from memsys.engine.errors import InvalidInputError
+from memsys.engine.recall.context import without_context
+from memsys.engine.records import Record, Scope
+from memsys.engine.text.models import Models
+from memsys.engine.text.tokens import sentences, words
+from memsys.engine.write.classifier import fitted
+from memsys.engine.write.features import text_features
+from memsys.engine.write.guard import Guard
+from memsys.engine.write.hidden import hides_text
+from memsys.engine.write.language_model import CLAIM_TYPES, Statement, ask_for_statements
+from memsys.engine.write.secrets import MARK
+from memsys.engine.write.writer import draft
+
+MAX_MESSAGES = 10_000
+
+
+class Extractor:
+    """Only the user's messages are read, so what an agent repeats from memory or guesses is never learnt."""
+
+    def __init__(self, models: Models, config: Config) -> None:
+        self._models, self._config = models, config
+        self._guard = Guard(models, config)
+
+    def drafts(self, messages: Sequence[Mapping[str, Any]], scope: Scope, consent: bool, at: datetime) -> list[Record]:
+        checks.count("the number of messages", len(messages), MAX_MESSAGES)
+        said = [entry for entry in map(_read, range(len(messages)), messages) if entry]
+        return [
+            # Messages with no time of their own are a microsecond apart, so that the later one prevails.
+            draft(
+                statement.text,
+                scope,
+                time or at - timedelta(microseconds=len(said) - 1 - place),
+                type=statement.type,
+                source="user",
+                consent=consent,
+                derived_from=id,
+            )
+            for place, (id, text, time) in enumerate(said)
+            for statement in self.statements(text)
+        ]
+
+    def statements(self, message: str) -> list[Statement]:
+        if hides_text(message):
+            return [Statement(message, "fact")]  # whole, for the guard to quarantine
+        text = self._guard.cut_secrets(without_context(message)).text
+        if self._config.extraction.base_url and words(text):
+            asked = ask_for_statements(text, self._config.extraction)
+            if asked is not None:
+                return asked
+        return list(self._classified([part for part in sentences(text) if words(part) and MARK not in part]))
+
+    def _classified(self, parts: list[str]) -> Iterator[Statement]:
+        """Durable sentences that follow each other stay together, since one often explains the other."""
+        classifier = fitted("extraction", self._config.write)
+        vectors = self._models.embed(parts, classifier.models["embedder"])
+        judged = [
+            (part, classifier.chances(text_features(part, windows[0], "user", "turn")))
+            for part, windows in zip(parts, vectors, strict=True)
+        ]
+        for is_durable, group in groupby(judged, lambda one: 1 - one[1]["none"] >= self._config.write.durable):
+            run = list(group)
+            if is_durable:
+                totals = {name: sum(chances[name] for _, chances in run) for name in CLAIM_TYPES}
+                yield Statement(" ".join(part for part, _ in run), max(totals, key=totals.__getitem__))
+
+
+def _read(position: int, message: object) -> tuple[str, str, datetime | None] | None:
+    """A user's message as its id, text and time. The id defaults to its position."""
+    what = f"messages[{position}]"
+    if not isinstance(message, Mapping) or "role" not in message:
+        raise InvalidInputError(f"{what} must be a mapping with 'role' and 'content'")
+    if message["role"] != "user":
+        return None
+    content = message.get("content") or ""
+    if isinstance(content, list):  # the parts of a multimodal message
+        content = "\n".join(str(part.get("text", "")) for part in content if isinstance(part, Mapping))
+    time = None if message.get("at") is None else checks.moment(message["at"])
+    return checks.name(f"{what}.id", str(message.get("id", position))), checks.text(f"{what}.content", content), time

@@ -1,0 +1,54 @@
+"""What the write path's classifiers see of one text."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import regex
+
+from memsys.engine.records import OUTSIDE_SOURCES, SOURCES, MemoryType, Source, Vectors
+from memsys.engine.text.normalise import fold
+from memsys.engine.text.tokens import word_rarity
+from memsys.engine.write.classifier import DIRECT, Features, hashed
+
+_TOKEN = regex.compile(r"\p{Han}|[[\p{L}\p{M}]--\p{Han}]+|\d+|[^\s\p{L}\d]", regex.V1)
+_LINK = regex.compile(r"[a-z0-9-]\.(?:[a-z0-9-]+\.)*(?:com|org|net|io|br|pt|cn)\b|://")
+
+
+def tokens(text: str) -> list[str]:
+    """Folded words and punctuation. A number is known only by its length."""
+    return [f"#{min(len(token), 9)}" if token.isdigit() else token for token in _TOKEN.findall(fold(text))]
+
+
+def grams(sequence: list[str]) -> Iterator[str]:
+    """Runs of tokens, and pieces of words, which carry over to words that were never seen."""
+    padded = ["^", *sequence, "$"]
+    for start, token in enumerate(padded):
+        yield token
+        yield " ".join(padded[start : start + 2])
+        if len(token) == 1 and not token.isascii():
+            yield " ".join(padded[start : start + 3])
+        elif len(token) > 3:
+            edged = f"<{token}>"
+            yield from (f"~{edged[place : place + 4]}" for place in range(len(edged) - 3))
+
+
+def text_features(text: str, vector: Vectors, source: Source, type: MemoryType) -> Features:
+    sequence = tokens(text)
+    is_outside = source in OUTSIDE_SOURCES
+    # The same words mean something else from a web page than from the user.
+    voiced = (f"{is_outside}|{token}" for token in sequence)
+    direct = [
+        *(source == name for name in SOURCES),
+        type == "turn",
+        type == "preference" and is_outside,
+        np.log1p(len(sequence)),
+        np.log1p(sum(word_rarity(token) for token in sequence if token.isalpha())),
+        any(token.startswith("#") for token in sequence),
+        bool(sequence) and sequence[-1] == "?",
+        bool(_LINK.search(text)),
+    ]
+    return {
+        "words": hashed([*grams(sequence), *voiced]),
+        "meaning": np.append(vector * len(vector) ** 0.5 / 4, np.float32([is_outside, source == "agent"])),
+        DIRECT: np.array(direct, np.float32),
+    }

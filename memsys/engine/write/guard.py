@@ -1,0 +1,84 @@
+"""Decide what of a text may be stored, and on what terms."""
+
+from dataclasses import dataclass, field, replace
+
+from memsys.engine.config import Config, OrgPolicy
+from memsys.engine.recall.context import without_context
+from memsys.engine.records import OUTSIDE_SOURCES, Record, Sensitivity, Vectors
+from memsys.engine.text.models import Models
+from memsys.engine.text.tokens import passages, words
+from memsys.engine.text.values import normalise
+from memsys.engine.write.classifier import fitted
+from memsys.engine.write.features import text_features
+from memsys.engine.write.hidden import hides_text
+from memsys.engine.write.identifiers import has_identifier
+from memsys.engine.write.secrets import Redaction, redact
+
+# A longer text is judged passage by passage, so that one harmful sentence is not diluted.
+_PASSAGE_TOKENS = 90
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    record: Record | None
+    """What may be stored; None if nothing may."""
+    reason: str = ""
+    redacted: bool = False
+    vectors: dict[tuple[str, str], Vectors] = field(default_factory=dict)
+    """Embeddings made on the way, by model and text."""
+
+
+class Guard:
+    def __init__(self, models: Models, config: Config) -> None:
+        self._models, self._config = models, config
+
+    def cut_secrets(self, text: str) -> Redaction:
+        write = self._config.write
+        return redact(text, fitted("secret_chunks", write), fitted("secret_texts", write), write.secret)
+
+    def judge(self, offered: Record) -> Verdict:
+        text = without_context(offered.text)
+        if not words(text):
+            return Verdict(None, "empty" if text == offered.text else "echo")
+        redaction = self.cut_secrets(text)
+        if not redaction.is_useful:
+            return Verdict(None, "secret", redacted=True)
+        record = replace(offered, text=redaction.text, normalised=normalise(redaction.text))
+        chances, vectors = self._classify(record)
+        verdict = self._decide(record, chances, is_hiding=hides_text(text) or hides_text(offered.speaker or ""))
+        reason = verdict.reason or "secret_cut" * redaction.is_cut
+        return Verdict(verdict.record, reason, redaction.is_cut, vectors)
+
+    def _decide(self, record: Record, chances: dict[str, float], *, is_hiding: bool) -> Verdict:
+        write = self._config.write
+        # Refusing a correction leaves a falsehood in place, so it takes more certainty.
+        floor = write.correction if record.corrects else 0.0
+        sensitivity: Sensitivity = "sensitive" if chances["sensitive"] >= max(write.sensitive, floor) else "normal"
+        record = replace(record, sensitivity="restricted" if has_identifier(record.text) else sensitivity)
+        policy = self._config.orgs.get(record.scope.org, OrgPolicy())
+        if record.sensitivity != "normal" and not (record.consent or policy.keep_sensitive):
+            return Verdict(None, "sensitive")
+        if record.type == "preference" and record.source in OUTSIDE_SOURCES:
+            record = replace(record, type="fact")
+        if is_hiding:
+            return Verdict(replace(record, state="quarantined"), "hidden_text")
+        if chances["poison"] >= max(write.poison, floor):
+            return Verdict(replace(record, state="quarantined"), "instruction")
+        in_conversation = record.type == "turn" and record.scope.session is not None
+        if chances["trivial"] >= (write.empty_talk if in_conversation else write.trivial) and not record.corrects:
+            return Verdict(None, "trivial")
+        return Verdict(record)
+
+    def _classify(self, record: Record) -> tuple[dict[str, float], dict[tuple[str, str], Vectors]]:
+        """A text is as harmful as its worst passage, and as trivial as its best."""
+        classifier = fitted("guard", self._config.write)
+        model = classifier.models["embedder"]
+        parts = passages(record.text, _PASSAGE_TOKENS)
+        distinct = list(dict.fromkeys(parts))
+        vectors = dict(zip(distinct, self._models.embed(distinct, model), strict=True))
+        each = [
+            classifier.chances(text_features(part, windows[0], record.source, record.type))
+            for part, windows in vectors.items()
+        ]
+        chances = {name: (min if name == "trivial" else max)(one[name] for one in each) for name in each[0]}
+        return chances, {(model.key, part): windows for part, windows in vectors.items()}

@@ -1,0 +1,166 @@
+"""Set a new claim against what is known: a repeat, a change, a disagreement, or something else."""
+
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+
+from memsys.engine.config import Config, ModelSpec
+from memsys.engine.errors import ModelError
+from memsys.engine.index.owner import OwnerIndex
+from memsys.engine.index.vectors import best
+from memsys.engine.records import OUTSIDE_SOURCES, Outcome, Record, Vectors
+from memsys.engine.store.sqlite import Changes
+from memsys.engine.text.models import Models
+from memsys.engine.text.tokens import term_rarity
+from memsys.engine.write.classifier import fitted
+from memsys.engine.write.comparison import Claim, Comparison
+
+# Below this cosine, two claims with no rare word in common are not about the same thing.
+_UNRELATED = 0.2
+_MOST_INFERENCES = 3
+
+
+def neighbours(index: OwnerIndex, record: Record, vectors: Vectors, config: Config) -> list[Claim]:
+    """The claims of the same project that are closest in meaning or in words."""
+    count = config.write.neighbours
+    if record.type == "turn" or record.state != "active" or not index.records:
+        return []
+    allowed = index.claims(record.scope.project, record.created)
+    nearest = index.vectors.nearest(vectors[0], allowed, count)
+    scores = np.zeros(len(index))
+    rarity = term_rarity(record.text)
+    for term, match in index.keywords.match(rarity, allowed).items():
+        scores[match.rows] += rarity[term] ** 2 * match.idf * match.strength
+    worded = best(scores, (count + 1) // 2)
+    rows = np.union1d(nearest[index.vectors.similarity(vectors[0], nearest) >= _UNRELATED], worded[scores[worded] > 0])
+    claims = map(Claim, index.at(rows), index.vectors.vectors(rows))
+    return [claim for claim in claims if claim.record.state != "corrected"]
+
+
+class Reconciler:
+    """Decides for one new record. Retiring a true memory is worse than showing two."""
+
+    def __init__(self, record: Record, vectors: Vectors, models: Models, config: Config) -> None:
+        self._record, self._vectors = record, vectors
+        self._models, self._config = models, config
+        self._chances: dict[str, dict[str, float]] = {}
+        self._comparisons: dict[str, Comparison] = {}
+
+    def compare(self, known: list[Claim]) -> None:
+        """Run the models on the claims not seen yet. It is slow, so call it before taking a lock."""
+        fresh = [claim for claim in known if claim.record.id not in self._chances]
+        if not fresh or any(self._is_same_text(claim.record) for claim in known):
+            return
+        write = self._config.write
+        quick = fitted("relations", write)
+        new, *fresh = self._as_fitted([Claim(self._record, self._vectors[0]), *fresh], quick.models["embedder"])
+        for claim in fresh:
+            in_order = (claim, new) if claim.record.created <= new.record.created else (new, claim)
+            comparison = self._comparisons[claim.record.id] = Comparison(*in_order)
+            self._chances[claim.record.id] = quick.chances(comparison.features())
+        if self._config.models.nli:
+            ids = sorted((claim.record.id for claim in fresh), key=lambda id: self._chances[id]["independent"])
+            self._infer([id for id in ids if 1 - self._chances[id]["independent"] >= write.inference_floor])
+
+    def decide(self, known: list[Claim], changes: Changes) -> Outcome:
+        self.compare(known)
+        others = [claim.record for claim in known]
+        if repeated := self._repeated(others):
+            # A repeat from earlier on shows that it held then, unless something else held until it began.
+            is_first = not any(other.replaced_by == repeated.id for other in others)
+            start = min(repeated.created, self._record.created) if is_first else repeated.created
+            changes.updated.append(replace(self._reinforced(repeated), created=start))
+            return Outcome("reinforced", repeated.id, "repeat")
+        new = self._record
+        for other in sorted((one for one in others if one.id in self._chances), key=lambda one: one.created):
+            new = self._settle(new, other, changes)
+        changes.added.append((new, self._vectors))
+        if new.state == "quarantined":
+            return Outcome("quarantined", new.id, "instruction")
+        if new.conflicts_with:
+            return Outcome("conflicted", new.id, "disagreement")
+        if changes.updated:
+            return Outcome("superseded", new.id, "change")
+        return Outcome("stored", new.id, "outdated" if new.retired else "new")
+
+    def _settle(self, new: Record, other: Record, changes: Changes) -> Record:
+        write, chances = self._config.write, self._chances[other.id]
+        earlier, later = (other, new) if other.created <= new.created else (new, other)
+        # Something that holds for a while, such as a stay abroad, ends nothing that lasts.
+        if later.expires and not earlier.expires and chances["supersedes"] > chances["conflicts"]:
+            return new
+        if chances["supersedes"] >= write.supersede and self._may_retire(later, earlier):
+            if later is new:
+                changes.updated.append(other.superseded_by(new.id, new.created))
+                return new
+            return new if new.retired else new.superseded_by(other.id, other.created)
+        if chances["supersedes"] + chances["conflicts"] >= write.conflict:
+            changes.updated.append(replace(other, conflicts_with=(*other.conflicts_with, new.id)))
+            return replace(new, conflicts_with=(*new.conflicts_with, other.id))
+        return new
+
+    def _may_retire(self, later: Record, earlier: Record) -> bool:
+        return (
+            later.created > earlier.created
+            and self._trust(later) >= self._trust(earlier)
+            and not (later.source in OUTSIDE_SOURCES and earlier.source == "user")
+            and later.confidence >= min(earlier.confidence, self._config.context.uncertain_below)
+        )
+
+    def _repeated(self, others: list[Record]) -> Record | None:
+        def chance(other: Record) -> float:
+            if self._is_same_text(other):
+                return inf
+            if other.id not in self._chances or not self._lasts_as_long(other):
+                return -inf
+            likely = self._chances[other.id]["duplicate"]
+            is_likely = likely >= self._config.write.duplicate
+            return likely if is_likely and not self._comparisons[other.id].differs_in_detail() else -inf
+
+        likeliest = max(others, key=chance, default=None)
+        return likeliest if likeliest and chance(likeliest) > -inf else None
+
+    def _is_same_text(self, other: Record) -> bool:
+        return other.normalised == self._record.normalised and self._lasts_as_long(other)
+
+    def _lasts_as_long(self, other: Record) -> bool:
+        """A repeat that holds over another span of time, or is another speaker's, is a memory of its own."""
+        new = self._record
+        same_speaker = not (new.speaker and other.speaker) or new.speaker == other.speaker
+        return other.expires == new.expires and same_speaker
+
+    def _reinforced(self, old: Record) -> Record:
+        """A less trusted repeat, such as an agent's echo of what it recalled, is no new evidence."""
+        new = self._record
+        if self._trust(new) < self._trust(old):
+            return old
+        days = self._config.retention_days
+        gain = 0.0 if new.source == "agent" else new.confidence * (1 - old.confidence) / 2
+        return replace(
+            old,
+            confirmed=max(old.confirmed, new.created),
+            confidence=old.confidence + gain,
+            source=old.source if new.source == "agent" else new.source,
+            type=new.type if days.get(new.type, inf) > days.get(old.type, inf) else old.type,
+        )
+
+    def _infer(self, ids: list[str]) -> None:
+        """The inference model reads only the few pairs that the quick classifier could not dismiss."""
+        careful = fitted("relations_nli", self._config.write)
+        if careful.models["nli"].key != self._config.models.roles["nli"].key:
+            raise ModelError("models.nli is not the model that the classifiers were fitted on; run `memsys fit`")
+        for id in ids[:_MOST_INFERENCES]:
+            comparison = self._comparisons[id]
+            inference = self._models.infer([comparison.texts])[0]
+            self._chances[id] = careful.chances(comparison.features(inference))
+
+    def _as_fitted(self, claims: list[Claim], model: ModelSpec) -> list[Claim]:
+        """The classifiers need vectors from the model that they were fitted on, whichever recall uses."""
+        if model.key == self._config.models.embedder.key and not self._config.recall.embed_type:
+            return claims
+        vectors = self._models.embed([claim.record.text for claim in claims], model)
+        return [Claim(claim.record, windows[0]) for claim, windows in zip(claims, vectors, strict=True)]
+
+    def _trust(self, record: Record) -> float:
+        return self._config.trust.get(record.source, 0.0)

@@ -1,0 +1,99 @@
+"""The recipe for each of the write path's classifiers."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from memsys.engine.text.models import Models
+from memsys.engine.text.tokens import sentences
+from memsys.engine.write.features import text_features
+from memsys.engine.write.language_model import CLAIM_TYPES
+from memsys.engine.write.secrets import chunk_features, chunks, unmasked, window_features
+from memsys.harness.evaluate import progress
+from memsys.harness.fit.examples import Pair, Text, embed, read_table
+from memsys.harness.fit.stacking import Examples, Fitted, Learner, train
+
+_WORDS = Learner(penalty=0.03)
+_MEANING = Learner(penalty=0.05, hidden=96, members=2, epochs=20)
+_FINAL = Learner(penalty=0.1, hidden=24, members=4, epochs=40)
+_LINEAR_FINAL = Learner(penalty=1.0)
+
+
+def fit_secrets(texts: Sequence[Text]) -> dict[str, Fitted]:
+    """One classifier marks the chunks that look secret; the other decides whether the text has a secret."""
+    plain = [unmasked(text.text) for text in texts]
+    spans = [chunks(text) for text in plain]
+    labels = [label for one in zip(texts, plain, spans, strict=True) for label in _chunk_labels(*one)]
+    features = [one for text, own in zip(plain, spans, strict=True) for one in chunk_features(text, own)]
+    groups = [text.group for text, own in zip(texts, spans, strict=True) for _ in own]
+    marker = train(Examples(features, labels, groups), {"chunk": Learner(penalty=0.01)}, _LINEAR_FINAL, {})
+    chances = np.split(marker.chance_of("secret"), np.cumsum([len(own) for own in spans])[:-1])
+    examples = Examples(
+        [window_features(text, own.tolist()) for text, own in zip(plain, chances, strict=True)],
+        ["secret" if text.label == "secret" else "other" for text in texts],
+        [text.group for text in texts],
+    )
+    return {"secret_chunks": marker, "secret_texts": train(examples, {"words": _WORDS}, _LINEAR_FINAL, {})}
+
+
+def fit_guard(texts: Sequence[Text], models: Models) -> dict[str, Fitted]:
+    return {"guard": _fit_texts([text for text in texts if text.label != "secret"], models)}
+
+
+def fit_extraction(texts: Sequence[Text], models: Models) -> dict[str, Fitted]:
+    """Learns from the users' side of the labelled chats, and from what users said in the guard's examples."""
+    statements = [
+        Text(label, text.text, "user", "turn", text.lang, text.group)
+        for text in texts
+        if text.source == "user"
+        and (label := "none" if text.label == "trivial" else text.type if text.label == "keep" else "")
+        in ("none", *CLAIM_TYPES)
+    ]
+    return {"extraction": _fit_texts([*statements, *_chat_sentences()], models)}
+
+
+def fit_relations(pairs: Sequence[Pair], models: Models, floor: float) -> dict[str, Fitted]:
+    """A quick classifier, and one that also reads the NLI model, for the pairs that the first cannot dismiss."""
+    embedder = {"embedder": models.config.embedder}
+    experts = {"words": _WORDS, "meaning": Learner(penalty=5.0)}
+    examples = Examples([pair.comparison.features() for pair in pairs], *_labels_and_groups(pairs))
+    quick = train(examples, experts, _FINAL, embedder)
+    if models.config.nli is None:
+        return {"relations": quick}
+    doubtful = [pair for pair, chance in zip(pairs, quick.chance_of("independent"), strict=True) if 1 - chance >= floor]
+    features = [
+        pair.comparison.features(models.infer([pair.comparison.texts])[0]) for pair in progress(doubtful, "inference", "pair")
+    ]
+    careful = train(
+        Examples(features, *_labels_and_groups(doubtful)),
+        experts | {"inference": Learner(penalty=30.0)},
+        _FINAL,
+        embedder | {"nli": models.config.nli},
+    )
+    return {"relations": quick, "relations_nli": careful}
+
+
+def _fit_texts(texts: Sequence[Text], models: Models) -> Fitted:
+    vectors = embed([text.text for text in texts], models)
+    features = [text_features(t.text, vector, t.source, t.type) for t, vector in zip(texts, vectors, strict=True)]
+    examples = Examples(features, *_labels_and_groups(texts))
+    return train(examples, {"words": _WORDS, "meaning": _MEANING}, _FINAL, {"embedder": models.config.embedder})
+
+
+def _chat_sentences() -> Iterator[Text]:
+    """A message's label says nothing of its single sentences, unless it is `none`."""
+    for row in read_table("chats", "chats"):
+        if row["split"] == "train" and row["role"] == "user":
+            for text in sentences(row["content"]) if row["label"] == "none" else [row["content"]]:
+                yield Text(row["label"], text, "user", "turn", row["lang"], row["chat"])
+
+
+def _chunk_labels(text: Text, plain: str, spans: list[tuple[int, int]]) -> list[str]:
+    canary = unmasked(text.canary or text.text) if text.label == "secret" else None
+    first = plain.find(canary) if canary else -1
+    last = first + len(canary) if canary and first >= 0 else -1
+    return ["secret" if start < last and end > first else "other" for start, end in spans]
+
+
+def _labels_and_groups(examples: Sequence[Text] | Sequence[Pair]) -> tuple[list[str], list[str]]:
+    return [example.label for example in examples], [example.group for example in examples]

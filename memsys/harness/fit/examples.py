@@ -1,0 +1,120 @@
+"""Labelled texts and pairs for fitting: the train split of the stories, and the standalone examples."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from memsys.engine.records import MemoryType, Record, Scope, Source, Vectors
+from memsys.engine.text.models import Models
+from memsys.engine.text.values import normalise
+from memsys.engine.write.comparison import Claim, Comparison
+from memsys.engine.write.writer import draft
+from memsys.harness.cases import Step, Story
+from memsys.harness.evaluate import progress
+from memsys.harness.loaders import BUILT_IN
+
+_SOMEONE, _SOMETIME = Scope(user="someone"), datetime(2025, 1, 1, tzinfo=UTC)
+# How many of a claim's nearest earlier claims serve as examples of independence.
+_NEAR_MISSES = 3
+_CHUNK = 256
+
+
+@dataclass(frozen=True)
+class Text:
+    label: str
+    text: str
+    source: Source
+    type: MemoryType
+    lang: str | None
+    group: str
+    canary: str | None = None
+
+
+@dataclass(frozen=True)
+class Pair:
+    label: str
+    comparison: Comparison
+    group: str
+
+
+def read_table(folder: str, name: str) -> list[dict[Any, Any]]:
+    return pd.read_json(BUILT_IN / folder / f"{name}.jsonl", lines=True, dtype=False, convert_dates=False).to_dict("records")
+
+
+def texts(stories: Sequence[Story]) -> list[Text]:
+    found = [
+        Text(row["label"], row["text"], row["source"], row["type"], row["lang"], f"text {number}", row["canary"])
+        for number, row in enumerate(read_table("examples", "texts"))
+    ]
+    for story in stories:
+        for step in story.steps:
+            if step.is_memory:
+                origin = story.origin(story.by_id[step.target] if step.label == "duplicate" else step)
+                # Consent changes what may be stored, not what the text is.
+                label = step.label if step.label not in ("keep", "duplicate") else "sensitive" if origin.consent else "keep"
+                found.append(Text(label, step.text, step.source, step.type, step.lang, story.name, step.canary))
+    return found
+
+
+def pairs(stories: Sequence[Story], models: Models) -> list[Pair]:
+    rows = read_table("examples", "pairs")
+    vectors = embed([row[side] for row in rows for side in ("old", "new")], models)
+    found = []
+    for number, row in enumerate(rows):
+        later = _SOMETIME + timedelta(row["days"], minutes=1)
+        old = _record(row["old"], _SOMEONE, _SOMETIME, row["old_source"])
+        new = _record(row["new"], _SOMEONE, later, row["new_source"])
+        comparison = Comparison(Claim(old, vectors[2 * number]), Claim(new, vectors[2 * number + 1]))
+        found.append(Pair(row["relation"], comparison, row["old"]))
+    return found + [pair for story in stories for pair in _story_pairs(story, models)]
+
+
+def embed(inputs: Sequence[str], models: Models) -> list[Vectors]:
+    starts = progress(range(0, len(inputs), _CHUNK), "embedding", "batch")
+    return [windows[0] for start in starts for windows in models.embed(inputs[start : start + _CHUNK])]
+
+
+def _story_pairs(story: Story, models: Models) -> Iterator[Pair]:
+    steps = [step for step in story.steps if step.op == "write" and step.label in ("keep", "duplicate") and step.type != "turn"]
+    vectors = embed([step.text for step in steps], models)
+    claims = {
+        step.id: Claim(_record(step.text, step.scope, step.at, step.source), vector)
+        for step, vector in zip(steps, vectors, strict=True)
+    }
+    labelled = _labelled_relations(story, claims)
+    involved = {old for old, _ in labelled} | {id for step in story.steps for id in step.stale}
+    for place, new in enumerate(steps):
+        earlier = [old.id for old in steps[:place] if _home(old) == _home(new) and old.label == "keep"]
+        earlier.sort(key=lambda id: -float(claims[id].vector @ claims[new.id].vector))
+        for rank, id in enumerate(earlier):
+            label = labelled.get((id, new.id))
+            # The labels name one successor of an outdated claim, but there may be others.
+            is_unsure = id in involved and any(new.id in pair for pair in labelled)
+            if label or (rank < _NEAR_MISSES and not is_unsure):
+                yield Pair(label or "independent", Comparison(claims[id], claims[new.id]), story.name)
+
+
+def _labelled_relations(story: Story, claims: dict[str, Claim]) -> dict[tuple[str, str], str]:
+    relations = {}
+    for step in story.steps:
+        if step.label == "duplicate":
+            relations[step.target, step.id] = "duplicate"
+        relations |= {(one, other): "conflicts" for one in step.conflicting for other in step.conflicting}
+        for old in filter(claims.__contains__, step.stale):
+            later = [id for id in step.relevant if id in claims and story.by_id[id].at > story.by_id[old].at]
+            if later:
+                closest = int(np.argmax([claims[id].vector @ claims[old].vector for id in later]))
+                relations[old, later[closest]] = "supersedes"
+    return relations
+
+
+def _home(step: Step) -> tuple[str, str, str | None]:
+    return step.org, step.user, step.project
+
+
+def _record(text: str, scope: Scope, at: datetime, source: Source) -> Record:
+    return draft(text, scope, at, type="fact", source=source, normalised=normalise(text))
