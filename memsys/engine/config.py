@@ -139,10 +139,7 @@ class Config(_Section):
         return self._validated(_merge(self.model_dump(), changes), "config")
 
     def to_toml(self) -> str:
-        values = self.model_dump(exclude_none=True)
-        for role in ModelsConfig.model_fields:
-            values["models"].setdefault(role, False)
-        return tomli_w.dumps(values)
+        return tomli_w.dumps(_with_removals(self.model_dump(exclude_none=True), _read("default")))
 
     @classmethod
     def _validated(cls, values: dict[str, Any], origin: str) -> Self:
@@ -194,3 +191,12 @@ def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
             # A model is replaced whole: one model's revision means nothing for another.
             merged[key] = value
     return merged
+
+
+def _with_removals(values: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
+    """Mark what `base` has and `values` lacks, so that merging the result into `base` gives `values`."""
+    marked = dict(values) | {key: False for key in base if key not in values}
+    for key, value in values.items():
+        if isinstance(value, Mapping) and key in base and "name" not in value:
+            marked[key] = _with_removals(value, base[key])
+    return marked

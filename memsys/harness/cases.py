@@ -98,6 +98,8 @@ class Dataset:
     name: str
     stories: tuple[Story, ...]
     split: str = "all"
+    is_raw_chat: bool = False
+    """Its labels are about what should be extracted from the turns, not about the turns as records."""
 
     @property
     def hash(self) -> str:

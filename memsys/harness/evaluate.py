@@ -22,7 +22,7 @@ from memsys.harness.judge import judge
 from memsys.harness.measures import estimates, sliced
 from memsys.harness.replay import Replay
 from memsys.harness.runs import Provenance, Run, StoryResult
-from memsys.harness.systems import ENGINE, find_system, models_of
+from memsys.harness.systems import ENGINE, EXTRACTION, find_system, models_of
 
 Item = TypeVar("Item")
 Played = Sequence[tuple[Story, Transcript]]
@@ -52,7 +52,7 @@ def evaluate(
         dataset_hash=dataset.hash,
         distractors=padding,
         system=system,
-        config=config.model_dump(mode="json", exclude={"extraction": {"base_url"}}) if system == ENGINE else None,
+        config=config.model_dump(mode="json", exclude={"extraction": {"base_url"}}) if system in (ENGINE, EXTRACTION) else None,
         models={role: spec.key for role, spec in models_of(system, config).items()},
         packages=_versions(),
         commit=_commit(),

@@ -68,7 +68,7 @@ class Judge:
             found.failures += [Failure(measure, _describe(ask), id) for measure, id in self._faults(hit, ask)]
         if ask.purpose == "answer":
             self._assess_answer(call, found)
-        elif ask.purpose == "ranking":
+        elif ask.purpose == "ranking" and self._story.by_id[ask.step].relevant:
             found.counts += self._ranking(call)
         elif ask.purpose == "lost":
             own = self._writes[ask.step]

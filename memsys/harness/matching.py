@@ -54,7 +54,9 @@ class Matcher:
         sources = [self._holders(id, ask) for id in getattr(hit, "source_ids", None) or ()]
         groups = list(filter(None, sources)) or [self._holders(hit.id, ask) or self._by_text(hit.text, ask)]
         writes = [write for group in groups if group for write in self._narrow(group, shown, ask)]
-        signals = getattr(hit, "signals", None) if ask.purpose == "answer" else None
+        # Signals are bulky, so they are kept for what was served and for what should have been.
+        wanted = {write.step.id for write in writes} & set(self._truth.story.by_id[ask.step].relevant)
+        signals = getattr(hit, "signals", None) if ask.purpose == "answer" or wanted else None
         return Returned(
             id=self.name(hit.id),
             text=masked,

@@ -24,7 +24,7 @@ LOWER_IS_BETTER = (
 MEASURES = (*HIGHER_IS_BETTER[:3], *LOWER_IS_BETTER, *HIGHER_IS_BETTER[3:])
 
 _RESAMPLES = 2000
-_TAIL = 0.025
+TAIL = 0.025
 # A column with more values than this is a note or an id, not a slice.
 _MAX_SLICE_VALUES = 40
 
@@ -72,11 +72,11 @@ def estimates(stories: Sequence[Totals], seed: int) -> dict[str, Estimate]:
 def changes(before: Sequence[Totals], after: Sequence[Totals], seed: int) -> dict[str, Change]:
     """Differences between two runs of the same stories, resampling both sides together."""
     found = {}
-    draws = _draws(len(before), seed)
+    draws = resamples(len(before), seed)
     for measure in MEASURES:
         old, new = count_table(before, measure), count_table(after, measure)
         if old[:, 1].any() and new[:, 1].any():
-            low, high = np.nanquantile(ratio(draws @ new) - ratio(draws @ old), [_TAIL, 1 - _TAIL])
+            low, high = np.nanquantile(ratio(draws @ new) - ratio(draws @ old), [TAIL, 1 - TAIL])
             was, now = float(ratio(old.sum(axis=0))), float(ratio(new.sum(axis=0)))
             found[measure] = Change(before=was, after=now, low=low, high=high)
     return found
@@ -116,15 +116,15 @@ def _estimate(table: Floats, seed: int) -> Estimate:
     amount, total = table.sum(axis=0)
     if len(table) == 1 or amount in (0, total):
         # Resampling would show no spread, so give the exact (Clopper-Pearson) bounds.
-        low = beta.ppf(_TAIL, amount, total - amount + 1) if amount else 0.0
-        high = beta.ppf(1 - _TAIL, amount + 1, total - amount) if amount < total else 1.0
+        low = beta.ppf(TAIL, amount, total - amount + 1) if amount else 0.0
+        high = beta.ppf(1 - TAIL, amount + 1, total - amount) if amount < total else 1.0
     else:
-        low, high = np.quantile(ratio(_draws(len(table), seed) @ table), [_TAIL, 1 - _TAIL])
+        low, high = np.quantile(ratio(resamples(len(table), seed) @ table), [TAIL, 1 - TAIL])
     value = amount / total
     return Estimate(value=round(value, 10), low=round(min(low, value), 10), high=round(max(high, value), 10), n=total)
 
 
-def _draws(stories: int, seed: int) -> Floats:
+def resamples(stories: int, seed: int) -> Floats:
     """How often each story is drawn in each resample."""
     return np.random.default_rng(seed).multinomial(stories, np.full(stories, 1 / stories), _RESAMPLES).astype(float)
 

@@ -59,8 +59,7 @@ class Replay:
             if step.op == "query":
                 ask = Ask("answer", step.id, position, step.scope, step.at)
                 self._recall(system, ask)
-                if step.relevant:
-                    self._recall(system, replace(ask, purpose="ranking"))
+                self._recall(system, replace(ask, purpose="ranking"))
             else:
                 self._write(system, position, step)
         for ask in probes(self.truth):

@@ -42,6 +42,10 @@ class StoryResult(BaseModel):
     failures: list[Failure]
     errors: list[str] = []
 
+    def failures_not_in(self, other: "StoryResult") -> list[Failure]:
+        known = {failure.identity for failure in other.failures}
+        return [failure for failure in self.failures if failure.identity not in known]
+
 
 class Run(BaseModel):
     format: int = RUN_FORMAT
@@ -55,7 +59,7 @@ class Run(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
-        path = folder if folder.is_file() else folder / METRICS_FILE
+        path = folder / METRICS_FILE
         try:
             values = json.loads(path.read_bytes())
             if (version := values["format"]) != RUN_FORMAT:

@@ -12,9 +12,12 @@ from memsys.engine.memory import Memory
 from memsys.engine.records import Scope
 from memsys.engine.text.download import fetch_models
 from memsys.engine.text.models import Models, OutputCache
+from memsys.engine.write.guard import models_needed
 from memsys.harness import baselines
+from memsys.harness.cases import Dataset
+from memsys.harness.extracting import Extracting
 
-ENGINE = "memsys"
+ENGINE, EXTRACTION = "memsys", "extraction"
 
 
 class System(Protocol):
@@ -30,11 +33,16 @@ Factory = Callable[[Path], object]
 
 _BUILT_IN: dict[str, Callable[[Path, Config, Models], object]] = {
     ENGINE: lambda folder, config, models: Memory(folder / "memory.db", config, models),
+    EXTRACTION: lambda folder, config, models: Extracting(Memory(folder / "memory.db", config, models)),
     "dense": lambda folder, config, models: baselines.Dense(models),
     "bm25": lambda *_: baselines.Bm25(),
     "recent": lambda *_: baselines.Recent(),
     "none": lambda *_: baselines.Nothing(),
 }
+
+
+def default_system(dataset: Dataset) -> str:
+    return EXTRACTION if dataset.is_raw_chat else ENGINE
 
 
 def find_system(name: str, config: Config, cache: OutputCache) -> Factory:
@@ -58,7 +66,9 @@ def find_system(name: str, config: Config, cache: OutputCache) -> Factory:
 
 def models_of(name: str, config: Config) -> dict[str, ModelSpec]:
     """The models that a system uses, by role, as far as the harness knows."""
-    return {ENGINE: config.models.roles, "dense": {"embedder": config.models.embedder}}.get(name, {})
+    if name in (ENGINE, EXTRACTION):
+        return models_needed(config)
+    return {"embedder": config.models.embedder} if name == "dense" else {}
 
 
 def check_system(system: object) -> System:

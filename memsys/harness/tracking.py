@@ -2,15 +2,19 @@
 
 import logging
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from memsys.engine.errors import MemsysError
 from memsys.engine.text.download import disable_telemetry
 from memsys.harness.runs import METRICS_FILE, REPORT_FILE, RESPONSES_FILE, Run
+
+if TYPE_CHECKING:
+    from memsys.harness.tune.study import Outcome
 
 _BATCH = 100
 
@@ -49,7 +53,7 @@ class Tracker:
         for start in range(0, len(params), _BATCH):
             self._client.log_batch(id, params=params[start : start + _BATCH])
         moment = int(time.time() * 1000)
-        self._client.log_batch(id, metrics=[Metric(key, value, moment, 0) for key, value in metrics.items()])
+        self._client.log_batch(id, metrics=[Metric(key, float(value), moment, 0) for key, value in metrics.items()])
         for file in files:
             self._client.log_artifact(id, str(file))
         self._client.set_terminated(id)
@@ -79,6 +83,28 @@ def log_run(run: Run, folder: Path) -> str:
             metrics | run.cost | {"failed_calls": run.failed_calls},
             [folder / name for name in (METRICS_FILE, RESPONSES_FILE, REPORT_FILE)],
         )
+
+
+def log_study(outcome: "Outcome", folder: Path) -> str:
+    """A parent run with the result, and a child run for each trial."""
+    gains = {
+        f"test_{name}_{field}": getattr(change, field)
+        for name, change in outcome.test.items()
+        for field in ("before", "after", "low", "high")
+    }
+    # MLflow allows few characters in a metric's name, and a signal's name is the researcher's own.
+    importances = {re.sub(r"[^\w.]", "_", f"importance.{name}"): value for name, value in outcome.importances.items()}
+    with tracking() as tracker:
+        parent = tracker.log(
+            f"tune on {outcome.dataset}",
+            outcome.model_dump(include={"study", "dataset", "dataset_hash", "seed", "chosen", "conclusion"}),
+            gains | importances | {"trials": len(outcome.trials)},
+            [folder / name for name in ("best.toml", "study.json", REPORT_FILE)],
+        )
+        for trial in outcome.trials:
+            metrics = trial.measures | {"feasible": trial.feasible, "on_front": trial.on_front}
+            tracker.log(f"trial {trial.number}", trial.parameters, metrics, parent=parent)
+        return parent
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

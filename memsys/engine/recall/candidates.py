@@ -7,15 +7,20 @@ from typing import Any
 import numpy as np
 
 from memsys.engine.config import RecallConfig
+from memsys.engine.index.vectors import VectorIndex
 from memsys.engine.recall.fusion import SignalTable, chance
-from memsys.engine.records import Floats, Hit, Record, Rows, Vectors
-from memsys.engine.text.tokens import words
+from memsys.engine.records import Floats, Hit, Record, Rows
+from memsys.engine.text.lexicon import NEGATION
+from memsys.engine.text.tokens import word_rarity, words
+
+_TELLING = 0.15
 
 
 @dataclass(frozen=True, slots=True)
 class Candidates:
     records: list[Record]
-    vectors: Vectors
+    rows: Rows
+    vectors: VectorIndex
     signals: SignalTable
     shortlist: Rows
     reranked: SignalTable | None
@@ -44,13 +49,16 @@ class Candidates:
         return dict(islice(chosen.items(), k))
 
     def hits(self, config: RecallConfig, k: int, min_score: float | None) -> list[Hit]:
-        return [self._hit(position, score) for position, score in self.select(config, k, min_score).items()]
+        return [self.hit(position, score, config) for position, score in self.select(config, k, min_score).items()]
 
-    def _hit(self, position: int, score: float) -> Hit:
+    def hit(self, position: int, score: float, config: RecallConfig) -> Hit:
         values: dict[str, Any] = {field.name: getattr(self.records[position], field.name) for field in fields(Record)}
         values["conflicts_with"] = tuple(self.records[rival].id for rival in self._rivals(position))
         places = np.flatnonzero(self.shortlist == position)
-        signals = self.reranked.explain(places[0]) if self.reranked and len(places) else self.signals.explain(position)
+        if self.reranked and len(places):
+            signals = self.reranked.explain(places[0], config.rerank_weights)
+        else:
+            signals = self.signals.explain(position, config.weights)
         return Hit(**values, score=score, signals=signals)
 
     def _rivals(self, position: int) -> list[int]:
@@ -58,11 +66,21 @@ class Candidates:
         return [other for other, record in enumerate(self.records) if record.id in ids] if ids else []
 
     def _is_redundant(self, position: int, chosen: dict[int, float], config: RecallConfig) -> bool:
-        """It means what a better hit means, and has no word of its own."""
+        """It means what a better hit means, and has no telling word or value of its own."""
         record = self.records[position]
-        return not record.conflicts_with and any(
-            self.vectors[position] @ self.vectors[other] >= config.redundancy
-            and record.speaker == self.records[other].speaker
-            and set(words(record.normalised)) <= set(words(self.records[other].normalised))
-            for other in chosen
+        if record.conflicts_with or not chosen:
+            return False
+        own, *better = self.vectors.vectors(self.rows[[position, *chosen]])
+        return any(
+            own @ vector >= config.redundancy and _adds_nothing(record, self.records[other])
+            for other, vector in zip(chosen, better, strict=True)
         )
+
+
+def _adds_nothing(record: Record, other: Record) -> bool:
+    extra = set(words(record.normalised)) - set(words(other.normalised))
+    return (
+        record.speaker == other.speaker
+        and len(NEGATION.findall(record.normalised)) == len(NEGATION.findall(other.normalised))
+        and all(word.isalpha() and word.isascii() and word_rarity(word) < _TELLING for word in extra)
+    )

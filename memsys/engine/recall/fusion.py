@@ -27,14 +27,17 @@ class SignalTable:
         return type(self)((*self.names, *extra), values, self.in_chat[rows])
 
     def log_odds(self, weights: FusionWeights) -> Floats:
-        as_note, as_chat = (
-            self.values @ np.array([table.get(name, 0.0) for name in self.names])
-            for table in (weights.notes, weights.chats)
-        )
+        as_note, as_chat = _aligned(weights, self.names) @ self.values.T
         return np.asarray(as_note + self.in_chat * (as_chat - as_note))
 
-    def explain(self, row: int) -> dict[str, float]:
-        return dict(zip(self.names, self.values[row].tolist(), strict=True))
+    def explain(self, row: int, weights: FusionWeights) -> dict[str, float]:
+        """What each signal adds to the row's log-odds."""
+        as_note, as_chat = _aligned(weights, self.names) * self.values[row]
+        return dict(zip(self.names, (as_note + self.in_chat[row] * (as_chat - as_note)).tolist(), strict=True))
+
+
+def _aligned(weights: FusionWeights, names: tuple[str, ...]) -> Floats:
+    return np.array([[table.get(name, 0.0) for name in names] for table in (weights.notes, weights.chats)])
 
 
 def chance(log_odds: Floats) -> Floats:

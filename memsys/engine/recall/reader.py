@@ -41,10 +41,10 @@ class Reader:
                 return None
             pool = Pool(index, visible, query, self._config, k)
             table = SignalTable.of(signals.compute(pool), pool.in_chat)
-            records, vectors = index.at(pool.rows), index.vectors.vectors(pool.rows)
+            records = index.at(pool.rows)
         fused = table.log_odds(self._config.recall.weights)
         rows = shortlist(fused, self._config.recall) if self._config.models.reranker else np.empty(0, np.intp)
         if not len(rows):
-            return Candidates(records, vectors, table, rows, None)
+            return Candidates(records, pool.rows, index.vectors, table, rows, None)
         extra = rerank_signals(query, [records[row] for row in rows], fused[rows], self._models)
-        return Candidates(records, vectors, table, rows, table.take(rows, extra))
+        return Candidates(records, pool.rows, index.vectors, table, rows, table.take(rows, extra))

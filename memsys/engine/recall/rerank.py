@@ -21,7 +21,7 @@ def shortlist(log_odds: Floats, config: RecallConfig) -> Rows:
 
 
 def rerank_signals(query: Query, records: Sequence[Record], fused: Floats, models: Models) -> dict[str, Floats]:
-    logits = models.rerank([(query.text, _passage(query, record)) for record in records]).astype(np.float64)
+    logits = models.rerank([(query.text, _passage(query, record)) for record in records])[:, 0].astype(np.float64)
     return {
         "rerank": logits,
         "rerank_gap": logits - logits.max(),

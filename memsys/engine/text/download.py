@@ -39,7 +39,7 @@ def cache_folder() -> Path:
 
 def fetch_models(roles: Mapping[str, ModelSpec]) -> None:
     for role, spec in roles.items():
-        model_folder(spec, "embedder" if role == "embedder" else "classifier")
+        model_folder(spec, "embedder" if role.endswith("embedder") else "classifier")
 
 
 def model_folder(spec: ModelSpec, kind: Kind) -> Path:

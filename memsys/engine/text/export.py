@@ -64,9 +64,12 @@ def _classifier(snapshot: str) -> Loaded:
 
     def forward(inputs: dict[str, Any]) -> Any:
         output = model(**inputs, output_hidden_states=True)
-        return torch.cat([output.logits, output.hidden_states[-1][:, 0]], dim=1)
+        # The last layer knows little but the model's own task. Fitted classifiers learn more from earlier ones.
+        states, mask = output.hidden_states, inputs["attention_mask"][:, :, None]
+        mean = (states[len(states) * 2 // 3] * mask).sum(dim=1) / mask.sum(dim=1)
+        return torch.cat([output.logits, states[-1][:, 0], states[len(states) * 3 // 4][:, 0], mean], dim=1)
 
-    info = {"max_length": 256, "labels": list(model.config.id2label.values())}
+    info = {"max_length": 256}
     return model, AutoTokenizer.from_pretrained(snapshot), forward, info
 
 

@@ -42,11 +42,11 @@ class Models:
         return self._run(network, texts, network.embed)
 
     def rerank(self, pairs: Sequence[Pair]) -> Vectors:
-        """The cross-encoder's relevance logit for each (query, text)."""
-        return self._classify(self.config.reranker, pairs)[:, 0]
+        """The cross-encoder's relevance logit for each (query, text), then its inner states."""
+        return self._classify(self.config.reranker, pairs)
 
     def infer(self, pairs: Sequence[Pair]) -> Vectors:
-        """For each (premise, hypothesis), the inference model's three logits, then its pooled state."""
+        """For each (premise, hypothesis), the inference model's three logits, then its inner states."""
         return self._classify(self.config.nli, pairs)
 
     def _classify(self, spec: ModelSpec | None, pairs: Sequence[Pair]) -> Vectors:

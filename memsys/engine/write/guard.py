@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from memsys.engine.config import Config, OrgPolicy
+from memsys.engine.config import Config, ModelSpec, OrgPolicy
 from memsys.engine.recall.context import without_context
 from memsys.engine.records import OUTSIDE_SOURCES, Record, Sensitivity, Vectors
 from memsys.engine.text.models import Models
@@ -26,6 +26,12 @@ class Verdict:
     redacted: bool = False
     vectors: dict[tuple[str, str], Vectors] = field(default_factory=dict)
     """Embeddings made on the way, by model and text."""
+
+
+def models_needed(config: Config) -> dict[str, ModelSpec]:
+    """The config's models by role, and the embedder that the classifiers were fitted on, if it is another."""
+    own = fitted("guard", config.write).models["embedder"]
+    return config.models.roles | ({} if own.key == config.models.embedder.key else {"guard_embedder": own})
 
 
 class Guard:

@@ -9,26 +9,26 @@ from memsys.harness.runs import METRICS_FILE, Run
 BASELINES = Path("reports", "baseline")
 
 
-def accept(run: Run, folder: Path | None = None) -> Path:
+def accept(run: Run) -> Path:
     """Save what the gate needs, less what would differ in every diff."""
     if run.failed_calls:
         raise InvalidInputError(f"{run.failed_calls} calls failed in this run, so it cannot be a baseline")
-    folder = folder or _folder(run)
+    folder = _folder(run)
     provenance = run.provenance.model_copy(update={"config": None, "packages": {}, "commit": None})
     run.model_copy(update={"cost": {}, "slices": {}, "provenance": provenance}).write(folder)
     return folder
 
 
-def find(run: Run) -> Path | None:
+def find(run: Run) -> Run | None:
     """The baseline of the same dataset and split; else one that shares a story, as a renamed file would."""
     if _folder(run).exists():
-        return _folder(run)
+        return Run.read(_folder(run))
     hashes = {story.hash for story in run.stories.values()}
     for path in sorted(BASELINES.glob(f"*/{METRICS_FILE}")):
         other = Run.read(path)
         shares = any(story.hash in hashes or name in run.stories for name, story in other.stories.items())
         if shares and other.provenance.distractors == run.provenance.distractors:
-            return path.parent
+            return other
     return None
 
 

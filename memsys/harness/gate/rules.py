@@ -95,11 +95,12 @@ def paired_changes(pairs: Pairs, seed: int) -> dict[str, Change]:
 
 
 def new_failures(pairs: Pairs, measure: str) -> list[str]:
-    found = []
-    for name, (before, after) in pairs.items():
-        known = {failure.identity for failure in before.failures}
-        found += [_cite(name, f) for f in after.failures if f.measure == measure and f.identity not in known]
-    return found
+    return [
+        cite(name, failure)
+        for name, (before, after) in pairs.items()
+        for failure in after.failures_not_in(before)
+        if failure.measure == measure
+    ]
 
 
 def _fitness(run: Run) -> Iterator[Check]:
@@ -117,7 +118,7 @@ def _fitness(run: Run) -> Iterator[Check]:
 def _faults(run: Run) -> Iterator[Check]:
     for measure in NEVER_ALLOWED:
         faults = [
-            _cite(name, failure)
+            cite(name, failure)
             for name, story in run.stories.items()
             for failure in story.failures
             if failure.measure == measure
@@ -138,6 +139,6 @@ def _check(name: str, failing: Result, what: str, examples: list[str]) -> Check:
     return Check(name, failing if examples else Result.PASS, f"{len(examples)} {what}", examples)
 
 
-def _cite(story: str, failure: Failure) -> str:
+def cite(story: str, failure: Failure) -> str:
     query = f", query {failure.query}" if failure.query else ""
     return f"story {story}{query}, memory {failure.memory}"

@@ -10,13 +10,14 @@ from memsys.harness.gate.rules import Check, Result, Verdict
 _EXAMPLES_SHOWN = 5
 
 
+def basis(verdict: Verdict) -> str:
+    if verdict.paired:
+        return f"{verdict.paired} stories compared with the baseline"
+    return "no story has a baseline, so only faults that are never allowed were checked"
+
+
 def headline(verdict: Verdict) -> str:
-    basis = (
-        f"{verdict.paired} stories compared with the baseline"
-        if verdict.paired
-        else "no baseline to compare with, so only faults that are never allowed were checked"
-    )
-    return f"{verdict.result.label} ({basis})"
+    return f"{verdict.result.label} ({basis(verdict)})"
 
 
 def as_text(verdict: Verdict) -> str:
@@ -60,6 +61,12 @@ def save(verdict: Verdict, folder: Path) -> None:
     if job_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(job_summary).open("a", encoding="utf-8") as file:
             file.write(as_markdown(verdict))
+
+
+def remove(folder: Path) -> None:
+    """Take away an earlier verdict, so that it cannot pass for the verdict on what is there now."""
+    for name in ("gate.md", "gate.xml") if folder.is_dir() else ():
+        (folder / name).unlink(missing_ok=True)
 
 
 def _examples(check: Check) -> list[str]:

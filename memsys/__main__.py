@@ -1,0 +1,3 @@
+from memsys.cli import main
+
+raise SystemExit(main())

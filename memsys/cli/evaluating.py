@@ -1,0 +1,108 @@
+"""The commands that measure and judge: eval, gate, baseline and compare."""
+
+import sys
+from pathlib import Path
+
+from memsys.cli.arguments import (
+    Commands,
+    Options,
+    add_command,
+    add_run_options,
+    measure_and_value,
+    new_run_folder,
+    whole_number,
+)
+from memsys.cli.printing import print_table, print_tracking
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, "eval", run_eval, "memsys eval --dataset locomo --system bm25")
+    add_run_options(parser)
+    parser.add_argument("--split", choices=["train", "dev", "test", "all"], help="default: dev, if there is one")
+    parser.add_argument("--system", help="memsys (the default), extraction, bm25, dense, recent, none or module:factory")
+    parser.add_argument("--distractors", type=whole_number, default=0, metavar="N", help="unrelated memories per owner")
+
+    parser = add_command(commands, "gate", run_gate, "memsys gate runs/latest --margin precision=0.05")
+    parser.add_argument("folder", type=Path, metavar="RUN_DIR")
+    parser.add_argument("--baseline", type=Path, metavar="RUN_DIR", help="default: the one under reports/baseline/")
+    parser.add_argument("--margin", type=measure_and_value, action="append", default=[], metavar="MEASURE=NUMBER")
+
+    parser = add_command(commands, "baseline", run_baseline, "memsys baseline runs/latest")
+    parser.add_argument("folder", type=Path, metavar="RUN_DIR")
+
+    parser = add_command(commands, "compare", run_compare, "memsys compare runs/before runs/after")
+    parser.add_argument("first", type=Path, metavar="A")
+    parser.add_argument("second", type=Path, metavar="B")
+
+
+def run_eval(options: Options) -> None:
+    """Replay labelled cases on a memory system, and measure it."""
+    from memsys.engine.config import Config
+    from memsys.harness.cache import OutputCache
+    from memsys.harness.evaluate import evaluate
+    from memsys.harness.loaders import load_dataset
+    from memsys.harness.publish import clear, publish
+    from memsys.harness.systems import default_system
+    from memsys.harness.tracking import log_run
+
+    folder = options.out or new_run_folder()
+    clear(folder)
+    config, dataset = Config.load(options.config), load_dataset(options.dataset).select(options.split)
+    system = options.system or default_system(dataset)
+    print(f"{system} on {dataset.name} ({dataset.split}): {len(dataset.stories)} stories")
+    cache = OutputCache(on_disk=not options.no_cache)
+    evaluation = evaluate(dataset, system, config, cache, padding=options.distractors, seed=options.seed)
+    publish(evaluation, folder)
+    run = evaluation.run
+    print_table(
+        ("measure", "value", "95% interval", "n"),
+        ((name, f"{one.value:.3f}", f"{one.low:.3f} to {one.high:.3f}", one.n) for name, one in run.measures.items()),
+    )
+    print("cost:", ", ".join(f"{name} {value:g}" for name, value in run.cost.items()))
+    if errors := [error for story in run.stories.values() for error in story.errors]:
+        print(f"memsys: {len(errors)} calls failed, so the gate cannot judge this run. First: {errors[0]}", file=sys.stderr)
+    print(f"Report: {folder / 'report.html'}")
+    print_tracking(lambda: log_run(run, folder))
+
+
+def run_gate(options: Options) -> int:
+    """Judge a run against the baseline. Exits with 0 for a pass, 1 for a regression and 2 if it cannot judge."""
+    from memsys.harness.gate import baseline, summary
+    from memsys.harness.gate.rules import gate
+    from memsys.harness.runs import Run
+
+    summary.remove(options.folder)
+    run = Run.read(options.folder)
+    verdict = gate(run, Run.read(options.baseline) if options.baseline else baseline.find(run), dict(options.margin))
+    summary.save(verdict, options.folder)
+    print(summary.as_text(verdict))
+    return verdict.result
+
+
+def run_baseline(options: Options) -> None:
+    """Accept a run as the baseline that later runs are held to."""
+    from memsys.harness.gate.baseline import accept
+    from memsys.harness.runs import Run
+
+    print(f"Baseline written to {accept(Run.read(options.folder))}; commit it.")
+
+
+def run_compare(options: Options) -> None:
+    """Show the paired differences from run A to run B, and the queries that changed."""
+    from memsys.harness.compare import compare
+    from memsys.harness.gate.rules import cite
+    from memsys.harness.runs import Run
+
+    comparison = compare(Run.read(options.first), Run.read(options.second))
+    print(f"{comparison.stories} stories in common")
+    print_table(
+        ("measure", "A", "B", "change [95% interval]", ""),
+        (
+            (name, f"{change.before:.3f}", f"{change.after:.3f}", change, "noise" * (change.is_noise and bool(change.value)))
+            for name, change in comparison.changes.items()
+        ),
+    )
+    for title, failures in (("Fail only in B", comparison.broken), ("Fail only in A", comparison.fixed)):
+        print(f"\n{title}: {len(failures)}")
+        for story, failure in failures:
+            print(f"  {failure.measure}: {cite(story, failure)}")

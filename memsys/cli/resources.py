@@ -1,0 +1,55 @@
+"""The commands that look after datasets and models."""
+
+from memsys.cli.arguments import Commands, Options, add_command, add_config
+from memsys.cli.printing import print_table
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, "datasets", list_datasets, "memsys datasets validate cases.csv")
+    actions = parser.add_subparsers(title="actions", metavar="ACTION")
+    add_command(actions, "list", list_datasets, "memsys datasets list")
+    for name, run in (("describe", describe_dataset), ("validate", validate_dataset)):
+        add_command(actions, name, run, f"memsys datasets {name} stories").add_argument("dataset", metavar="NAME_OR_FILE")
+
+    parser = commands.add_parser("models", help="Prepare the models.", epilog="Example: memsys models fetch")
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+    add_config(add_command(actions, "fetch", fetch, "memsys models fetch --config fast"))
+
+
+def list_datasets(options: Options) -> None:
+    """List the named datasets; or describe or validate one."""
+    from memsys.harness.loaders import NAMED
+
+    print_table(("name", "what it is"), ((name, named.summary) for name, named in NAMED.items()))
+
+
+def describe_dataset(options: Options) -> None:
+    """Count a dataset's stories, queries and labels, by split and language."""
+    from memsys.harness.audit import describe
+    from memsys.harness.loaders import load_dataset
+
+    dataset = load_dataset(options.dataset)
+    print(f"{dataset.name}, hash {dataset.hash}\n{describe(dataset).to_string()}")
+
+
+def validate_dataset(options: Options) -> None:
+    """Check a dataset's format, and warn of labels that look wrong or that a column gives away."""
+    from memsys.harness.audit import warnings
+    from memsys.harness.loaders import load_dataset
+
+    dataset = load_dataset(options.dataset)
+    for warning in warnings(dataset):
+        print(f"warning: {warning}")
+    rows = sum(len(story.steps) for story in dataset.stories)
+    print(f"Valid: {len(dataset.stories)} stories, {rows} rows, hash {dataset.hash}")
+
+
+def fetch(options: Options) -> None:
+    """Download and convert a config's models now, so that no later command needs the network."""
+    from memsys.engine.config import Config
+    from memsys.engine.text.download import cache_folder, fetch_models
+    from memsys.engine.write.guard import models_needed
+
+    fetch_models(models_needed(Config.load(options.config)))
+    print(f"Ready in {cache_folder() / 'models'}")
+    print("For an offline machine, copy that folder into a folder there, and set MEMSYS_CACHE_DIR to the latter.")

@@ -1,0 +1,28 @@
+"""Write a run's folder."""
+
+from pathlib import Path
+
+from memsys.engine.errors import InvalidInputError
+from memsys.harness.evaluate import Evaluation
+from memsys.harness.gate import baseline, summary
+from memsys.harness.gate.rules import Check, Result, Verdict, gate
+from memsys.harness.report.html import write_run_report
+from memsys.harness.runs import METRICS_FILE, REPORT_FILE, RESPONSES_FILE, write_responses
+
+
+def clear(folder: Path) -> None:
+    """Remove an earlier run's files first, so that the gate can never judge them in place of a run that died."""
+    for name in (METRICS_FILE, RESPONSES_FILE, REPORT_FILE):
+        (folder / name).unlink(missing_ok=True)
+    summary.remove(folder)
+
+
+def publish(evaluation: Evaluation, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    write_responses(folder, evaluation.played)
+    evaluation.run.write(folder)
+    try:
+        verdict = gate(evaluation.run, baseline.find(evaluation.run))
+    except InvalidInputError as error:
+        verdict = Verdict([Check("baseline", Result.CANNOT_JUDGE, str(error))], {}, 0)
+    write_run_report(evaluation, verdict, folder)

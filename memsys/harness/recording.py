@@ -1,0 +1,66 @@
+"""Replay the engine once and keep each query's candidates, so that other weights can be tried with no model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from memsys.engine.config import Config, RecallConfig
+from memsys.engine.errors import MemsysError
+from memsys.engine.memory import Memory
+from memsys.engine.recall.candidates import Candidates
+from memsys.engine.records import Hit, Scope
+from memsys.engine.text.models import Models, OutputCache
+from memsys.harness.calls import Recalled
+from memsys.harness.cases import Story
+from memsys.harness.evaluate import progress
+from memsys.harness.judge import Findings, Judge
+from memsys.harness.measures import Totals
+from memsys.harness.replay import Replay
+
+
+class _RecordingMemory(Memory):
+    def __init__(self, config: Config, models: Models, log: list[Candidates | None]) -> None:
+        super().__init__(":memory:", config, models)
+        self._log = log
+
+    def recall(self, query: str, scope: Scope, **options: Any) -> list[Hit]:  # type: ignore[override]
+        found = self._reader.candidates(query, scope, options["at"], options["k"])
+        self._log.append(found)
+        return found.hits(self.config.recall, options["k"], options.get("min_score")) if found else []
+
+
+class Recording:
+    """Valid for any config that differs only in the last stage's weights, the threshold and the redundancy."""
+
+    def __init__(self, story: Story, config: Config, cache: OutputCache, distractors: Sequence[str] = ()) -> None:
+        log: list[Candidates | None] = []
+        replay = Replay(story, distractors)
+        transcript = replay.run(lambda _: _RecordingMemory(config, Models(config.models, cache), log))
+        if transcript.errors:
+            raise MemsysError(f"story {story.name}, {transcript.errors[0]}")
+        self.story, self.truth = story, replay.truth
+        self.calls = [(call.ask, found) for call, found in zip(transcript.recalls, log, strict=True) if found]
+        self._matcher, self._judge = replay.matcher, Judge(replay.truth)
+        self._assessed: dict[tuple[int, tuple[int, ...]], Findings] = {}
+        empty = [call for call, found in zip(transcript.recalls, log, strict=True) if not found]
+        self._constant = [self._judge.assess(call) for call in empty if call.ask.purpose != "echo"]
+
+    def totals(self, config: RecallConfig) -> Totals:
+        """What a replay with this config would count."""
+        assessed = [self._assess(number, config) for number in range(len(self.calls))]
+        return self._judge.conclude([*self._constant, *assessed]).totals()
+
+    def _assess(self, number: int, config: RecallConfig) -> Findings:
+        ask, found = self.calls[number]
+        if ask.purpose in ("echo", "lost") and len(found.records) <= ask.k:
+            positions = tuple(range(len(found.records)))  # all come back, in an order that does not count
+        else:
+            chosen = found.select(config, ask.k, ask.min_score)
+            positions = tuple(chosen if ask.purpose == "ranking" else sorted(chosen))
+        if (number, positions) not in self._assessed:
+            hits = tuple(self._matcher.match(found.hit(position, 0.0, config), ask) for position in positions)
+            self._assessed[number, positions] = self._judge.assess(Recalled(ask, hits))
+        return self._assessed[number, positions]
+
+
+def record(stories: Sequence[Story], config: Config, cache: OutputCache, distractors: Sequence[str] = ()) -> list[Recording]:
+    return [Recording(story, config, cache, distractors) for story in progress(stories, "recording")]

@@ -1,0 +1,1 @@
+"""`report.html`: one offline file for a run or a study."""

@@ -1,0 +1,64 @@
+"""Fill in the report's templates."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from memsys.harness.evaluate import Evaluation
+from memsys.harness.gate.rules import Verdict
+from memsys.harness.gate.summary import basis
+from memsys.harness.measures import HIGHER_IS_BETTER
+from memsys.harness.report.plots import score_plots, study_plots
+from memsys.harness.report.timeline import Timeline
+from memsys.harness.runs import REPORT_FILE
+from memsys.harness.tune.choice import RULE
+
+if TYPE_CHECKING:
+    from memsys.harness.tune.study import Outcome
+
+_SLICED = (
+    *("precision", "coverage", "abstention", "recall_at_10", "ndcg_at_10", "leak_rate"),
+    *("stale_superseded", "conflict_surfaced", "lost"),
+)
+
+
+def write_run_report(evaluation: Evaluation, verdict: Verdict, folder: Path) -> None:
+    run = evaluation.run
+    timelines = [Timeline(story, transcript, run.stories[story.name].failures) for story, transcript in evaluation.played]
+    hits = pd.DataFrame(
+        [hit for timeline in timelines for hit in timeline.scored_hits()], columns=["rank", "score", "relevant", "share"]
+    )
+    answerable = run.measures["coverage"].n if "coverage" in run.measures else 0
+    threshold = run.provenance.config["recall"]["threshold"] if run.provenance.config else None
+    _render(
+        "run.html",
+        folder,
+        run=run,
+        verdict=verdict,
+        basis=basis(verdict),
+        sliced=[name for name in _SLICED if name in run.measures],
+        plots=score_plots(hits, answerable, threshold),
+        timelines=[timeline for timeline in timelines if timeline.failures],
+        kinds=Counter(failure.measure for timeline in timelines for failure in timeline.failures),
+    )
+
+
+def write_study_report(outcome: "Outcome", folder: Path) -> None:
+    plots = study_plots(outcome.trials, outcome.start, outcome.chosen, outcome.importances)
+    _render("study.html", folder, outcome=outcome, plots=plots, rule=RULE)
+
+
+def _render(template: str, folder: Path, **values: Any) -> None:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"higher_is_better": ("f1", *HIGHER_IS_BETTER)}
+    page = environment.get_template(template).render(values)
+    (folder / REPORT_FILE).write_text(page, "utf-8", errors="replace")

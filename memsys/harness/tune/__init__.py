@@ -1,0 +1,1 @@
+"""Search the engine's weights and thresholds with Optuna, under leak and staleness constraints."""

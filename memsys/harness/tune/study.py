@@ -1,0 +1,162 @@
+"""A study from start to finish: search on train, choose, then score the choice on test, once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import optuna
+from pydantic import BaseModel
+
+from memsys.engine.config import Config
+from memsys.engine.errors import InvalidInputError
+from memsys.harness.cache import OutputCache
+from memsys.harness.cases import Dataset, Story, digest
+from memsys.harness.measures import TAIL, Change, Totals, changes, count_table, ratio, resamples
+from memsys.harness.recording import Recording, record
+from memsys.harness.tune.choice import CONSTRAINTS, OBJECTIVES, TRACKED, Standings, f1
+from memsys.harness.tune.search import Search, open_storage
+from memsys.harness.tune.space import Space
+
+STUDY_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    trials: int = 300
+    seed: int = 0
+    write: bool = False
+    """Search the write thresholds too, which replays every story in every trial."""
+    storage: str | None = None
+    limits: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.trials < 1:
+            raise InvalidInputError(f"trials must be 1 or more, not {self.trials}")
+        for name, limit in self.limits.items():
+            if name not in CONSTRAINTS or not 0 <= limit <= 1:
+                raise InvalidInputError(f"limit {name}={limit}: give 0 to 1 for one of {', '.join(CONSTRAINTS)}")
+
+
+class Trial(BaseModel):
+    number: int
+    parameters: dict[str, float]
+    measures: dict[str, float]
+    feasible: bool
+    on_front: bool
+
+
+class Outcome(BaseModel):
+    format: int = STUDY_FORMAT
+    study: str
+    dataset: str
+    dataset_hash: str
+    seed: int
+    conclusion: str
+    start: dict[str, float]
+    chosen: int | None
+    """The number of the trial that `best.toml` holds; None if it holds the starting config."""
+    held_out_gain: float | None
+    test: dict[str, Change]
+    importances: dict[str, float]
+    trials: list[Trial]
+
+
+def tune(dataset: Dataset, start: Config, plan: Plan, cache: OutputCache, folder: Path) -> Outcome:
+    """Write `best.toml` and `study.json` into `folder`. Run again with the same inputs, it resumes."""
+    train = dataset.select("train")
+    folder.mkdir(parents=True, exist_ok=True)
+    storage = open_storage(plan.storage, folder)
+    scorer = _Scorer(train.stories, start, cache)
+    space = Space(start, scorer.recordings, write=plan.write)
+    name = "memsys-" + digest(repr((train.hash, start.to_toml(), plan.seed, plan.write, sorted(plan.limits.items()))))
+    study = optuna.create_study(storage=storage, study_name=name, directions=["maximize"] * 2, load_if_exists=True)
+    search = Search(study, space, scorer, plan.limits, plan.seed)
+    search.run(plan.trials)
+
+    finished = search.finished()
+    standings = search.standings(finished)
+    place, conclusion = _choose(standings)
+    best = space.config(finished[place - 1].params) if place else start
+    (folder / "best.toml").write_text(best.to_toml(), "utf-8")
+    test = _test(dataset, start, best, cache, plan.seed) if place else {}
+    rates, feasible, front = standings.rates(), standings.feasible(), standings.front()
+    measures = [dict(zip(TRACKED, row, strict=True)) for row in rates.tolist()]
+    outcome = Outcome(
+        study=name,
+        dataset=dataset.name,
+        dataset_hash=train.hash,
+        seed=plan.seed,
+        conclusion=f"{conclusion} {_describe(test)}" if place else conclusion,
+        start=measures[0],
+        chosen=finished[place - 1].number if place else None,
+        held_out_gain=standings.held_out_gain(),
+        test=test,
+        importances=_importances(study) if np.ptp(f1(rates[1:])) else {},
+        trials=[
+            Trial(number=trial.number, parameters=trial.params, measures=measures[n], feasible=feasible[n], on_front=n in front)
+            for n, trial in enumerate(finished, 1)
+        ],
+    )
+    (folder / "study.json").write_text(outcome.model_dump_json(indent=1), "utf-8")
+    return outcome
+
+
+class _Scorer:
+    """Each story's counts under a config. Stories are replayed again only if the write thresholds differ."""
+
+    def __init__(self, stories: Sequence[Story], start: Config, cache: OutputCache) -> None:
+        self._start, self._cache = start, cache
+        self.recordings = record(sorted(stories, key=lambda story: story.hash), start, cache)
+
+    def __call__(self, config: Config) -> list[Totals]:
+        recordings = self.recordings
+        if config.write != self._start.write:
+            recordings = [Recording(one.story, config, self._cache) for one in recordings]
+        return [recording.totals(config.recall) for recording in recordings]
+
+
+def _choose(standings: Standings) -> tuple[int, str]:
+    """The winner's place in the standings, where 0 is the starting config, and why."""
+    winner, gain = standings.winner(), standings.held_out_gain()
+    kept = "best.toml holds the starting config."
+    if winner is None:
+        broken = [name for name, excess in zip(CONSTRAINTS, standings.excess().min(axis=0), strict=True) if excess > 0]
+        return 0, f"No trial is feasible: none met {' and '.join(broken) or 'every limit at once'}. {kept}"
+    if winner == 0:
+        return 0, f"No feasible trial beat the starting config. {kept}"
+    if not standings.feasible()[0]:
+        return winner, "The starting config breaks a limit, so best.toml holds the best trial that does not."
+    if gain is not None and gain <= 0:
+        return 0, f"The best trial's lead is noise: on held-out folds F1 changes by {gain:+.3f}. {kept}"
+    return winner, "best.toml holds the best trial" + ("." if gain is None else f": F1 {gain:+.3f} on held-out folds.")
+
+
+def _test(dataset: Dataset, start: Config, best: Config, cache: OutputCache, seed: int) -> dict[str, Change]:
+    try:
+        stories = dataset.select("test").stories
+    except InvalidInputError:
+        return {}
+    scorer = _Scorer(stories, start, cache)
+    before, after = scorer(start), scorer(best)
+    draws = np.vstack([np.ones(len(stories)), resamples(len(stories), seed)])
+    was, now = (
+        f1(np.nan_to_num(np.column_stack([ratio(draws @ count_table(side, name)) for name in OBJECTIVES])))
+        for side in (before, after)
+    )
+    # One story cannot show how stories vary.
+    low, high = np.quantile((now - was)[1:], [TAIL, 1 - TAIL]) if len(stories) > 1 else (-1, 1)
+    return {"f1": Change(before=was[0], after=now[0], low=low, high=high)} | changes(before, after, seed)
+
+
+def _describe(test: dict[str, Change]) -> str:
+    if not test:
+        return "The dataset has no test story to confirm it on."
+    gain = test["f1"]
+    return f"On the test split F1 changes by {gain}, which is {'' if gain.is_noise else 'more than '}noise."
+
+
+def _importances(study: optuna.Study) -> dict[str, float]:
+    evaluator = optuna.importance.PedAnovaImportanceEvaluator()
+    # With a target, the evaluator takes lower values to be better.
+    return optuna.importance.get_param_importances(study, evaluator=evaluator, target=lambda t: -float(f1(t.values)))
