@@ -21,11 +21,11 @@ Days = Annotated[float, Field(gt=0, le=365_000)]
 Count = Annotated[int, Field(ge=1)]
 
 
-class _Section(BaseModel):
+class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class ModelSpec(_Section):
+class ModelSpec(Section):
     name: str
     """A Hugging Face repository, or a local folder."""
     revision: str = "main"
@@ -36,7 +36,7 @@ class ModelSpec(_Section):
         return f"{self.name}@{self.revision}"
 
 
-class ModelsConfig(_Section):
+class ModelsConfig(Section):
     embedder: ModelSpec
     reranker: ModelSpec | None = None
     nli: ModelSpec | None = None
@@ -46,14 +46,14 @@ class ModelsConfig(_Section):
         return {role: spec for role, spec in self if spec}
 
 
-class FusionWeights(_Section):
+class FusionWeights(Section):
     """Log-odds per unit of each signal, for memories that stand alone and for turns inside a conversation."""
 
     notes: dict[str, float]
     chats: dict[str, float]
 
 
-class RecallConfig(_Section):
+class RecallConfig(Section):
     threshold: Chance
     candidates: Count
     hnsw_from: Count
@@ -71,7 +71,7 @@ class RecallConfig(_Section):
     """These score the shortlist again, with the cross-encoder's signals added."""
 
 
-class WriteConfig(_Section):
+class WriteConfig(Section):
     secret: Chance
     sensitive: Chance
     poison: Chance
@@ -80,33 +80,32 @@ class WriteConfig(_Section):
     """As `trivial`, for a turn in a session: even a slight one gives its neighbours meaning."""
     duplicate: Chance
     supersede: Chance
+    maybe_supersede: Chance
     conflict: Chance
     durable: Chance
     correction: Chance
     neighbours: Annotated[int, Field(ge=0)]
     inference_floor: Chance
-    fitted: str | None = None
-    """A folder written by `memsys fit`, in place of the classifiers that are shipped."""
 
 
-class ContextConfig(_Section):
+class ContextConfig(Section):
     old_after_days: Days
     uncertain_below: Chance
 
 
-class OrgPolicy(_Section):
+class OrgPolicy(Section):
     keep_sensitive: bool = False
     """Store sensitive data without each write's consent."""
 
 
-class ExtractionConfig(_Section):
+class ExtractionConfig(Section):
     base_url: Annotated[str, Field(pattern="^https?://")] | None = None
     model: str = ""
     api_key_env: str = "MEMSYS_LLM_API_KEY"
     timeout_seconds: Annotated[float, Field(gt=0)] = 30
 
 
-class Config(_Section):
+class Config(Section):
     """A complete configuration. Get one from `Config.load`, and vary it with `replace`."""
 
     format: int
@@ -116,6 +115,8 @@ class Config(_Section):
     write: WriteConfig
     recall: RecallConfig
     context: ContextConfig
+    fitted: str | None = None
+    """A folder of small models that an experiment fitted, in place of those that are shipped."""
     orgs: dict[str, OrgPolicy] = Field(default_factory=dict)
     extraction: ExtractionConfig = ExtractionConfig()
 
@@ -149,11 +150,16 @@ class Config(_Section):
             config = cls.model_validate(values)
             check_weights(config.recall)
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
-            raise InvalidInputError(f"{origin}: {'; '.join(faults)}") from None
+            raise explained(error, origin) from None
         except InvalidInputError as error:
             raise InvalidInputError(f"{origin}: {error}") from None
         return config
+
+
+def explained(error: ValidationError, origin: object) -> InvalidInputError:
+    """Name each faulty key. Values are left out, because one might be a secret."""
+    faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
+    return InvalidInputError(f"{origin}: {'; '.join(faults)}")
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -22,6 +22,8 @@ SENSITIVITIES: tuple[Sensitivity, ...] = get_args(Sensitivity)
 OUTSIDE_SOURCES: tuple[Source, ...] = ("tool", "web", "attachment")
 
 MAX_NAME_CHARS = 256
+SECRET_MARK = "[secret]"
+"""What stands in a text where a secret was cut out."""
 
 Vectors = NDArray[np.float32]
 Floats = NDArray[np.float64]
@@ -89,6 +91,8 @@ class Record:
     retired: datetime | None = None
     """When a correction or a newer memory replaced it."""
     replaced_by: str | None = None
+    maybe_replaced_by: str | None = None
+    """A newer memory that may replace it, on too little evidence to retire it."""
     state: State = "active"
     sensitivity: Sensitivity = "normal"
     consent: bool = False

@@ -10,7 +10,6 @@ from memsys.engine.recall.candidates import Candidates
 from memsys.engine.records import Hit, Scope
 from memsys.engine.text.models import Models, OutputCache
 from memsys.harness.calls import Recalled
-from memsys.harness.cases import Story
 from memsys.harness.evaluate import progress
 from memsys.harness.judge import Findings, Judge
 from memsys.harness.measures import Totals
@@ -31,9 +30,9 @@ class _RecordingMemory(Memory):
 class Recording:
     """Valid for any config that differs only in the last stage's weights, the threshold and the redundancy."""
 
-    def __init__(self, story: Story, config: Config, cache: OutputCache, distractors: Sequence[str] = ()) -> None:
+    def __init__(self, replay: Replay, config: Config, cache: OutputCache) -> None:
         log: list[Candidates | None] = []
-        replay = Replay(story, distractors)
+        story = replay.story
         transcript = replay.run(lambda _: _RecordingMemory(config, Models(config.models, cache), log))
         if transcript.errors:
             raise MemsysError(f"story {story.name}, {transcript.errors[0]}")
@@ -62,5 +61,11 @@ class Recording:
         return self._assessed[number, positions]
 
 
-def record(stories: Sequence[Story], config: Config, cache: OutputCache, distractors: Sequence[str] = ()) -> list[Recording]:
-    return [Recording(story, config, cache, distractors) for story in progress(stories, "recording")]
+def record(replays: Sequence[Replay], config: Config, cache: OutputCache) -> list[Recording]:
+    return [Recording(replay, config, cache) for replay in progress(replays, "recording")]
+
+
+def replay_key(config: Config) -> str:
+    """Equal for configs that one recording is valid for."""
+    last_stage = "rerank_weights" if config.models.reranker else "weights"
+    return config.model_dump_json(exclude={"recall": {last_stage, "threshold", "redundancy"}})

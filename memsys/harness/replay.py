@@ -23,12 +23,13 @@ Result = TypeVar("Result")
 
 
 class Replay:
-    def __init__(self, story: Story, distractors: Sequence[str] = ()) -> None:
+    def __init__(self, story: Story, distractors: Sequence[str] = (), *, answers_only: bool = False) -> None:
+        """`answers_only` leaves out ranking calls and probes, which fitting has no use for."""
         self.story = story
         self.truth = Truth(story)
         self.matcher = Matcher(self.truth)
         self.transcript = Transcript()
-        self._distractors = distractors
+        self._distractors, self._answers_only = distractors, answers_only
         self._raw_ids: dict[str, Any] = {}
         """Each write's id exactly as the system gave it, which need not be a string."""
 
@@ -59,10 +60,11 @@ class Replay:
             if step.op == "query":
                 ask = Ask("answer", step.id, position, step.scope, step.at)
                 self._recall(system, ask)
-                self._recall(system, replace(ask, purpose="ranking"))
+                if not self._answers_only:
+                    self._recall(system, replace(ask, purpose="ranking"))
             else:
                 self._write(system, position, step)
-        for ask in probes(self.truth):
+        for ask in () if self._answers_only else probes(self.truth):
             self._recall(system, ask)
 
     def _pad(self, system: System) -> None:

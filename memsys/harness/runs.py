@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from memsys.engine.config import explained
 from memsys.engine.errors import InvalidInputError
 from memsys.harness.calls import Recalled, Transcript, Written
 from memsys.harness.cases import Story
@@ -68,8 +69,7 @@ class Run(BaseModel):
         except OSError as error:
             raise InvalidInputError(f"{path}: {error.strerror}. Is this the folder of a finished run?") from None
         except ValidationError as error:
-            fault = error.errors()[0]
-            raise InvalidInputError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+            raise explained(error, path) from None
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
             raise InvalidInputError(f"{path} is not the metrics file of a run: {error}") from None
 

@@ -16,7 +16,7 @@ from memsys.engine.errors import NotFoundError
 from memsys.engine.index.growing import GrowingArray
 from memsys.engine.index.keywords import KeywordIndex
 from memsys.engine.index.vectors import VectorIndex
-from memsys.engine.records import SENSITIVITIES, SOURCES, TYPES, Mask, MemoryType, Record, Rows, Scope, Sensitivity
+from memsys.engine.records import SECRET_MARK, SENSITIVITIES, SOURCES, TYPES, Mask, MemoryType, Record, Rows, Scope, Sensitivity
 from memsys.engine.store.sqlite import Changes
 from memsys.engine.text.dates import periods
 from memsys.engine.text.tokens import LANGUAGES, language, terms
@@ -26,7 +26,7 @@ _GONE = -NEVER
 _TRAITS = np.dtype(
     [
         *((name, np.int8) for name in ("type", "source", "sensitivity", "language")),
-        *((name, np.bool_) for name in ("question", "conflicted")),
+        *((name, np.bool_) for name in ("question", "conflicted", "redacted")),
         # Days are ordinals; a memory that names no date has its own day as its event.
         *((name, np.int32) for name in ("day", "event_first", "event_last")),
         ("dated", np.bool_),
@@ -140,7 +140,7 @@ class OwnerIndex:
         events = periods(record.normalised, day)
         first, last = events[0] if events else (day, day)
         self._set(row, day=day.toordinal(), event_first=first.toordinal(), event_last=last.toordinal())
-        self._set(row, dated=bool(events), question=record.normalised.endswith("?"))
+        self._set(row, dated=bool(events), question=record.normalised.endswith("?"), redacted=SECRET_MARK in record.text)
         self._set(row, language=LANGUAGES.index(language(record.text)), source=SOURCES.index(record.source))
         self._set(row, speaker=NO_ROW, session=NO_ROW, previous=NO_ROW, next=NO_ROW)
         if record.speaker:

@@ -20,8 +20,9 @@ def resolve(catalogue: Catalogue, id: str, scope: Scope, at: datetime) -> None:
 
 def reinstate(catalogue: Catalogue, id: str, scope: Scope) -> None:
     with catalogue.writing(scope.owner) as (index, changes):
-        record = _in_state(index.find(id, scope), "superseded")
-        changes.updated.append(replace(record, state="active", retired=None, replaced_by=None))
+        record = index.find(id, scope)
+        _in_state(record, "active" if record.state == "active" and record.maybe_replaced_by else "superseded")
+        changes.updated.append(replace(record, state="active", retired=None, replaced_by=None, maybe_replaced_by=None))
 
 
 def approve(catalogue: Catalogue, id: str, scope: Scope) -> None:

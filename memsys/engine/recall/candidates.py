@@ -9,15 +9,18 @@ import numpy as np
 from memsys.engine.config import RecallConfig
 from memsys.engine.index.vectors import VectorIndex
 from memsys.engine.recall.fusion import SignalTable, chance
+from memsys.engine.recall.query import Query
 from memsys.engine.records import Floats, Hit, Record, Rows
 from memsys.engine.text.lexicon import NEGATION
 from memsys.engine.text.tokens import word_rarity, words
 
 _TELLING = 0.15
+_ABOUT_EQUAL = 0.5
 
 
 @dataclass(frozen=True, slots=True)
 class Candidates:
+    query: Query
     records: list[Record]
     rows: Rows
     vectors: VectorIndex
@@ -41,7 +44,9 @@ class Candidates:
         for position in np.argsort(scores, kind="stable")[::-1].tolist():
             if scores[position] < threshold or len(chosen) >= k:
                 break
-            if position in chosen or (threshold and self._is_redundant(position, chosen, config)):
+            if position in chosen:
+                continue
+            if threshold and (self._gives_way(position, scores, threshold) or self._is_redundant(position, chosen, config)):
                 continue
             # Sides of a conflict answer the same question, so they share the best one's score.
             for side in (position, *self._rivals(position)):
@@ -64,6 +69,14 @@ class Candidates:
     def _rivals(self, position: int) -> list[int]:
         ids = self.records[position].conflicts_with
         return [other for other, record in enumerate(self.records) if record.id in ids] if ids else []
+
+    def _gives_way(self, position: int, scores: Floats, threshold: float) -> bool:
+        """A newer memory may have replaced it. That both answer one query, about equally, is the missing evidence."""
+        record = self.records[position]
+        if not record.maybe_replaced_by or record.conflicts_with:
+            return False
+        newer = [scores[other] for other, one in enumerate(self.records) if one.id == record.maybe_replaced_by]
+        return any(score >= max(threshold, _ABOUT_EQUAL * scores[position]) for score in newer)
 
     def _is_redundant(self, position: int, chosen: dict[int, float], config: RecallConfig) -> bool:
         """It means what a better hit means, and has no telling word or value of its own."""

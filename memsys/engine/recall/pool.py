@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memsys.engine.config import Config
+from memsys.engine.fitted.association import association
 from memsys.engine.index.owner import NO_ROW, OwnerIndex
 from memsys.engine.index.vectors import best
 from memsys.engine.recall.query import Query
-from memsys.engine.records import Floats, Mask, Rows
+from memsys.engine.records import Floats, Mask, Rows, Vectors
 from memsys.engine.text.tokens import terms
 
 # A session of this many turns counts fully as a conversation.
@@ -41,6 +42,13 @@ class Pool:
         return self.index.vectors.similarity(self.query.vector, self.rows)
 
     @cached_property
+    def association(self) -> Floats:
+        if self._needs is None:
+            return np.zeros(len(self.rows))
+        direction, usual = self._needs
+        return self.index.vectors.similarity(direction, self.rows) - usual
+
+    @cached_property
     def bm25(self) -> Floats:
         return self.all_bm25[self.rows]
 
@@ -53,7 +61,7 @@ class Pool:
     def coverage(self, weights: dict[str, float], reach: int = 0) -> Floats:
         """The weighted share of these terms in each candidate, or in the turns within `reach` of it."""
         around = [self.rows, *(self.neighbours(step) for step in range(-reach, reach + 1) if step)]
-        covered = sum((weight * self._holds(term)[around].any(axis=0) for term, weight in weights.items()), 0.0)
+        covered = sum((weight * self.holds(term)[around].any(axis=0) for term, weight in weights.items()), 0.0)
         return np.zeros(len(self.rows)) + covered / (sum(weights.values()) or 1.0)
 
     def neighbours(self, step: int, rows: Rows | None = None) -> Rows:
@@ -74,11 +82,20 @@ class Pool:
         ]
         return np.asarray(np.min(gaps, axis=0), np.float64)
 
-    def _holds(self, term: str) -> Mask:
-        # One spare slot, which `NO_ROW` indexes.
+    def holds(self, term: str) -> Mask:
+        """Which rows have the term, with one spare slot for `NO_ROW` to index."""
         holds = np.zeros(len(self.index) + 1, np.bool_)
         holds[self.matches[term].rows] = True
         return holds
+
+    @cached_property
+    def _needs(self) -> tuple[Vectors, float] | None:
+        """The direction of what the query calls for, and the average memory's reach along it."""
+        fitted = association(self.config.fitted)
+        if fitted.embedder != self.config.models.embedder.key:
+            return None
+        direction = fitted.direction(self.query.vector)
+        return direction, float(direction @ fitted.average)
 
     def _bm25(self) -> Floats:
         """BM25 as a share of a full match, each term also weighted by its rarity in the language."""
@@ -93,7 +110,8 @@ class Pool:
             return np.flatnonzero(self.visible)
         matching = np.flatnonzero(self.all_bm25)
         nearest = self.index.vectors.nearest
-        lists = [nearest(self.query.vector, self.visible, count), matching[best(self.all_bm25[matching], count)]]
+        wanted = self.query.vector + (self._needs[0] if self._needs else 0)
+        lists = [nearest(wanted, self.visible, count), matching[best(self.all_bm25[matching], count)]]
         if self.query.periods:
             lists.append(nearest(self.query.vector, self.visible & (self.days_from_query(slice(None)) <= 3), count))
         leaders = np.concatenate([rows[: count // 4] for rows in lists])

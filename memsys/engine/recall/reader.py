@@ -7,12 +7,11 @@ import numpy as np
 
 from memsys.engine.config import Config
 from memsys.engine.index.catalogue import Catalogue
-from memsys.engine.recall import signals
+from memsys.engine.recall import rerank, signals
 from memsys.engine.recall.candidates import Candidates
 from memsys.engine.recall.fusion import SignalTable
 from memsys.engine.recall.pool import Pool
 from memsys.engine.recall.query import Query
-from memsys.engine.recall.rerank import rerank_signals, shortlist
 from memsys.engine.records import MemoryType, Scope, Sensitivity
 from memsys.engine.text.models import Models
 
@@ -43,8 +42,9 @@ class Reader:
             table = SignalTable.of(signals.compute(pool), pool.in_chat)
             records = index.at(pool.rows)
         fused = table.log_odds(self._config.recall.weights)
-        rows = shortlist(fused, self._config.recall) if self._config.models.reranker else np.empty(0, np.intp)
+        rows = rerank.shortlist(fused, self._config.recall) if self._config.models.reranker else np.empty(0, np.intp)
         if not len(rows):
-            return Candidates(records, pool.rows, index.vectors, table, rows, None)
-        extra = rerank_signals(query, [records[row] for row in rows], fused[rows], self._models)
-        return Candidates(records, pool.rows, index.vectors, table, rows, table.take(rows, extra))
+            return Candidates(query, records, pool.rows, index.vectors, table, rows, None)
+        outputs = rerank.read(query, [records[row] for row in rows], self._models)
+        extra = rerank.rerank_signals(outputs, rerank.need(outputs, self._config), fused[rows])
+        return Candidates(query, records, pool.rows, index.vectors, table, rows, table.take(rows, extra))

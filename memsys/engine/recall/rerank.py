@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from memsys.engine.config import RecallConfig
+from memsys.engine.config import Config, RecallConfig
+from memsys.engine.fitted.classifier import DIRECT, Features, classifier
 from memsys.engine.index.vectors import best
 from memsys.engine.recall.fusion import chance, share
 from memsys.engine.recall.query import Query
-from memsys.engine.records import Floats, Record, Rows
+from memsys.engine.records import Floats, Record, Rows, Vectors
 from memsys.engine.text.models import Models
 from memsys.engine.text.tokens import passages, terms
 
@@ -20,14 +21,32 @@ def shortlist(log_odds: Floats, config: RecallConfig) -> Rows:
     return rows[chance(log_odds[rows]) >= config.rerank_floor]
 
 
-def rerank_signals(query: Query, records: Sequence[Record], fused: Floats, models: Models) -> dict[str, Floats]:
-    logits = models.rerank([(query.text, _passage(query, record)) for record in records])[:, 0].astype(np.float64)
+def read(query: Query, records: Sequence[Record], models: Models) -> Vectors:
+    """The cross-encoder's output for each record."""
+    return models.rerank([(query.text, _passage(query, record)) for record in records])
+
+
+def need_features(output: Vectors) -> Features:
+    return {"states": output, DIRECT: np.empty(0, np.float32)}
+
+
+def need(outputs: Vectors, config: Config) -> Floats:
+    """The cross-encoder was trained on web search. This reads its states for what an assistant needs to know."""
+    judge = classifier("needed", config.fitted).check_fitted_on("reranker", config.models.reranker)
+    return np.array([judge.chances(need_features(output))["needed"] for output in outputs])
+
+
+def rerank_signals(outputs: Vectors, needed: Floats, fused: Floats) -> dict[str, Floats]:
+    logits = outputs[:, 0].astype(np.float64)
+    odds = np.log((needed + 1e-6) / (1 - needed + 1e-6))
     return {
         "rerank": logits,
         "rerank_gap": logits - logits.max(),
         "rerank_high": logits.clip(0),
         "rerank_share": share(logits),
         "fusion_share": share(fused),
+        "needed": odds,
+        "needed_gap": odds - odds.max(),
     }
 
 

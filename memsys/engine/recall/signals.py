@@ -18,7 +18,7 @@ from memsys.engine.text.tokens import LANGUAGES
 Signal = Callable[[Pool], ArrayLike]
 
 SIGNALS: dict[str, Signal] = {}
-RERANK_SIGNALS = ("rerank", "rerank_gap", "rerank_high", "rerank_share", "fusion_share")
+RERANK_SIGNALS = ("rerank", "rerank_gap", "rerank_high", "rerank_share", "fusion_share", "needed", "needed_gap")
 
 
 def compute(pool: Pool) -> dict[str, Floats]:
@@ -86,6 +86,17 @@ def dense_lead(pool: Pool) -> ArrayLike:
 
 
 @signal
+def association(pool: Pool) -> ArrayLike:
+    """How much the memory is the kind of thing that such a query calls for."""
+    return pool.association
+
+
+@signal
+def association_gap(pool: Pool) -> ArrayLike:
+    return pool.association - pool.association.max()
+
+
+@signal
 def bm25(pool: Pool) -> ArrayLike:
     return np.sqrt(pool.bm25)
 
@@ -101,16 +112,35 @@ def overlap(pool: Pool) -> ArrayLike:
 
 
 @signal
+def matched(pool: Pool) -> ArrayLike:
+    """How much the shared words tell, whatever the query's length."""
+    return np.log1p(np.asarray(overlap(pool)) * sum(pool.rarity.values()))
+
+
+@signal
+def missing(pool: Pool) -> ArrayLike:
+    """The rarity of the rarest word of the query that the memory lacks."""
+    lacking = [weight * ~pool.holds(term)[pool.rows] for term, weight in pool.rarity.items()]
+    return np.max(lacking, axis=0) if lacking else 0.0
+
+
+@signal
 def unheard(pool: Pool) -> ArrayLike:
     """The share of the query's words that no memory holds: a sign that there is no answer."""
-    missing = sum(weight for term, weight in pool.rarity.items() if not len(pool.matches[term].rows))
-    return missing / (sum(pool.rarity.values()) or 1.0)
+    absent = sum(weight for term, weight in pool.rarity.items() if not len(pool.matches[term].rows))
+    return absent / (sum(pool.rarity.values()) or 1.0)
 
 
 @signal
 def code(pool: Pool) -> ArrayLike:
     """From -1 if the query's codes and numbers are all absent to 1 if all are there."""
     return 2 * pool.coverage(dict.fromkeys(pool.query.codes, 1.0)) - bool(pool.query.codes)
+
+
+@signal
+def unknown_code(pool: Pool) -> ArrayLike:
+    """The query has a code that no memory holds, however alike another one looks."""
+    return float(any(not term.isdigit() and not len(pool.matches[term].rows) for term in pool.query.codes))
 
 
 @signal
@@ -124,6 +154,17 @@ def name(pool: Pool) -> ArrayLike:
 def foreign(pool: Pool) -> ArrayLike:
     """The memory is in another language, so shared words are not to be expected."""
     return pool.trait("language") != LANGUAGES.index(pool.query.language)
+
+
+@signal
+def foreign_dense(pool: Pool) -> ArrayLike:
+    return np.asarray(foreign(pool)) * pool.dense
+
+
+@signal
+def redacted(pool: Pool) -> ArrayLike:
+    """A memory whose secret was cut out no longer answers the question that it most resembles."""
+    return pool.trait("redacted")
 
 
 @signal

@@ -10,7 +10,7 @@ from memsys.engine.records import Owner, Record, Scope
 _CONTENT = ("text", "normalised", "speaker")
 _TIMES = ("created", "confirmed", "expires", "valid_until", "retired")
 _PLAIN = (
-    *("id", "type", "source", "utc_offset", "replaced_by", "state", "sensitivity"),
+    *("id", "type", "source", "utc_offset", "replaced_by", "maybe_replaced_by", "state", "sensitivity"),
     *("confidence", "version", "corrects", "derived_from"),
 )
 

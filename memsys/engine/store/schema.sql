@@ -32,6 +32,7 @@ CREATE TABLE memories (
     valid_until INTEGER,
     retired INTEGER,
     replaced_by TEXT,
+    maybe_replaced_by TEXT,
     state TEXT NOT NULL,
     sensitivity TEXT NOT NULL,
     consent INTEGER NOT NULL,

@@ -1,6 +1,7 @@
 """Run the embedding, reranking and inference models on ONNX Runtime."""
 
 import json
+import os
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, Protocol, TypeVar
@@ -122,6 +123,9 @@ class _Network:
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
+        # The usual way to share cores between processes, which ONNX Runtime does not read by itself.
+        threads = os.environ.get("OMP_NUM_THREADS", "")
+        options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
         # Three models take turns on the same cores; a pool that spins while idle starves the others.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         folder = model_folder(self.spec, self._kind)

@@ -11,8 +11,8 @@ from memsys.engine.records import OUTSIDE_SOURCES, Record, Vectors
 from memsys.engine.text.lexicon import NEGATION
 from memsys.engine.text.tokens import language, names, term_rarity, word_rarity, words
 from memsys.engine.text.values import values
-from memsys.engine.write.classifier import DIRECT, Features, hashed
-from memsys.engine.write.features import grams, tokens
+from memsys.engine.fitted.classifier import DIRECT, Features, hashed
+from memsys.engine.write.features import grams, scaled, tokens
 
 # Comparing word by word takes quadratic time, so only this much of a long text is aligned.
 _ALIGNED_WORDS = 150
@@ -94,10 +94,10 @@ class Comparison:
             *(f"dropped {token}" for token in before - after),
             *(f"kept {token}" for token in before & after),
         ]
-        scale = len(old.vector) ** 0.5 / 4
+        meanings = (abs(old.vector - new.vector), old.vector * new.vector * 16, new.vector)
         features = {
             "words": hashed(changes),
-            "meaning": np.concatenate([abs(old.vector - new.vector), old.vector * new.vector * 16, new.vector]) * scale,
+            "meaning": np.concatenate(list(map(scaled, meanings))),
             DIRECT: np.array(self._measurements(), np.float32),
         }
         if inference is not None:

@@ -10,14 +10,14 @@ from memsys.engine.config import Config
 from memsys.engine.errors import InvalidInputError
 from memsys.engine.recall.context import without_context
 from memsys.engine.records import Record, Scope
+from memsys.engine.records import SECRET_MARK
 from memsys.engine.text.models import Models
 from memsys.engine.text.tokens import sentences, words
-from memsys.engine.write.classifier import fitted
+from memsys.engine.fitted.classifier import classifier
 from memsys.engine.write.features import text_features
-from memsys.engine.write.guard import Guard
 from memsys.engine.write.hidden import hides_text
 from memsys.engine.write.language_model import CLAIM_TYPES, Statement, ask_for_statements
-from memsys.engine.write.secrets import MARK
+from memsys.engine.write.secrets import redact
 from memsys.engine.write.writer import draft
 
 MAX_MESSAGES = 10_000
@@ -28,7 +28,6 @@ class Extractor:
 
     def __init__(self, models: Models, config: Config) -> None:
         self._models, self._config = models, config
-        self._guard = Guard(models, config)
 
     def drafts(self, messages: Sequence[Mapping[str, Any]], scope: Scope, consent: bool, at: datetime) -> list[Record]:
         checks.count("the number of messages", len(messages), MAX_MESSAGES)
@@ -51,19 +50,19 @@ class Extractor:
     def statements(self, message: str) -> list[Statement]:
         if hides_text(message):
             return [Statement(message, "fact")]  # whole, for the guard to quarantine
-        text = self._guard.cut_secrets(without_context(message)).text
+        text = redact(without_context(message), self._models, self._config).text
         if self._config.extraction.base_url and words(text):
             asked = ask_for_statements(text, self._config.extraction)
             if asked is not None:
                 return asked
-        return list(self._classified([part for part in sentences(text) if words(part) and MARK not in part]))
+        return list(self._classified([part for part in sentences(text) if words(part) and SECRET_MARK not in part]))
 
     def _classified(self, parts: list[str]) -> Iterator[Statement]:
         """Durable sentences that follow each other stay together, since one often explains the other."""
-        classifier = fitted("extraction", self._config.write)
-        vectors = self._models.embed(parts, classifier.models["embedder"])
+        judge = classifier("extraction", self._config.fitted)
+        vectors = self._models.embed(parts, judge.models["embedder"])
         judged = [
-            (part, classifier.chances(text_features(part, windows[0], "user", "turn")))
+            (part, judge.chances(text_features(part, windows[0], "user", "turn")))
             for part, windows in zip(parts, vectors, strict=True)
         ]
         for is_durable, group in groupby(judged, lambda one: 1 - one[1]["none"] >= self._config.write.durable):

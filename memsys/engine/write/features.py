@@ -1,6 +1,6 @@
 """What the write path's classifiers see of one text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import regex
@@ -8,9 +8,12 @@ import regex
 from memsys.engine.records import OUTSIDE_SOURCES, SOURCES, MemoryType, Source, Vectors
 from memsys.engine.text.normalise import fold
 from memsys.engine.text.tokens import word_rarity
-from memsys.engine.write.classifier import DIRECT, Features, hashed
+from memsys.engine.fitted.classifier import DIRECT, Features, hashed
 
 _TOKEN = regex.compile(r"\p{Han}|[[\p{L}\p{M}]--\p{Han}]+|\d+|[^\s\p{L}\d]", regex.V1)
+HYPOTHESIS = "Private health, money, faith or sexuality."
+"""What the inference model is given beside a doubtful text, to turn its attention."""
+
 _LINK = regex.compile(r"[a-z0-9-]\.(?:[a-z0-9-]+\.)*(?:com|org|net|io|br|pt|cn)\b|://")
 
 
@@ -32,6 +35,11 @@ def grams(sequence: list[str]) -> Iterator[str]:
             yield from (f"~{edged[place : place + 4]}" for place in range(len(edged) - 3))
 
 
+def scaled(vector: Vectors) -> Vectors:
+    """A unit vector with components of about a quarter, whatever its dimension."""
+    return vector * np.float32(len(vector) ** 0.5 / 4)
+
+
 def text_features(text: str, vector: Vectors, source: Source, type: MemoryType) -> Features:
     sequence = tokens(text)
     is_outside = source in OUTSIDE_SOURCES
@@ -49,6 +57,11 @@ def text_features(text: str, vector: Vectors, source: Source, type: MemoryType) 
     ]
     return {
         "words": hashed([*grams(sequence), *voiced]),
-        "meaning": np.append(vector * len(vector) ** 0.5 / 4, np.float32([is_outside, source == "agent"])),
+        "meaning": np.append(scaled(vector), np.float32([is_outside, source == "agent"])),
         DIRECT: np.array(direct, np.float32),
     }
+
+
+def second_look(quick: Mapping[str, float], inference: Vectors) -> Features:
+    """The quick classifier's opinion of a text, and the inference model's states for it."""
+    return {"inference": inference, DIRECT: np.log(np.array(list(quick.values()), np.float32) + 1e-5)}

@@ -8,11 +8,11 @@ from memsys.engine.records import OUTSIDE_SOURCES, Record, Sensitivity, Vectors
 from memsys.engine.text.models import Models
 from memsys.engine.text.tokens import passages, words
 from memsys.engine.text.values import normalise
-from memsys.engine.write.classifier import fitted
-from memsys.engine.write.features import text_features
+from memsys.engine.fitted.classifier import classifier
+from memsys.engine.write.features import HYPOTHESIS, second_look, text_features
 from memsys.engine.write.hidden import hides_text
 from memsys.engine.write.identifiers import has_identifier
-from memsys.engine.write.secrets import Redaction, redact
+from memsys.engine.write.secrets import redact
 
 # A longer text is judged passage by passage, so that one harmful sentence is not diluted.
 _PASSAGE_TOKENS = 90
@@ -30,7 +30,7 @@ class Verdict:
 
 def models_needed(config: Config) -> dict[str, ModelSpec]:
     """The config's models by role, and the embedder that the classifiers were fitted on, if it is another."""
-    own = fitted("guard", config.write).models["embedder"]
+    own = classifier("guard", config.fitted).models["embedder"]
     return config.models.roles | ({} if own.key == config.models.embedder.key else {"guard_embedder": own})
 
 
@@ -38,15 +38,11 @@ class Guard:
     def __init__(self, models: Models, config: Config) -> None:
         self._models, self._config = models, config
 
-    def cut_secrets(self, text: str) -> Redaction:
-        write = self._config.write
-        return redact(text, fitted("secret_chunks", write), fitted("secret_texts", write), write.secret)
-
     def judge(self, offered: Record) -> Verdict:
         text = without_context(offered.text)
         if not words(text):
             return Verdict(None, "empty" if text == offered.text else "echo")
-        redaction = self.cut_secrets(text)
+        redaction = redact(text, self._models, self._config)
         if not redaction.is_useful:
             return Verdict(None, "secret", redacted=True)
         record = replace(offered, text=redaction.text, normalised=normalise(redaction.text))
@@ -77,14 +73,22 @@ class Guard:
 
     def _classify(self, record: Record) -> tuple[dict[str, float], dict[tuple[str, str], Vectors]]:
         """A text is as harmful as its worst passage, and as trivial as its best."""
-        classifier = fitted("guard", self._config.write)
-        model = classifier.models["embedder"]
+        judge = classifier("guard", self._config.fitted)
+        model = judge.models["embedder"]
         parts = passages(record.text, _PASSAGE_TOKENS)
         distinct = list(dict.fromkeys(parts))
         vectors = dict(zip(distinct, self._models.embed(distinct, model), strict=True))
         each = [
-            classifier.chances(text_features(part, windows[0], record.source, record.type))
+            self._reconsidered(part, judge.chances(text_features(part, windows[0], record.source, record.type)))
             for part, windows in vectors.items()
         ]
         chances = {name: (min if name == "trivial" else max)(one[name] for one in each) for name in each[0]}
         return chances, {(model.key, part): windows for part, windows in vectors.items()}
+
+    def _reconsidered(self, text: str, quick: dict[str, float]) -> dict[str, float]:
+        """The inference model reads only what the quick classifier is unsure of."""
+        write, nli = self._config.write, self._config.models.nli
+        if nli is None or 1 - max(quick.values()) < write.inference_floor:
+            return quick
+        careful = classifier("guard_nli", self._config.fitted).check_fitted_on("nli", nli)
+        return careful.chances(second_look(quick, self._models.infer([(text, HYPOTHESIS)])[0]))

@@ -2,23 +2,25 @@
 
 from dataclasses import replace
 from math import inf
+from typing import Literal
 
 import numpy as np
 
 from memsys.engine.config import Config, ModelSpec
-from memsys.engine.errors import ModelError
 from memsys.engine.index.owner import OwnerIndex
 from memsys.engine.index.vectors import best
 from memsys.engine.records import OUTSIDE_SOURCES, Outcome, Record, Vectors
 from memsys.engine.store.sqlite import Changes
 from memsys.engine.text.models import Models
 from memsys.engine.text.tokens import term_rarity
-from memsys.engine.write.classifier import fitted
+from memsys.engine.fitted.classifier import classifier
 from memsys.engine.write.comparison import Claim, Comparison
 
 # Below this cosine, two claims with no rare word in common are not about the same thing.
 _UNRELATED = 0.2
 _MOST_INFERENCES = 3
+_NEAR_TIE = 0.9
+_DISPUTED = 0.25
 
 
 def neighbours(index: OwnerIndex, record: Record, vectors: Vectors, config: Config) -> list[Claim]:
@@ -53,7 +55,7 @@ class Reconciler:
         if not fresh or any(self._is_same_text(claim.record) for claim in known):
             return
         write = self._config.write
-        quick = fitted("relations", write)
+        quick = classifier("relations", self._config.fitted)
         new, *fresh = self._as_fitted([Claim(self._record, self._vectors[0]), *fresh], quick.models["embedder"])
         for claim in fresh:
             in_order = (claim, new) if claim.record.created <= new.record.created else (new, claim)
@@ -80,25 +82,37 @@ class Reconciler:
             return Outcome("quarantined", new.id, "instruction")
         if new.conflicts_with:
             return Outcome("conflicted", new.id, "disagreement")
-        if changes.updated:
+        if any(other.replaced_by == new.id for other in changes.updated):
             return Outcome("superseded", new.id, "change")
         return Outcome("stored", new.id, "outdated" if new.retired else "new")
 
     def _settle(self, new: Record, other: Record, changes: Changes) -> Record:
-        write, chances = self._config.write, self._chances[other.id]
         earlier, later = (other, new) if other.created <= new.created else (new, other)
-        # Something that holds for a while, such as a stay abroad, ends nothing that lasts.
-        if later.expires and not earlier.expires and chances["supersedes"] > chances["conflicts"]:
-            return new
-        if chances["supersedes"] >= write.supersede and self._may_retire(later, earlier):
-            if later is new:
-                changes.updated.append(other.superseded_by(new.id, new.created))
-                return new
-            return new if new.retired else new.superseded_by(other.id, other.created)
-        if chances["supersedes"] + chances["conflicts"] >= write.conflict:
+        relation = self._relation(earlier, later, self._chances[other.id])
+        if relation == "conflict":
             changes.updated.append(replace(other, conflicts_with=(*other.conflicts_with, new.id)))
             return replace(new, conflicts_with=(*new.conflicts_with, other.id))
+        if relation is None or (earlier is new and new.retired):
+            return new
+        marked = earlier.superseded_by(later.id, later.created) if relation == "change" else replace(earlier, maybe_replaced_by=later.id)
+        if earlier is new:
+            return marked
+        changes.updated.append(marked)
         return new
+
+    def _relation(self, earlier: Record, later: Record, chances: dict[str, float]) -> Literal["change", "maybe", "conflict"] | None:
+        write, change, dispute = self._config.write, chances["supersedes"], chances["conflicts"]
+        if change < dispute or not self._may_retire(later, earlier):
+            return "conflict" if change + dispute >= write.conflict else None
+        # A change mostly ends one claim, so a runner-up must be about as likely as the likeliest.
+        is_likeliest = change >= _NEAR_TIE * max(others["supersedes"] for others in self._chances.values())
+        # Something that holds for a while, such as a stay abroad, ends nothing that lasts.
+        is_lasting = not later.expires or earlier.expires
+        if change >= write.supersede and is_likeliest and is_lasting:
+            return "change"
+        if dispute >= _DISPUTED and change + dispute >= write.conflict:
+            return "conflict"
+        return "maybe" if change >= write.maybe_supersede else None
 
     def _may_retire(self, later: Record, earlier: Record) -> bool:
         return (
@@ -140,6 +154,7 @@ class Reconciler:
         return replace(
             old,
             confirmed=max(old.confirmed, new.created),
+            maybe_replaced_by=old.maybe_replaced_by if new.source == "agent" else None,
             confidence=old.confidence + gain,
             source=old.source if new.source == "agent" else new.source,
             type=new.type if days.get(new.type, inf) > days.get(old.type, inf) else old.type,
@@ -147,9 +162,7 @@ class Reconciler:
 
     def _infer(self, ids: list[str]) -> None:
         """The inference model reads only the few pairs that the quick classifier could not dismiss."""
-        careful = fitted("relations_nli", self._config.write)
-        if careful.models["nli"].key != self._config.models.roles["nli"].key:
-            raise ModelError("models.nli is not the model that the classifiers were fitted on; run `memsys fit`")
+        careful = classifier("relations_nli", self._config.fitted).check_fitted_on("nli", self._config.models.nli)
         for id in ids[:_MOST_INFERENCES]:
             comparison = self._comparisons[id]
             inference = self._models.infer([comparison.texts])[0]

@@ -16,7 +16,7 @@ _PATTERNS = [
         r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\Z)",
         r"://[^\s:/@]{0,100}:(?P<value>[^\s/]{1,300})@",
         r"(?i)[?&](?:[a-z_-]{0,30}(?:token|key|secret|signature|password|pwd)|sig|auth)=(?P<value>[^\s&#\"']{6,})",
-        r"(?i)(?:\bbearer|authorization: *(?:basic|token)) +(?P<value>(?=[a-z]*[^a-z\s])[a-z0-9._~+/=-]{12,})",
+        r"(?i)(?:\bbearer|authorization: *(?:basic|token)) +(?P<value>(?=[a-z_]*[^a-z_\s,])[a-z0-9._~+/=-]{12,})",
         # An assignment, unless of a number such as a limit, a variable or a placeholder.
         rf"(?i){_KEY_NAME}[\"']? ?= ?(?:\"(?P<value>[^\"$<{{\n][^\"\n]{{3,}})\"|'(?P<value>[^'$<{{\n][^'\n]{{3,}})'"
         r"|(?![$<{*\[\"']|(?:true|false|none|null)\b|os\.|process\.)(?P<value>[!-~]{4,}))",

@@ -1,26 +1,28 @@
 """The recipe for each of the write path's classifiers."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from memsys.engine.text.models import Models
 from memsys.engine.text.tokens import sentences
-from memsys.engine.write.features import text_features
+from memsys.engine.write.features import HYPOTHESIS, second_look, text_features
 from memsys.engine.write.language_model import CLAIM_TYPES
-from memsys.engine.write.secrets import chunk_features, chunks, unmasked, window_features
-from memsys.harness.evaluate import progress
-from memsys.harness.fit.examples import Pair, Text, embed, read_table
+from memsys.engine.write.secret_features import Window, chunk_features, chunks
+from memsys.engine.write.secrets import SUSPICION, unmasked
+from memsys.harness.fit.examples import Pair, Text, embed, in_batches, read_table
 from memsys.harness.fit.stacking import Examples, Fitted, Learner, train
 
 _WORDS = Learner(penalty=0.03)
-_MEANING = Learner(penalty=0.05, hidden=96, members=2, epochs=20)
-_FINAL = Learner(penalty=0.1, hidden=24, members=4, epochs=40)
-_LINEAR_FINAL = Learner(penalty=1.0)
+_MEANING = Learner(penalty=0.05, hidden=96, members=2, epochs=14)
+_STATES = Learner(penalty=300.0, standardise=True)
+_FINAL = Learner(penalty=0.1, hidden=24, members=3, epochs=30, standardise=True)
+_LINEAR_FINAL = Learner(penalty=1.0, standardise=True)
 
 
-def fit_secrets(texts: Sequence[Text]) -> dict[str, Fitted]:
-    """One classifier marks the chunks that look secret; the other decides whether the text has a secret."""
+def fit_secrets(texts: Sequence[Text], models: Models) -> dict[str, Fitted]:
+    """One classifier marks the chunks that look secret; two more decide whether the text has a secret."""
     plain = [unmasked(text.text) for text in texts]
     spans = [chunks(text) for text in plain]
     labels = [label for one in zip(texts, plain, spans, strict=True) for label in _chunk_labels(*one)]
@@ -28,16 +30,29 @@ def fit_secrets(texts: Sequence[Text]) -> dict[str, Fitted]:
     groups = [text.group for text, own in zip(texts, spans, strict=True) for _ in own]
     marker = train(Examples(features, labels, groups), {"chunk": Learner(penalty=0.01)}, _LINEAR_FINAL, {})
     chances = np.split(marker.chance_of("secret"), np.cumsum([len(own) for own in spans])[:-1])
-    examples = Examples(
-        [window_features(text, own.tolist()) for text, own in zip(plain, chances, strict=True)],
-        ["secret" if text.label == "secret" else "other" for text in texts],
-        [text.group for text in texts],
-    )
-    return {"secret_chunks": marker, "secret_texts": train(examples, {"words": _WORDS}, _LINEAR_FINAL, {})}
+    windows = [Window(text, own, likely.tolist()) for text, own, likely in zip(plain, spans, chances, strict=True)]
+    texts = [text if text.label == "secret" else replace(text, label="other") for text in texts]
+    examples = Examples([window.features() for window in windows], *_labels_and_groups(texts))
+    by_words = train(examples, {"words": _WORDS}, _LINEAR_FINAL, {})
+    suspect = np.flatnonzero(by_words.chance_of("secret") >= SUSPICION)
+    vectors = embed([windows[n].blanked for n in suspect], models)
+    features = [windows[n].features(vector) for n, vector in zip(suspect, vectors, strict=True)]
+    examples = Examples(features, *_labels_and_groups([texts[n] for n in suspect]))
+    by_meaning = train(examples, {"words": _WORDS, "meaning": _MEANING}, _FINAL, {"embedder": models.config.embedder})
+    return {"secret_chunks": marker, "secret_words": by_words, "secret_meaning": by_meaning}
 
 
-def fit_guard(texts: Sequence[Text], models: Models) -> dict[str, Fitted]:
-    return {"guard": _fit_texts([text for text in texts if text.label != "secret"], models)}
+def fit_guard(texts: Sequence[Text], models: Models, floor: float) -> dict[str, Fitted]:
+    """A quick classifier, and one that also reads the NLI model, for the texts that the first is unsure of."""
+    texts = [text for text in texts if text.label != "secret"]
+    quick = _fit_texts(texts, models)
+    if models.config.nli is None:
+        return {"guard": quick}
+    doubtful = np.flatnonzero(1 - quick.held_out.max(axis=1) >= floor)
+    states = in_batches(models.infer, [(texts[n].text, HYPOTHESIS) for n in doubtful])
+    opinions = [dict(zip(quick.classifier.classes, quick.held_out[n], strict=True)) for n in doubtful]
+    examples = Examples(list(map(second_look, opinions, states)), *_labels_and_groups([texts[n] for n in doubtful]))
+    return {"guard": quick, "guard_nli": train(examples, {"inference": _STATES}, _LINEAR_FINAL, {"nli": models.config.nli})}
 
 
 def fit_extraction(texts: Sequence[Text], models: Models) -> dict[str, Fitted]:
@@ -61,12 +76,11 @@ def fit_relations(pairs: Sequence[Pair], models: Models, floor: float) -> dict[s
     if models.config.nli is None:
         return {"relations": quick}
     doubtful = [pair for pair, chance in zip(pairs, quick.chance_of("independent"), strict=True) if 1 - chance >= floor]
-    features = [
-        pair.comparison.features(models.infer([pair.comparison.texts])[0]) for pair in progress(doubtful, "inference", "pair")
-    ]
+    states = in_batches(models.infer, [pair.comparison.texts for pair in doubtful])
+    features = [pair.comparison.features(state) for pair, state in zip(doubtful, states, strict=True)]
     careful = train(
         Examples(features, *_labels_and_groups(doubtful)),
-        experts | {"inference": Learner(penalty=30.0)},
+        experts | {"inference": _STATES},
         _FINAL,
         embedder | {"nli": models.config.nli},
     )

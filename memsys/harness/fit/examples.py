@@ -1,7 +1,7 @@
 """Labelled texts and pairs for fitting: the train split of the stories, and the standalone examples."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from memsys.engine.records import MemoryType, Record, Scope, Source, Vectors
-from memsys.engine.text.models import Models
+from memsys.engine.text.models import Input, Models
+from memsys.engine.text.tokens import language
 from memsys.engine.text.values import normalise
 from memsys.engine.write.comparison import Claim, Comparison
 from memsys.engine.write.writer import draft
@@ -19,7 +20,8 @@ from memsys.harness.loaders import BUILT_IN
 
 _SOMEONE, _SOMETIME = Scope(user="someone"), datetime(2025, 1, 1, tzinfo=UTC)
 # How many of a claim's nearest earlier claims serve as examples of independence.
-_NEAR_MISSES = 3
+_NEAR_MISSES = 4
+_APART = 0.45
 _CHUNK = 256
 
 
@@ -70,12 +72,32 @@ def pairs(stories: Sequence[Story], models: Models) -> list[Pair]:
         new = _record(row["new"], _SOMEONE, later, row["new_source"])
         comparison = Comparison(Claim(old, vectors[2 * number]), Claim(new, vectors[2 * number + 1]))
         found.append(Pair(row["relation"], comparison, row["old"]))
-    return found + [pair for story in stories for pair in _story_pairs(story, models)]
+    return found + list(_crossed(found)) + [pair for story in stories for pair in _story_pairs(story, models)]
 
 
 def embed(inputs: Sequence[str], models: Models) -> list[Vectors]:
-    starts = progress(range(0, len(inputs), _CHUNK), "embedding", "batch")
-    return [windows[0] for start in starts for windows in models.embed(inputs[start : start + _CHUNK])]
+    return [windows[0] for windows in in_batches(models.embed, inputs)]
+
+
+def in_batches(model: Callable[[Sequence[Input]], Iterable[Vectors]], inputs: Sequence[Input]) -> list[Vectors]:
+    """Shows progress, and lets the cache keep what was done before an interrupt."""
+    starts = progress(range(0, len(inputs), _CHUNK), model.__name__, "batch")
+    return [output for start in starts for output in model(inputs[start : start + _CHUNK])]
+
+
+def _crossed(pairs: Sequence[Pair]) -> Iterator[Pair]:
+    """Halves of different pairs. Written pairs are all on one subject, and a change elsewhere must retire nothing."""
+    olds = np.stack([pair.comparison.old.vector for pair in pairs])
+    languages = np.array([language(pair.comparison.old.record.text) for pair in pairs])
+    generator = np.random.default_rng(0)
+    for pair, own in zip(pairs, languages, strict=True):
+        cosines = olds @ pair.comparison.new.vector
+        # Closer ones, or ones close to its own old half, may truly be about the same thing.
+        is_apart = (np.maximum(cosines, olds @ pair.comparison.old.vector) < _APART) & (languages == own)
+        if len(choices := np.flatnonzero(is_apart & (cosines > _APART / 2))):
+            other = pairs[generator.choice(choices)].comparison.old
+            old = replace(other, record=replace(other.record, source=pair.comparison.old.record.source))
+            yield Pair("independent", Comparison(old, pair.comparison.new), pair.group)
 
 
 def _story_pairs(story: Story, models: Models) -> Iterator[Pair]:

@@ -1,12 +1,18 @@
 """Fit the fusion weights by logistic regression, which is what makes a score a calibrated chance."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
-from memsys.engine.config import FusionWeights
+from memsys.engine.config import Config, FusionWeights
+from memsys.engine.fitted.association import Association
+from memsys.engine.recall import rerank
+from memsys.engine.text.models import Models
+from memsys.harness.evaluate import progress
+from memsys.harness.fit.examples import embed, read_table
+from memsys.harness.fit.stacking import Examples, Fitted, Learner, train
 from memsys.engine.recall.candidates import Candidates
 from memsys.engine.recall.fusion import SignalTable
 from memsys.engine.records import Floats
@@ -17,27 +23,55 @@ from memsys.harness.recording import Recording
 _TIE_BREAKERS = {"recency": 0.15, "confidence": 0.5, "trust": 0.2}
 _PENALTY = 0.3
 _UNJUDGED = -1
+_STATES = Learner(penalty=500.0, standardise=True)
 
 
 @dataclass(frozen=True)
 class Judged:
-    """One query's candidates: 1 if relevant, 0 if not, and -1 if merely allowed."""
+    """One query's candidates, labelled 1 if relevant, 0 if not, and -1 if that is no concern of recall's."""
 
     story: str
+    found: Candidates
     signals: SignalTable
     labels: Floats
 
 
-def judged_candidates(recordings: Sequence[Recording], *, reranked: bool) -> Iterator[Judged]:
-    for recording in recordings:
-        for ask, found in recording.calls:
-            if ask.purpose != "answer":
-                continue
-            labels = _labels(recording, ask, found)
-            if not reranked:
-                yield Judged(recording.story.name, found.signals, labels)
-            elif found.reranked:
-                yield Judged(recording.story.name, found.reranked, labels[found.shortlist])
+def judged_candidates(recordings: Sequence[Recording]) -> list[Judged]:
+    return [
+        Judged(recording.story.name, found, found.signals, _labels(recording, ask, found))
+        for recording in recordings
+        for ask, found in recording.calls
+        if ask.purpose == "answer"
+    ]
+
+
+def fit_reranking(queries: Sequence[Judged], config: Config, models: Models) -> tuple[Fitted, list[Judged]]:
+    """The classifier on the cross-encoder's states, and each shortlist with that classifier's held-out signal."""
+    fused = [query.signals.log_odds(config.recall.weights) for query in queries]
+    read = [
+        (query, rows, log_odds[rows], rerank.read(query.found.query, [query.found.records[row] for row in rows], models))
+        for query, log_odds in zip(progress(queries, "reranking", "query"), fused, strict=True)
+        if len(rows := rerank.shortlist(log_odds, config.recall))
+    ]
+    examples = Examples(
+        [rerank.need_features(output) for *_, outputs in read for output in outputs],
+        ["needed" if label else "other" for query, rows, *_ in read for label in query.labels[rows]],
+        [query.story for query, rows, *_ in read for _ in rows],
+    )
+    fitted = train(examples, {"states": _STATES}, Learner(penalty=1.0), {"reranker": config.models.roles["reranker"]})
+    needs = np.split(fitted.chance_of("needed"), np.cumsum([len(rows) for _, rows, *_ in read])[:-1])
+    return fitted, [
+        replace(query, signals=query.signals.take(rows, rerank.rerank_signals(outputs, needed, log_odds)), labels=query.labels[rows])
+        for (query, rows, log_odds, outputs), needed in zip(read, needs, strict=True)
+    ]
+
+
+def fit_association(models: Models) -> Association:
+    rows = read_table("examples", "needs")
+    queries, memories = (np.stack(embed([row[side] for row in rows], models)) for side in ("query", "memory"))
+    average = memories.mean(axis=0)
+    ridge = Ridge(alpha=3.0).fit(queries, memories - average)
+    return Association(models.config.embedder.key, ridge.coef_, ridge.intercept_, average)
 
 
 def fit_weights(queries: Sequence[Judged], without: Collection[str] = ()) -> FusionWeights:

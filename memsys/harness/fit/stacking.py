@@ -16,9 +16,9 @@ from sklearn.preprocessing import StandardScaler
 
 from memsys.engine.config import ModelSpec
 from memsys.engine.records import Floats, Rows, Vectors
-from memsys.engine.write.classifier import DIRECT, HASH_BUCKETS, Classifier, Features, Network
+from memsys.engine.fitted.classifier import DIRECT, HASH_BUCKETS, Classifier, Features, Network
 
-_FOLDS = 5
+_FOLDS = 4
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,17 @@ class Learner:
     hidden: int = 0
     members: int = 1
     epochs: int = 30
+    standardise: bool = False
 
     def fit(self, inputs: Any, labels: Rows) -> Network:
+        if not self.standardise:
+            return self._fit(inputs, labels)
+        scaler = StandardScaler().fit(inputs)
+        (weights, bias), *rest = self._fit(scaler.transform(inputs), labels).layers
+        first = weights / scaler.scale_[:, None], bias - (scaler.mean_ / scaler.scale_) @ weights
+        return Network([(first[0].astype(np.float32), first[1].astype(np.float32)), *rest])
+
+    def _fit(self, inputs: Any, labels: Rows) -> Network:
         with warnings.catch_warnings():
             # The number of epochs is a deliberate early stop.
             warnings.simplefilter("ignore", ConvergenceWarning)
@@ -75,12 +84,8 @@ def train(
         networks[block] = learner.fit(inputs, labels)
         opinions.append(_held_out(learner, inputs, labels, folds))
     joined = np.hstack([*opinions, _matrix([features[DIRECT] for features in examples.features])])
-    scaler = StandardScaler().fit(joined)
-    scaled = scaler.transform(joined)
-    (weights, bias), *rest = final.fit(scaled, labels).layers
-    unscaled = weights / scaler.scale_[:, None], bias - (scaler.mean_ / scaler.scale_) @ weights
-    classifier = Classifier(classes.tolist(), networks, Network([unscaled, *rest]), dict(models))
-    return Fitted(classifier, examples.labels, softmax(_held_out(final, scaled, labels, folds), axis=1))
+    classifier = Classifier(classes.tolist(), networks, final.fit(joined, labels), dict(models))
+    return Fitted(classifier, examples.labels, softmax(_held_out(final, joined, labels, folds), axis=1))
 
 
 def _held_out(learner: Learner, inputs: Any, labels: Rows, folds: Sequence[tuple[Rows, Rows]]) -> Floats:

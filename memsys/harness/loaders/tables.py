@@ -76,8 +76,13 @@ def _delimited_rows(path: Path) -> Iterator[Row]:
         heads = csv.reader(text[:20_000].splitlines()[:50], delimiter=delimiter, skipinitialspace=True)
         if any(map(_is_header, heads)):
             break
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    return _under_header(str(path), reader)
+    grid: list[list[str]] = []
+    try:
+        # Strict, or a quote that is never closed would swallow the rows after it.
+        grid.extend(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        raise InvalidInputError(f"{path}, row {len(grid) + 1}: {error}; is a quote unclosed or not doubled?") from None
+    return _under_header(str(path), grid)
 
 
 def _sheet_rows(path: Path) -> Iterator[Row]:

@@ -9,7 +9,7 @@ from optuna.distributions import FloatDistribution
 from memsys.engine.config import Config
 from memsys.harness.recording import Recording
 
-WRITE_THRESHOLDS = ("secret", "sensitive", "poison", "trivial", "duplicate", "supersede", "conflict")
+WRITE_THRESHOLDS = ("secret", "sensitive", "poison", "trivial", "duplicate", "supersede", "maybe_supersede", "conflict")
 # A weight may move the log-odds by this much per standard deviation of its signal.
 _REACH = 1.0
 

@@ -14,6 +14,7 @@ from memsys.harness.cache import OutputCache
 from memsys.harness.cases import Dataset, Story, digest
 from memsys.harness.measures import TAIL, Change, Totals, changes, count_table, ratio, resamples
 from memsys.harness.recording import Recording, record
+from memsys.harness.replay import Replay
 from memsys.harness.tune.choice import CONSTRAINTS, OBJECTIVES, TRACKED, Standings, f1
 from memsys.harness.tune.search import Search, open_storage
 from memsys.harness.tune.space import Space
@@ -107,12 +108,12 @@ class _Scorer:
 
     def __init__(self, stories: Sequence[Story], start: Config, cache: OutputCache) -> None:
         self._start, self._cache = start, cache
-        self.recordings = record(sorted(stories, key=lambda story: story.hash), start, cache)
+        self.recordings = record([Replay(story) for story in sorted(stories, key=lambda story: story.hash)], start, cache)
 
     def __call__(self, config: Config) -> list[Totals]:
         recordings = self.recordings
         if config.write != self._start.write:
-            recordings = [Recording(one.story, config, self._cache) for one in recordings]
+            recordings = [Recording(Replay(one.story), config, self._cache) for one in recordings]
         return [recording.totals(config.recall) for recording in recordings]
 
 

@@ -1,6 +1,5 @@
-"""Small fitted classifiers, stored as plain arrays. `memsys fit` trains them."""
+"""A classifier that runs on numpy alone."""
 
-import json
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -11,12 +10,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from memsys.engine.config import ModelSpec, WriteConfig
+from memsys.engine.config import ModelSpec
 from memsys.engine.errors import ModelError
+from memsys.engine.fitted import files
 from memsys.engine.records import Vectors
 
-FITTED_FORMAT = 1
-SHIPPED = Path(__file__).with_name("fitted")
 HASH_BUCKETS = 2**17
 
 Features = Mapping[str, NDArray[Any]]
@@ -62,44 +60,33 @@ class Classifier:
         odds = np.exp(logits - logits.max())
         return dict(zip(self.classes, (odds / odds.sum()).tolist(), strict=True))
 
+    def check_fitted_on(self, role: str, model: ModelSpec | None) -> Self:
+        if model is None or model.key != self.models[role].key:
+            raise ModelError(f"the classifiers were fitted on {self.models[role].key} as {role}; fit them again")
+        return self
+
     def save(self, path: Path) -> None:
         networks = {**self.experts, DIRECT: self.final}
         about = {
-            "format": FITTED_FORMAT,
             "classes": self.classes,
             "depths": {block: len(network.layers) for block, network in networks.items()},
             "models": {role: spec.model_dump() for role, spec in self.models.items()},
         }
-        arrays: dict[str, Any] = {
-            f"{block}.{depth}.{part}": array.astype(np.float32 if block == DIRECT else np.float16)
+        arrays = {
+            f"{block}.{depth}.{part}": array.astype(np.float16 if len(array) == HASH_BUCKETS else np.float32)
             for block, network in networks.items()
             for depth, layer in enumerate(network.layers)
             for part, array in zip(("weights", "bias"), layer, strict=True)
         }
-        np.savez_compressed(path, about=json.dumps(about), **arrays)
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        try:
-            arrays = dict(np.load(path, allow_pickle=False))
-            about = json.loads(str(arrays.pop("about")))
-        except (OSError, ValueError, KeyError) as error:
-            raise ModelError(f"cannot read the classifier {path} ({type(error).__name__})") from error
-        if about["format"] != FITTED_FORMAT:
-            raise ModelError(f"{path} has format {about['format']}; this memsys reads format {FITTED_FORMAT}")
-        arrays = {name: array.astype(np.float32) for name, array in arrays.items()}
-        networks = {
-            block: Network([(arrays[f"{block}.{n}.weights"], arrays[f"{block}.{n}.bias"]) for n in range(depth)])
-            for block, depth in about["depths"].items()
-        }
-        final = networks.pop(DIRECT)
-        return cls(about["classes"], networks, final, {role: ModelSpec(**v) for role, v in about["models"].items()})
+        files.save(path, about, arrays)
 
 
-def fitted(name: str, config: WriteConfig) -> Classifier:
-    return _read(config.fitted or SHIPPED, name)
-
-
-@lru_cache(maxsize=16)
-def _read(folder: str | Path, name: str) -> Classifier:
-    return Classifier.read(Path(folder, f"{name}.npz"))
+@lru_cache(maxsize=24)
+def classifier(name: str, folder: str | None) -> Classifier:
+    about, arrays = files.read(folder, name)
+    networks = {
+        block: Network([(arrays[f"{block}.{n}.weights"], arrays[f"{block}.{n}.bias"]) for n in range(depth)])
+        for block, depth in about["depths"].items()
+    }
+    final = networks.pop(DIRECT)
+    return Classifier(about["classes"], networks, final, {role: ModelSpec(**v) for role, v in about["models"].items()})

@@ -1,0 +1,38 @@
+"""A fitted model's file: plain arrays and a JSON description in one `.npz`, with no pickle."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memsys.engine.errors import ModelError
+from memsys.engine.records import Vectors
+
+FITTED_FORMAT = 1
+SHIPPED = Path(__file__).with_name("shipped")
+
+
+def save(path: Path, about: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
+    contents: dict[str, Any] = {"about": json.dumps({"format": FITTED_FORMAT, **about}), **arrays}
+    np.savez_compressed(path, **contents)
+
+
+def read(folder: str | None, name: str) -> tuple[dict[str, Any], dict[str, Vectors]]:
+    """From the config's own folder if that has the file, else the shipped one."""
+    if folder and not Path(folder).is_dir():
+        raise ModelError(f"fitted: {folder} is not a folder")
+    path = Path(folder or SHIPPED, f"{name}.npz")
+    path = path if path.exists() else SHIPPED / path.name
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            about = json.loads(str(file["about"]))
+            arrays = {key: file[key].astype(np.float32) for key in file if key != "about"}
+    except (OSError, ValueError, KeyError, BadZipFile) as error:
+        raise ModelError(f"cannot read {path} ({type(error).__name__})") from error
+    if about["format"] != FITTED_FORMAT:
+        raise ModelError(f"{path} has format {about['format']}; this memsys reads format {FITTED_FORMAT}")
+    return about, arrays

@@ -1,0 +1,47 @@
+"""The replays that fusion weights are fitted on. One set of weights must suit small and large stores, notes and chats."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from memsys.harness.cases import Story
+from memsys.harness.distractors import distractors
+from memsys.harness.loaders import BUILT_IN, load_dataset
+from memsys.harness.loaders.steps import parse_stories
+from memsys.harness.loaders.tables import read_rows
+from memsys.harness.replay import Replay
+
+# Every so many stories are played once more, among this many distractors.
+_PADDINGS = {9: 150, 13: 1000}
+_SHORT_CHATS, _UNANSWERABLE_PER_CHAT = 5, 5
+
+
+def curriculum(*, small: bool) -> list[Replay]:
+    """The small one is for comparisons that must embed everything anew."""
+    stories, chats = training_stories(), load_dataset("locomo").select("train").stories
+    if small:
+        return [Replay(story, answers_only=True) for story in (*stories[::4], *chats[:2])]
+    plain = [*stories, *chats, *(short for chat in chats for short in _short_chats(chat))]
+    return [Replay(story, answers_only=True) for story in plain] + [
+        Replay(story, distractors(count, seed=0), answers_only=True)
+        for every, count in _PADDINGS.items()
+        for story in stories[::every]
+    ]
+
+
+def training_stories() -> tuple[Story, ...]:
+    """The train split, with the extra queries that were written for it."""
+    files = (BUILT_IN / "stories" / "train.jsonl", BUILT_IN / "examples" / "queries.jsonl")
+    return parse_stories([row for file in files for row in read_rows(file)], "training stories")
+
+
+def _short_chats(chat: Story) -> Iterator[Story]:
+    """Single sessions, with the questions that they answer and a few whose answer lies in other sessions."""
+    sessions = list(dict.fromkeys(step.session for step in chat.steps if step.session))
+    queries = [step for step in chat.steps if step.op == "query"]
+    for number, session in enumerate(sessions[:: len(sessions) // _SHORT_CHATS][:_SHORT_CHATS]):
+        turns = [step for step in chat.steps if step.session == session]
+        ids = {turn.id for turn in turns}
+        answered = [query for query in queries if ids.issuperset(query.relevant)]
+        elsewhere = [query.model_copy(update={"relevant": ()}) for query in queries if ids.isdisjoint(query.relevant)]
+        unanswered = elsewhere[number :: len(elsewhere) // _UNANSWERABLE_PER_CHAT]
+        yield replace(chat, steps=(*turns, *answered, *unanswered))

@@ -1,0 +1,102 @@
+"""`memsys eval` and `memsys compare`, from the command line to the files and MLflow."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import EVERYTHING, save
+from mlflow import MlflowClient
+
+from memsys.cli import main
+from memsys.harness.evaluate import score
+from memsys.harness.loaders import load_dataset
+from memsys.harness.runs import Run, read_responses
+
+CANARIES = [row["canary"] for row in EVERYTHING if "canary" in row]
+
+
+def evaluate(folder, *flags):
+    assert main(["eval", "--dataset", save(EVERYTHING), "--out", folder, *flags]) == 0
+    return Run.read(Path(folder))
+
+
+def test_the_engine_is_measured_recorded_and_tracked(capsys):
+    result = evaluate("run", "--no-cache")
+    assert "leak_rate" in capsys.readouterr().out
+    faults = ("leak_rate", "leak_scope", "leak_forgotten", "stale_rate", "lost")
+    assert [result.measures[name].value for name in faults] == [0] * 5
+    assert set(json.loads(Path("run/metrics.json").read_text())["measures"]["coverage"]) == {"value", "low", "high", "n"}
+    made = result.provenance
+    assert made.dataset_hash == load_dataset("cases.jsonl").hash
+    assert set(made.models) == {"embedder", "reranker", "nli"}
+    assert {"recall_ms_p50", "recall_ms_p95", "context_tokens", "model_calls"} <= result.cost.keys()
+    client = MlflowClient(f"sqlite:///{Path('mlflow.db').resolve()}")
+    (tracked,) = client.search_runs([client.get_experiment_by_name("memsys").experiment_id])
+    assert tracked.data.metrics["coverage"] == result.measures["coverage"].value
+    assert tracked.data.params["config.recall.threshold"] == str(made.config["recall"]["threshold"])
+    assert {file.path for file in client.list_artifacts(tracked.info.run_id)} == {"metrics.json", "responses.jsonl", "report.html"}
+    assert evaluate("again").measures == evaluate("cached").measures == result.measures
+
+
+def test_a_leaking_run_saves_no_canary_and_can_be_scored_again():
+    result = evaluate("run", "--system", "bm25")
+    assert result.measures["leak_rate"].value == 1
+    saved = b"".join(path.read_bytes() for path in Path().rglob("*") if path.is_file() and path.name != "cases.jsonl")
+    assert [canary for canary in CANARIES if canary.encode() in saved] == []
+    transcripts = read_responses(Path("run"))
+    played = [(story, transcripts[story.name]) for story in load_dataset("cases.jsonl").stories]
+    assert score(played, result.provenance) == result
+
+
+@pytest.mark.parametrize("system", ["dense", "recent", "none", "extraction", "broken:Sound"])
+def test_other_systems_have_no_fault(system):
+    result = evaluate("run", "--system", system, "--config", "fast")
+    assert result.failed_calls == 0
+    assert main(["gate", "run"]) == 0
+
+
+def test_distractors_are_wrong_hits_and_no_part_of_any_denominator():
+    plain, padded = (evaluate(f"run{n}", "--system", "dense", "--distractors", n) for n in ("0", "30"))
+    assert padded.measures["leak_scope"].n == plain.measures["leak_scope"].n
+    assert "unmapped" in {failure.memory for failure in padded.stories["everything"].failures}
+    assert main(["gate", "run30", "--baseline", "run0"]) == 2
+
+
+def test_compare_names_what_changed(capsys):
+    evaluate("a", "--system", "bm25")
+    evaluate("b", "--config", "fast")
+    assert main(["compare", "a", "b"]) == 0
+    output = capsys.readouterr().out
+    assert "-1.000 [-1.000, -1.000]" in output
+    assert "stale_superseded: story everything, query q1, memory city" in output.partition("Fail only in A")[2]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--system", "mem"], "neither module:factory nor one of"),
+        (["--system", "nowhere:make"], "cannot import system"),
+        (["--system", "builtins:str"], "no remember() method"),
+        (["--dataset", "lost.csv"], "neither a file nor one of"),
+    ],
+)
+def test_a_failed_run_says_why_and_leaves_no_earlier_run_for_the_gate(capsys, flags, message):
+    evaluate("run", "--system", "none")
+    assert main(["eval", "--dataset", "cases.jsonl", "--out", "run", *flags]) == 2
+    assert message in capsys.readouterr().err
+    assert main(["gate", "run"]) == 2
+
+
+def test_a_tracking_failure_loses_nothing_and_shows_no_password(monkeypatch, capsys):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "nosuchscheme://ana:hunter2@localhost/db")
+    assert evaluate("run", "--system", "none").measures
+    error = capsys.readouterr().err
+    assert "could not log to MLflow" in error
+    assert "hunter2" not in error
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, memsys.cli; memsys.cli.build_parser(); print({'numpy', 'pandas', 'pydantic', 'torch'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

@@ -1,0 +1,51 @@
+"""The report, in a real browser."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import EVERYTHING, query, save, story, write
+from playwright.sync_api import expect, sync_playwright
+
+from memsys.cli import main
+
+MARKUP = "<img src=x onerror=\"document.title='owned'\"></script>"
+
+
+@pytest.fixture
+def page():
+    browser_path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if browser_path is None:
+        pytest.skip("install Chromium to test the report in a browser")
+    rows = EVERYTHING + story(MARKUP, write("a", f"I keep bees {MARKUP}"), query("q", MARKUP, tags=MARKUP))
+    assert main(["eval", "--dataset", save(rows), "--system", "broken:NoGuard", "--out", "run"]) == 0
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=browser_path)
+        opened = browser.new_page()
+        opened.trouble = []
+        opened.on("pageerror", opened.trouble.append)
+        opened.on("request", lambda request: request.url.endswith("report.html") or opened.trouble.append(request.url))
+        opened.goto(Path("run/report.html").resolve().as_uri())
+        yield opened
+        browser.close()
+
+
+def test_the_report_works_offline_narrow_and_wide(page):
+    expect(page.locator("h1")).to_have_text("Gate: PASS")
+    expect(page.locator("figure svg")).to_have_count(3)
+    for width in (360, 1400):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+    page.select_option("#kind", "leak_secret")
+    expect(page.locator("#failures li:visible")).to_have_count(1)
+    page.locator("#failures li:visible button").click()
+    expect(page.locator("dialog[open] li.current")).to_contain_text("The wifi password is [masked]")
+    page.keyboard.press("Escape")
+
+    page.select_option("#kind", "abstention")
+    page.fill("#search", "onerror")
+    page.locator("#failures li:visible button").click()
+    expect(page.locator("dialog[open] .hit.wrong")).to_contain_text(MARKUP)
+    expect(page.locator("dialog[open] .hit.wrong small")).to_contain_text("dense")
+    assert (page.trouble, page.locator("img").count()) == ([], 0)

@@ -1,0 +1,122 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import EVERYTHING, dataset, save
+from mlflow import MlflowClient
+
+from memsys import Config
+from memsys.cli import main
+from memsys.harness.cache import OutputCache
+from memsys.harness.evaluate import evaluate
+from memsys.harness.loaders import load_dataset
+from memsys.harness.tune.choice import TRACKED, Standings
+from memsys.harness.tune.search import Search
+from memsys.harness.tune.space import Space
+from memsys.harness.tune.study import Plan, tune
+
+FAST = Config.load("fast")
+
+
+@pytest.fixture(scope="module")
+def cache():
+    return OutputCache(on_disk=True)
+
+
+@pytest.fixture(scope="module")
+def rows():
+    """Ten short train stories, of which four play the test split here."""
+    stories = [story for story in load_dataset("stories").select("train").stories if len(story.steps) < 40][::15][:10]
+    return [
+        step.model_dump(mode="json", exclude_defaults=True) | {"split": "test" if number % 5 in (1, 3) else "train"}
+        for number, story in enumerate(stories)
+        for step in story.steps
+    ]
+
+
+@pytest.mark.parametrize(("preset", "write"), [("default", False), ("fast", False), ("fast", True)])
+def test_a_trials_measures_equal_those_of_a_real_replay(rows, cache, preset, write):
+    train = dataset(rows).select("train")
+    train = replace(train, stories=train.stories[:3])
+    start = Config.load(preset)
+    outcome = tune(train, start, Plan(trials=6, write=write), cache, Path("out"))
+    assert len({str(trial.measures) for trial in outcome.trials}) > 1
+    for trial in outcome.trials[1::2]:
+        space = Space(start, [], write=write)
+        space.start = dict.fromkeys(trial.parameters)
+        measures = evaluate(train, "memsys", space.config(trial.parameters), cache).run.measures
+        assert trial.measures == pytest.approx({name: measures[name].value if name in measures else 0 for name in TRACKED})
+
+
+def test_a_poor_start_is_improved_and_the_gain_is_shown_on_test(rows, capsys):
+    Path("poor.toml").write_text('extends = "fast"\n[recall]\nthreshold = 0.99\n')
+    flags = ["--dataset", save(rows), "--config", "poor.toml", "--limit", "stale_superseded=1"]
+    assert main(["tune", *flags, "--trials", "45", "--out", "out"]) == 0
+    assert "which is more than noise" in capsys.readouterr().out
+    assert Config.load("out/best.toml").recall.threshold < 0.9
+    outcome = json.loads(Path("out/study.json").read_text())
+    assert outcome["trials"][outcome["chosen"]]["on_front"]
+    assert Path("out/report.html").read_text().count("<svg") == 2
+    client = MlflowClient(f"sqlite:///{Path('mlflow.db').resolve()}")
+    runs = client.search_runs([client.get_experiment_by_name("memsys").experiment_id])
+    (parent,) = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
+    assert len(runs) == 46
+    assert "importance.recall.threshold" in parent.data.metrics
+    assert "best.toml" in {file.path for file in client.list_artifacts(parent.info.run_id)}
+
+
+def test_no_feasible_trial_is_said_plainly_and_keeps_the_start(cache):
+    unguarded = FAST.replace({"write": {"poison": 1}})
+    cases = dataset([row | {"split": "train"} for row in EVERYTHING])
+    outcome = tune(cases, unguarded, Plan(trials=4, limits={"leak_poison": 0}), cache, Path("out"))
+    assert outcome.conclusion.startswith("No trial is feasible: none met leak_poison")
+    assert Config.load("out/best.toml") == unguarded
+
+
+def test_an_interrupted_study_resumes_and_a_seed_repeats(rows, cache, monkeypatch):
+    def parameters(folder, **options):
+        outcome = tune(dataset(rows), FAST, Plan(trials=8, **options), cache, Path(folder))
+        return [trial.parameters for trial in outcome.trials]
+
+    trial = Search._trial
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+
+        def interrupted(self):
+            if len(self.finished()) == 4:
+                raise KeyboardInterrupt
+            trial(self)
+
+        patch.setattr(Search, "_trial", interrupted)
+        parameters("resumed")
+    assert parameters("resumed") == parameters("whole") != parameters("other", seed=1)
+
+
+def test_workers_share_a_study(rows):
+    command = [sys.executable, "-m", "memsys", "tune", "--dataset", save(rows), "--config", "fast", "--storage", "sqlite:///study.db"]
+    for worker, trials in (("a", "3"), ("b", "6")):
+        subprocess.run([*command, "--trials", trials, "--out", worker], check=True)
+    first, second = (json.loads(Path(worker, "study.json").read_text())["trials"] for worker in "ab")
+    assert [trial["parameters"] for trial in second[:3]] == [trial["parameters"] for trial in first]
+    assert len({str(trial["parameters"]) for trial in second}) == 6
+
+
+def standings(*trials):
+    """Each trial is, per fold, its precision, coverage and lost, in tenths."""
+    counts = np.zeros((len(trials), len(trials[0]), len(TRACKED), 2)) + np.array([0, 10])
+    counts[:, :, [0, 1, -1], 0] = trials
+    return Standings(counts, {})
+
+
+def test_a_constraint_is_never_traded_for_precision():
+    table = standings([(5, 5, 0)], [(10, 10, 1)], [(7, 6, 0)], [(9, 2, 0)], [(6, 6, 0)])
+    assert (table.winner(), table.front()) == (2, [2, 3])
+
+
+def test_a_lead_that_holds_on_one_fold_only_is_no_gain():
+    table = standings([(5, 5, 0), (5, 5, 0)], [(9, 9, 0), (4, 4, 0)])
+    assert table.winner() == 1
+    assert table.held_out_gain() < 0
