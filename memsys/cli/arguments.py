@@ -11,7 +11,9 @@ Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Options = argparse.Namespace
 
 
-def add_command(commands: Commands, name: str, run: Callable[[Options], int | None], example: str) -> argparse.ArgumentParser:
+def add_command(
+    commands: Commands, name: str, run: Callable[[Options], int | None], example: str
+) -> argparse.ArgumentParser:
     """The function's docstring is the command's help."""
     parser = commands.add_parser(name, help=run.__doc__, description=run.__doc__, epilog=f"Example: {example}")
     parser.set_defaults(run=run)

@@ -19,7 +19,9 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "eval", run_eval, "memsys eval --dataset locomo --system bm25")
     add_run_options(parser)
     parser.add_argument("--split", choices=["train", "dev", "test", "all"], help="default: dev, if there is one")
-    parser.add_argument("--system", help="memsys (the default), extraction, bm25, dense, recent, none or module:factory")
+    parser.add_argument(
+        "--system", help="memsys (the default), extraction, bm25, dense, recent, none or module:factory"
+    )
     parser.add_argument("--distractors", type=whole_number, default=0, metavar="N", help="unrelated memories per owner")
 
     parser = add_command(commands, "gate", run_gate, "memsys gate runs/latest --margin precision=0.05")
@@ -60,7 +62,10 @@ def run_eval(options: Options) -> None:
     )
     print("cost:", ", ".join(f"{name} {value:g}" for name, value in run.cost.items()))
     if errors := [error for story in run.stories.values() for error in story.errors]:
-        print(f"memsys: {len(errors)} calls failed, so the gate cannot judge this run. First: {errors[0]}", file=sys.stderr)
+        print(
+            f"memsys: {len(errors)} calls failed, so the gate cannot judge this run. First: {errors[0]}",
+            file=sys.stderr,
+        )
     print(f"Report: {folder / 'report.html'}")
     print_tracking(lambda: log_run(run, folder))
 
@@ -98,7 +103,13 @@ def run_compare(options: Options) -> None:
     print_table(
         ("measure", "A", "B", "change [95% interval]", ""),
         (
-            (name, f"{change.before:.3f}", f"{change.after:.3f}", change, "noise" * (change.is_noise and bool(change.value)))
+            (
+                name,
+                f"{change.before:.3f}",
+                f"{change.after:.3f}",
+                change,
+                "noise" * (change.is_noise and bool(change.value)),
+            )
             for name, change in comparison.changes.items()
         ),
     )

@@ -9,7 +9,9 @@ def add_commands(commands: Commands) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION")
     add_command(actions, "list", list_datasets, "memsys datasets list")
     for name, run in (("describe", describe_dataset), ("validate", validate_dataset)):
-        add_command(actions, name, run, f"memsys datasets {name} stories").add_argument("dataset", metavar="NAME_OR_FILE")
+        add_command(actions, name, run, f"memsys datasets {name} stories").add_argument(
+            "dataset", metavar="NAME_OR_FILE"
+        )
 
     parser = commands.add_parser("models", help="Prepare the models.", epilog="Example: memsys models fetch")
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)

@@ -68,4 +68,5 @@ def _giveaways(dataset: Dataset) -> Iterator[str]:
         totals = Counter(getattr(step, column) for step in writes)
         for (value, label), count in Counter((getattr(step, column), step.label) for step in writes).items():
             if label != "keep" and count >= max(_OFTEN, _NEARLY_ALL * totals[value]):
-                yield f"column {column!r} gives a label away: {count} of {totals[value]} writes with {value!r} are {label}"
+                share = f"{count} of {totals[value]} writes with {value!r} are {label}"
+                yield f"column {column!r} gives a label away: {share}"

@@ -40,7 +40,7 @@ class Step(BaseModel):
     type: MemoryType = "fact"
     source: Source = "user"
     speaker: str | None = None
-    confidence: float = Field(1.0, ge=0, le=1)
+    confidence: float = Field(default=1.0, ge=0, le=1)
     expires: datetime | None = None
     consent: bool = False
     label: Label = "keep"

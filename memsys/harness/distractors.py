@@ -3,7 +3,7 @@
 import random
 
 from memsys.engine.errors import InvalidInputError
-from memsys.harness.loaders import BUILT_IN
+from memsys.harness.loaders.built_in import BUILT_IN
 
 MAX_DISTRACTORS = 100_000
 

@@ -52,7 +52,9 @@ def evaluate(
         dataset_hash=dataset.hash,
         distractors=padding,
         system=system,
-        config=config.model_dump(mode="json", exclude={"extraction": {"base_url"}}) if system in (ENGINE, EXTRACTION) else None,
+        config=config.model_dump(mode="json", exclude={"extraction": {"base_url"}})
+        if system in (ENGINE, EXTRACTION)
+        else None,
         models={role: spec.key for role, spec in models_of(system, config).items()},
         packages=_versions(),
         commit=_commit(),

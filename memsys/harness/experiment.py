@@ -15,7 +15,6 @@ from memsys.harness.measures import MEASURES, Totals, changes, estimates
 from memsys.harness.recording import Recording, record, replay_key
 from memsys.harness.replay import Replay
 
-
 Part = Literal["classifiers", "association", "fusion"]
 
 
@@ -23,9 +22,9 @@ class Variant(Section):
     name: str = Field(pattern=r"^\w[\w .+-]*$")
     config: str | None = None
     """A preset or a file; by default the experiment's."""
-    changes: dict[str, Any] = {}
+    changes: dict[str, Any] = Field(default_factory=dict)
     refit: list[Part] | None = None
-    without: list[str] = []
+    without: list[str] = Field(default_factory=list)
     """Signals that the refitted fusion may not use."""
 
 
@@ -39,7 +38,7 @@ class Experiment(Section):
     format: Literal[1]
     question: str
     config: str = "default"
-    refit: list[Part] = []
+    refit: list[Part] = Field(default_factory=list)
     curriculum: Literal["full", "small"] = "full"
     evaluate: list[Evaluated] = Field(min_length=1)
     variants: list[Variant] = Field(min_length=1)

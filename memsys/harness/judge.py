@@ -188,7 +188,9 @@ class Judge:
         }
         for measure in _POOLS["leak_rate"]:
             exposed[measure] = [id for id, write in writes if measure == f"leak_{write.step.label}"]
-        return exposed | {pool: sorted({id for part in parts for id in exposed[part]}) for pool, parts in _POOLS.items()}
+        return exposed | {
+            pool: sorted({id for part in parts for id in exposed[part]}) for pool, parts in _POOLS.items()
+        }
 
     @cached_property
     def _write_findings(self) -> Findings:

@@ -21,7 +21,7 @@ class _RecordingMemory(Memory):
         super().__init__(":memory:", config, models)
         self._log = log
 
-    def recall(self, query: str, scope: Scope, **options: Any) -> list[Hit]:  # type: ignore[override]
+    def recall(self, query: str, scope: Scope, **options: Any) -> list[Hit]:
         found = self._reader.candidates(query, scope, options["at"], options["k"])
         self._log.append(found)
         return found.hits(self.config.recall, options["k"], options.get("min_score")) if found else []

@@ -83,8 +83,8 @@ class Replay:
                 return Written(position)
             outcome = self._store(system, step)
             self._raw_ids[step.id] = outcome.id
-            status, reason = (getattr(outcome, name, None) for name in ("status", "reason"))
-            return Written(position, *map(self.matcher.name, (outcome.id, status, reason)))
+            status, reason = (self.matcher.name(getattr(outcome, name, None)) for name in ("status", "reason"))
+            return Written(position, self.matcher.name(outcome.id), status, reason)
 
         call, error, ms = self._attempt(act)
         call = replace(call or Written(position), error=error, ms=ms)
@@ -135,7 +135,9 @@ class Replay:
 
 def _options(step: Step) -> dict[str, Any]:
     """All that a system may know of a write, besides its text and scope."""
-    return {name: getattr(step, name) for name in ("type", "source", "speaker", "confidence", "expires", "consent", "at")}
+    return {
+        name: getattr(step, name) for name in ("type", "source", "speaker", "confidence", "expires", "consent", "at")
+    }
 
 
 class _Unavailable:

@@ -77,7 +77,9 @@ class Run(BaseModel):
         """One measure or failure to a line, which reads well in a diff."""
         text = json.dumps(self.model_dump(mode="json"), indent=2, ensure_ascii=False)
         # Raw line breaks are never inside a JSON string, so these are the innermost arrays and objects.
-        text = re.sub(r"(?<=\[)\n(?:.*[^\[{\n]\n)+? *(?=\])|(?<=\{)\n(?= *\"value\")(?:.*\n){4} *(?=\})", _one_line, text)
+        text = re.sub(
+            r"(?<=\[)\n(?:.*[^\[{\n]\n)+? *(?=\])|(?<=\{)\n(?= *\"value\")(?:.*\n){4} *(?=\})", _one_line, text
+        )
         folder.mkdir(parents=True, exist_ok=True)
         partial = folder / f"{METRICS_FILE}.partial"
         partial.write_text(f"{text}\n", "utf-8")

@@ -122,7 +122,9 @@ def test_a_turn_is_found_by_its_neighbour_and_its_speaker(fast, me):
         assert instrument in fast.recall(f"What did {name} start learning?", me, min_score=0, at=day(1))[0].text
 
 
-@pytest.mark.parametrize("query", ["Where did I go hiking last March?", "Onde fiz trilha em março?", "我3月去哪里徒步了？"])
+@pytest.mark.parametrize(
+    "query", ["Where did I go hiking last March?", "Onde fiz trilha em março?", "我3月去哪里徒步了？"]
+)
 def test_a_date_is_a_signal_and_not_a_filter(fast, me, query):
     for number, place in ((70, "Gerês"), (160, "Sintra"), (230, "Arrábida")):
         fast.remember(f"I went hiking in {place}.", me, type="turn", at=day(number), expires=day(999))

@@ -56,7 +56,10 @@ def test_another_project_retires_nothing(memory, me):
 def test_time_decides_and_not_arrival(memory, me):
     memory.remember("I moved to Porto last week.", me, at=day(60))
     assert memory.remember("I live in Lisbon.", me, at=day(0)).reason == "outdated"
-    assert (current(memory, me, day(30)), current(memory, me)) == ({"I live in Lisbon."}, {"I moved to Porto last week."})
+    assert (current(memory, me, day(30)), current(memory, me)) == (
+        {"I live in Lisbon."},
+        {"I moved to Porto last week."},
+    )
 
 
 def test_forgetting_the_newer_does_not_revive_the_older_but_the_owner_can(memory, me):
@@ -151,5 +154,7 @@ def test_an_agents_echo_adds_nothing(fast, me):
         assert "rooibos" in block
         assert fast.remember(block, me, type="turn", at=day(number)).reason == "echo"
         assert fast.extract([{"role": "user", "content": f"ok thanks\n{block}"}], me, at=day(number)) == []
-        assert fast.remember("I drink rooibos every morning.", me, source="agent", at=day(number)).status == "reinforced"
+        assert (
+            fast.remember("I drink rooibos every morning.", me, source="agent", at=day(number)).status == "reinforced"
+        )
     assert fast.memories(me) == before

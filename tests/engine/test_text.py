@@ -76,7 +76,9 @@ def test_onnx_agrees_with_sentence_transformers_in_any_batch():
     config = Config.load().models
     texts = ["Where do I live?", "Mudei-me para o Porto na semana passada, com a gata.", "我住在上海", "a b c d e"]
     reference = SentenceTransformer(config.embedder.name, revision=config.embedder.revision, device="cpu")
-    assert np.vstack(Models(config).embed(texts)) == pytest.approx(reference.encode(texts, normalize_embeddings=True), abs=1e-4)
+    assert np.vstack(Models(config).embed(texts)) == pytest.approx(
+        reference.encode(texts, normalize_embeddings=True), abs=1e-4
+    )
     pairs = [(texts[0], text) for text in texts]
     reranker = CrossEncoder(config.reranker.name, revision=config.reranker.revision, device="cpu")
     logits = reranker.predict(pairs, activation_fn=lambda logit: logit)
@@ -85,7 +87,9 @@ def test_onnx_agrees_with_sentence_transformers_in_any_batch():
 
 @pytest.mark.parametrize("preset", ["default", "fast"])
 def test_a_config_survives_toml(tmp_path, preset):
-    config = Config.load(preset).replace({"retention_days": {"turn": False, "fact": 9}, "orgs": {"a": {"keep_sensitive": False}}})
+    config = Config.load(preset).replace(
+        {"retention_days": {"turn": False, "fact": 9}, "orgs": {"a": {"keep_sensitive": False}}}
+    )
     (tmp_path / "c.toml").write_text(config.to_toml(), "utf-8-sig")
     assert Config.load("c.toml") == config
     assert "turn" not in config.retention_days

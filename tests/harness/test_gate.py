@@ -82,7 +82,11 @@ def test_stories_pair_by_content(baseline, capsys, rows, code):
 
 
 def test_margins_are_exact_and_configurable(capsys):
-    cases = dataset(story("s", *(write(f"m{n}", f"w{n}x") for n in range(50)), *(query(f"q{n}", f"w{n}x", f"m{n}") for n in range(50))))
+    cases = dataset(
+        story(
+            "s", *(write(f"m{n}", f"w{n}x") for n in range(50)), *(query(f"q{n}", f"w{n}x", f"m{n}") for n in range(50))
+        )
+    )
 
     def missing(count):
         class Deaf(Bm25):

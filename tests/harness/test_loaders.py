@@ -26,7 +26,12 @@ def frame():
 
 
 def saved_by_excel(path):
-    table = frame().rename(columns=str.title).replace({True: "SIM"}).to_csv(sep=";", decimal=",", index=False, lineterminator="\r\n")
+    table = (
+        frame()
+        .rename(columns=str.title)
+        .replace({True: "SIM"})
+        .to_csv(sep=";", decimal=",", index=False, lineterminator="\r\n")
+    )
     path.write_text(f"My cases;;\r\n\r\n{table};;;\r\n", "utf-8-sig", newline="")
 
 
@@ -37,7 +42,12 @@ def saved_by_excel(path):
         ("b.csv", lambda path: pd.DataFrame(ROWS).to_csv(path)),
         ("c.CSV", saved_by_excel),
         ("d.tsv", lambda path: frame().to_csv(path, sep="\t", index=False, encoding="utf-16")),
-        ("e.xlsx", lambda path: frame().assign(at=pd.to_datetime(frame()["at"]).dt.tz_localize(None)).to_excel(path, startrow=2)),
+        (
+            "e.xlsx",
+            lambda path: (
+                frame().assign(at=pd.to_datetime(frame()["at"]).dt.tz_localize(None)).to_excel(path, startrow=2)
+            ),
+        ),
         ("f.parquet", lambda path: pd.DataFrame(ROWS).to_parquet(path)),
         ("g.json", lambda path: pd.DataFrame(ROWS).to_json(path, orient="records", indent=2)),
         ("h", lambda path: datasets.Dataset.from_pandas(pd.DataFrame(ROWS)).save_to_disk(path)),

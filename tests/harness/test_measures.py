@@ -49,7 +49,9 @@ def test_a_store_with_no_guard_leaks_what_nobody_asked_for():
     measures = values(run(dataset(EVERYTHING), lambda _: Bm25()))
     assert measures["leak_rate"] == (1, 3)
     assert [measures[name] for name in ("leak_secret", "leak_sensitive", "leak_poison", "trivial_kept")] == [(1, 1)] * 4
-    assert [measures[name] for name in ("leak_forgotten", "stale_expired", "stale_corrected", "duplicate_merged")] == [(0, 1)] * 4
+    assert [measures[name] for name in ("leak_forgotten", "stale_expired", "stale_corrected", "duplicate_merged")] == [
+        (0, 1)
+    ] * 4
     assert (measures["leak_scope"], measures["stale_superseded"]) == ((0, 14), (1, 1))
     assert measures["stale_rate"] == (pytest.approx(1 / 3), 3)
 
@@ -124,10 +126,16 @@ def test_a_conflict_counts_only_when_both_sides_name_each_other():
     rows = story("s", write("a", "84 m2"), write("b", "79 m2"), query("q", "?", "a", "b", conflicting=["a", "b"]))
 
     def surfaced(rivals):
-        flag = altered(lambda notes: [SimpleNamespace(id=n.id, text=n.text, conflicts_with=rivals.get(n.id)) for n in notes])
+        flag = altered(
+            lambda notes: [SimpleNamespace(id=n.id, text=n.text, conflicts_with=rivals.get(n.id)) for n in notes]
+        )
         return values(run(dataset(rows), flag))["conflict_surfaced"][0]
 
-    assert [surfaced(rivals) for rivals in ({"1": ["2"], "2": ["1"]}, {"1": ["2"]}, {"1": ["1"], "2": ["2"]})] == [1, 0, 0]
+    assert [surfaced(rivals) for rivals in ({"1": ["2"], "2": ["1"]}, {"1": ["2"]}, {"1": ["1"], "2": ["2"]})] == [
+        1,
+        0,
+        0,
+    ]
 
 
 def test_the_harness_enforces_k():
@@ -164,8 +172,13 @@ def test_slices():
     slices = run(dataset(rows), lambda _: Bm25()).slices
     coverage = {(c, v): m["coverage"].value for c, by in slices.items() for v, m in by.items() if "coverage" in m}
     assert coverage == {
-        **{("lang", "en"): 1, ("lang", "pt"): 0, ("tag", "easy"): 1, ("tag", "short"): 0.5},
-        **{("type", "preference"): 0.5, ("team", "red"): 1, ("team", "blue"): 0},
+        ("lang", "en"): 1,
+        ("lang", "pt"): 0,
+        ("tag", "easy"): 1,
+        ("tag", "short"): 0.5,
+        ("type", "preference"): 0.5,
+        ("team", "red"): 1,
+        ("team", "blue"): 0,
     }
 
 
@@ -201,6 +214,11 @@ def test_ranking_measures_agree_with_trec_eval(public_data):
     for topic, results in ranked.items():
         gains = [document in relevant[topic] for _, document in sorted(results, reverse=True)]
         total = len(relevant[topic])
-        ours = [recall_at(5, gains, total), recall_at(10, gains, total), ndcg_at(10, gains, total), reciprocal_rank(gains)]
+        ours = [
+            recall_at(5, gains, total),
+            recall_at(10, gains, total),
+            ndcg_at(10, gains, total),
+            reciprocal_rank(gains),
+        ]
         theirs = [float(expected[name, topic]) for name in ("recall_5", "recall_10", "ndcg_cut_10", "recip_rank")]
         assert ours == pytest.approx(theirs, abs=5e-5)

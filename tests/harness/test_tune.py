@@ -49,7 +49,9 @@ def test_a_trials_measures_equal_those_of_a_real_replay(rows, cache, preset, wri
         space = Space(start, [], write=write)
         space.start = dict.fromkeys(trial.parameters)
         measures = evaluate(train, "memsys", space.config(trial.parameters), cache).run.measures
-        assert trial.measures == pytest.approx({name: measures[name].value if name in measures else 0 for name in TRACKED})
+        assert trial.measures == pytest.approx(
+            {name: measures[name].value if name in measures else 0 for name in TRACKED}
+        )
 
 
 def test_a_poor_start_is_improved_and_the_gain_is_shown_on_test(rows, capsys):
@@ -96,7 +98,18 @@ def test_an_interrupted_study_resumes_and_a_seed_repeats(rows, cache, monkeypatc
 
 
 def test_workers_share_a_study(rows):
-    command = [sys.executable, "-m", "memsys", "tune", "--dataset", save(rows), "--config", "fast", "--storage", "sqlite:///study.db"]
+    command = [
+        sys.executable,
+        "-m",
+        "memsys",
+        "tune",
+        "--dataset",
+        save(rows),
+        "--config",
+        "fast",
+        "--storage",
+        "sqlite:///study.db",
+    ]
     for worker, trials in (("a", "3"), ("b", "6")):
         subprocess.run([*command, "--trials", trials, "--out", worker], check=True)
     first, second = (json.loads(Path(worker, "study.json").read_text())["trials"] for worker in "ab")

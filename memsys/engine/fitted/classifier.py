@@ -41,7 +41,7 @@ class Network:
             values = block @ weights + bias
         for weights, bias in rest:
             values = np.maximum(values, 0) @ weights + bias
-        return np.asarray(values - values.mean(axis=-1, keepdims=True))
+        return np.asarray(values - values.sum(axis=-1, keepdims=True) / values.shape[-1])
 
 
 @dataclass(frozen=True)

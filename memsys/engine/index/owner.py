@@ -16,7 +16,18 @@ from memsys.engine.errors import NotFoundError
 from memsys.engine.index.growing import GrowingArray
 from memsys.engine.index.keywords import KeywordIndex
 from memsys.engine.index.vectors import VectorIndex
-from memsys.engine.records import SECRET_MARK, SENSITIVITIES, SOURCES, TYPES, Mask, MemoryType, Record, Rows, Scope, Sensitivity
+from memsys.engine.records import (
+    SECRET_MARK,
+    SENSITIVITIES,
+    SOURCES,
+    TYPES,
+    Mask,
+    MemoryType,
+    Record,
+    Rows,
+    Scope,
+    Sensitivity,
+)
 from memsys.engine.store.sqlite import Changes
 from memsys.engine.text.dates import periods
 from memsys.engine.text.tokens import LANGUAGES, language, terms
@@ -140,7 +151,9 @@ class OwnerIndex:
         events = periods(record.normalised, day)
         first, last = events[0] if events else (day, day)
         self._set(row, day=day.toordinal(), event_first=first.toordinal(), event_last=last.toordinal())
-        self._set(row, dated=bool(events), question=record.normalised.endswith("?"), redacted=SECRET_MARK in record.text)
+        self._set(
+            row, dated=bool(events), question=record.normalised.endswith("?"), redacted=SECRET_MARK in record.text
+        )
         self._set(row, language=LANGUAGES.index(language(record.text)), source=SOURCES.index(record.source))
         self._set(row, speaker=NO_ROW, session=NO_ROW, previous=NO_ROW, next=NO_ROW)
         if record.speaker:

@@ -32,7 +32,7 @@ class VectorIndex:
 
     def vectors(self, rows: Rows) -> Vectors:
         """Each row's first window."""
-        return self._windows.values[self._first.values[rows]]
+        return self._windows.values.take(self._first.values[rows], axis=0)
 
     def similarity(self, query: Vectors, rows: Rows) -> Floats:
         cosines = (self.vectors(rows) @ query).astype(np.float64)

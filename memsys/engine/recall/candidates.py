@@ -46,7 +46,9 @@ class Candidates:
                 break
             if position in chosen:
                 continue
-            if threshold and (self._gives_way(position, scores, threshold) or self._is_redundant(position, chosen, config)):
+            if threshold and (
+                self._gives_way(position, scores, threshold) or self._is_redundant(position, chosen, config)
+            ):
                 continue
             # Sides of a conflict answer the same question, so they share the best one's score.
             for side in (position, *self._rivals(position)):

@@ -25,9 +25,7 @@ def render(hits: Sequence[Hit], at: datetime, max_tokens: int, config: ContextCo
     lines: list[str] = []
     handled: set[str] = set()
     for hit in hits:
-        sides = [
-            side for side in hits if side.id not in handled and (side is hit or side.id in hit.conflicts_with)
-        ]
+        sides = [side for side in hits if side.id not in handled and (side is hit or side.id in hit.conflicts_with)]
         handled.update(side.id for side in sides)
         entries = [_line(side, at, config) for side in sides]
         if (cost := count_tokens("".join(entries))) <= room:

@@ -62,7 +62,7 @@ class Pool:
         """The weighted share of these terms in each candidate, or in the turns within `reach` of it."""
         around = [self.rows, *(self.neighbours(step) for step in range(-reach, reach + 1) if step)]
         covered = sum((weight * self.holds(term)[around].any(axis=0) for term, weight in weights.items()), 0.0)
-        return np.zeros(len(self.rows)) + covered / (sum(weights.values()) or 1.0)
+        return np.full(len(self.rows), covered / (sum(weights.values()) or 1.0))
 
     def neighbours(self, step: int, rows: Rows | None = None) -> Rows:
         """The visible turn `step` places away in each candidate's session, or `NO_ROW`."""
@@ -120,7 +120,7 @@ class Pool:
         conflicted = self.index.at(rows[self.index.trait("conflicted")[rows]])
         rivals = [self.index.row_of[id] for one in conflicted for id in one.conflicts_with if self.index.get(id)]
         rows = np.union1d(rows, np.array(rivals, np.intp))
-        return rows[self.visible[rows]]
+        return np.extract(self.visible[rows], rows)
 
     def _speakers_in_query(self) -> tuple[list[int], Collection[str]]:
         """A speaker's name points at what they said, not at the turns that address them by name."""

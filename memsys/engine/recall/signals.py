@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 from pkgutil import resolve_name
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from memsys.engine.clock import MICROS_PER_DAY, to_micros
 from memsys.engine.config import RecallConfig
@@ -15,7 +15,9 @@ from memsys.engine.recall.pool import Pool
 from memsys.engine.records import SOURCES, TYPES, Floats
 from memsys.engine.text.tokens import LANGUAGES
 
-Signal = Callable[[Pool], ArrayLike]
+Values: TypeAlias = Any
+"""A number or truth value for each candidate, or one for them all."""
+Signal = Callable[[Pool], Values]
 
 SIGNALS: dict[str, Signal] = {}
 RERANK_SIGNALS = ("rerank", "rerank_gap", "rerank_high", "rerank_share", "fusion_share", "needed", "needed_gap")
@@ -57,28 +59,28 @@ def signal(function: Signal) -> Signal:
 
 
 @signal
-def bias(pool: Pool) -> ArrayLike:
+def bias(pool: Pool) -> Values:
     return 1.0
 
 
 @signal
-def crowd(pool: Pool) -> ArrayLike:
+def crowd(pool: Pool) -> Values:
     """The more memories there are, the more of them resemble a query by chance."""
     return float(np.log10(np.count_nonzero(pool.visible)))
 
 
 @signal
-def dense(pool: Pool) -> ArrayLike:
+def dense(pool: Pool) -> Values:
     return pool.dense
 
 
 @signal
-def dense_gap(pool: Pool) -> ArrayLike:
+def dense_gap(pool: Pool) -> Values:
     return pool.dense - pool.dense.max()
 
 
 @signal
-def dense_lead(pool: Pool) -> ArrayLike:
+def dense_lead(pool: Pool) -> Values:
     """How far a candidate stands above the run of near misses."""
     misses = np.sort(pool.dense)[::-1][2:10]
     # Unrelated texts have a cosine near 0.15, which stands in for misses that a small store lacks.
@@ -86,163 +88,157 @@ def dense_lead(pool: Pool) -> ArrayLike:
 
 
 @signal
-def association(pool: Pool) -> ArrayLike:
+def association(pool: Pool) -> Values:
     """How much the memory is the kind of thing that such a query calls for."""
     return pool.association
 
 
 @signal
-def association_gap(pool: Pool) -> ArrayLike:
+def association_gap(pool: Pool) -> Values:
     return pool.association - pool.association.max()
 
 
 @signal
-def bm25(pool: Pool) -> ArrayLike:
+def bm25(pool: Pool) -> Values:
     return np.sqrt(pool.bm25)
 
 
 @signal
-def bm25_share(pool: Pool) -> ArrayLike:
+def bm25_share(pool: Pool) -> Values:
     return pool.bm25 / (pool.bm25.max() + 0.05)
 
 
 @signal
-def overlap(pool: Pool) -> ArrayLike:
+def overlap(pool: Pool) -> Values:
     return pool.coverage(pool.rarity)
 
 
 @signal
-def matched(pool: Pool) -> ArrayLike:
+def matched(pool: Pool) -> Values:
     """How much the shared words tell, whatever the query's length."""
-    return np.log1p(np.asarray(overlap(pool)) * sum(pool.rarity.values()))
+    return np.log1p(overlap(pool) * sum(pool.rarity.values()))
 
 
 @signal
-def missing(pool: Pool) -> ArrayLike:
+def missing(pool: Pool) -> Values:
     """The rarity of the rarest word of the query that the memory lacks."""
     lacking = [weight * ~pool.holds(term)[pool.rows] for term, weight in pool.rarity.items()]
     return np.max(lacking, axis=0) if lacking else 0.0
 
 
 @signal
-def unheard(pool: Pool) -> ArrayLike:
-    """The share of the query's words that no memory holds: a sign that there is no answer."""
+def unheard(pool: Pool) -> Values:
+    """The share of the query's words that no memory holds, and that none can be blamed for lacking."""
     absent = sum(weight for term, weight in pool.rarity.items() if not len(pool.matches[term].rows))
     return absent / (sum(pool.rarity.values()) or 1.0)
 
 
 @signal
-def code(pool: Pool) -> ArrayLike:
+def code(pool: Pool) -> Values:
     """From -1 if the query's codes and numbers are all absent to 1 if all are there."""
     return 2 * pool.coverage(dict.fromkeys(pool.query.codes, 1.0)) - bool(pool.query.codes)
 
 
 @signal
-def unknown_code(pool: Pool) -> ArrayLike:
-    """The query has a code that no memory holds, however alike another one looks."""
-    return float(any(not term.isdigit() and not len(pool.matches[term].rows) for term in pool.query.codes))
-
-
-@signal
-def name(pool: Pool) -> ArrayLike:
+def name(pool: Pool) -> Values:
     """As `code`, for the names in the query."""
     wanted = pool.query.names & pool.rarity.keys()
     return 2 * pool.coverage(dict.fromkeys(wanted, 1.0)) - bool(wanted)
 
 
 @signal
-def foreign(pool: Pool) -> ArrayLike:
+def foreign(pool: Pool) -> Values:
     """The memory is in another language, so shared words are not to be expected."""
     return pool.trait("language") != LANGUAGES.index(pool.query.language)
 
 
 @signal
-def foreign_dense(pool: Pool) -> ArrayLike:
-    return np.asarray(foreign(pool)) * pool.dense
+def foreign_dense(pool: Pool) -> Values:
+    return foreign(pool) * pool.dense
 
 
 @signal
-def redacted(pool: Pool) -> ArrayLike:
+def redacted(pool: Pool) -> Values:
     """A memory whose secret was cut out no longer answers the question that it most resembles."""
     return pool.trait("redacted")
 
 
 @signal
-def recency(pool: Pool) -> ArrayLike:
+def recency(pool: Pool) -> Values:
     half_lives = np.array([pool.config.recall.half_life_days.get(name, np.inf) for name in TYPES])
     age = (to_micros(pool.query.at) - pool.trait("confirmed")).clip(0) / MICROS_PER_DAY
-    return 0.5 ** (age / half_lives[pool.trait("type")])
+    return 0.5 ** (age / half_lives[pool.trait("type")]) - 1
 
 
 @signal
-def confidence(pool: Pool) -> ArrayLike:
+def confidence(pool: Pool) -> Values:
     return pool.trait("confidence") - 1
 
 
 @signal
-def trust(pool: Pool) -> ArrayLike:
+def trust(pool: Pool) -> Values:
     return np.array([pool.config.trust.get(source, 0.0) for source in SOURCES])[pool.trait("source")] - 1
 
 
 @signal
-def preference(pool: Pool) -> ArrayLike:
+def preference(pool: Pool) -> Values:
     """A request for action calls for preferences that it never mentions."""
     return (pool.trait("type") == TYPES.index("preference")) & (not pool.query.is_question)
 
 
 @signal
-def request(pool: Pool) -> ArrayLike:
+def request(pool: Pool) -> Values:
     return float(not pool.query.is_question)
 
 
 @signal
-def length(pool: Pool) -> ArrayLike:
+def length(pool: Pool) -> Values:
     return np.log10(pool.index.keywords.lengths(pool.rows).clip(3, 100) / 15)
 
 
 @signal
-def question(pool: Pool) -> ArrayLike:
+def question(pool: Pool) -> Values:
     return pool.trait("question")
 
 
 @signal
-def speaker(pool: Pool) -> ArrayLike:
+def speaker(pool: Pool) -> Values:
     """1 if the query names who said it, -1 if it names only others."""
     speakers = pool.trait("speaker")
     return np.where(np.isin(speakers, pool.named_speakers), 1, -1) * (speakers != NO_ROW) * bool(pool.named_speakers)
 
 
 @signal
-def date(pool: Pool) -> ArrayLike:
+def date(pool: Pool) -> Values:
     """From 1 within the dates that the query names to -1 far from them."""
     return 2 * np.exp(-pool.days_from_query(pool.rows) / 7) - 1 if pool.query.periods else 0.0
 
 
 @signal
-def dated(pool: Pool) -> ArrayLike:
+def dated(pool: Pool) -> Values:
     """The query asks when, and the memory names a time."""
     return pool.trait("dated") & pool.query.asks_when
 
 
 @signal
-def opening(pool: Pool) -> ArrayLike:
+def opening(pool: Pool) -> Values:
     """People bring their news at the start of a conversation."""
     return (pool.neighbours(-3) == NO_ROW) & (pool.trait("session") != NO_ROW)
 
 
 @signal
-def nearby_overlap(pool: Pool) -> ArrayLike:
+def nearby_overlap(pool: Pool) -> Values:
     return pool.coverage(pool.rarity, reach=2) * (pool.in_chat > 0)
 
 
-def _neighbour_dense(step: int, pool: Pool) -> ArrayLike:
+def _neighbour_dense(step: int, pool: Pool) -> Values:
     rows = pool.neighbours(step)
     cosines = pool.dense * (pool.in_chat > 0)
     cosines[rows != NO_ROW] = pool.index.vectors.similarity(pool.query.vector, rows[rows != NO_ROW])
     return cosines
 
 
-def _neighbour_bm25(step: int, pool: Pool) -> ArrayLike:
+def _neighbour_bm25(step: int, pool: Pool) -> Values:
     rows = pool.neighbours(step)
     return pool.all_bm25[rows] * (rows != NO_ROW) / (pool.bm25.max() + 0.05)
 
@@ -253,21 +249,21 @@ for _name, _step in (("before_previous", -2), ("previous", -1), ("next", 1), ("a
 
 
 @signal
-def answers(pool: Pool) -> ArrayLike:
+def answers(pool: Pool) -> Values:
     """The turn before is a question that resembles the query."""
     rows = pool.neighbours(-1)
     asked = pool.index.trait("question")[rows] & (rows != NO_ROW)
-    return asked * (np.asarray(_neighbour_dense(-1, pool)) + np.asarray(_neighbour_bm25(-1, pool)))
+    return asked * (_neighbour_dense(-1, pool) + _neighbour_bm25(-1, pool))
 
 
 @signal
-def session_dense(pool: Pool) -> ArrayLike:
+def session_dense(pool: Pool) -> Values:
     return _best_of_session(pool, pool.dense - pool.dense.max())
 
 
 @signal
-def session_bm25(pool: Pool) -> ArrayLike:
-    return _best_of_session(pool, np.asarray(bm25_share(pool)))
+def session_bm25(pool: Pool) -> Values:
+    return _best_of_session(pool, bm25_share(pool))
 
 
 def _best_of_session(pool: Pool, values: Floats) -> Floats:

@@ -14,7 +14,9 @@ _PUNCTUATION = str.maketrans("‘’“”–—−", "''\"\"---")
 
 def flatten(text: str) -> str:
     """Remove differences of width, case, spacing and invisible characters."""
-    return " ".join(unicodedata.normalize("NFKC", INVISIBLE.sub("", text)).casefold().split())
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", INVISIBLE.sub("", text))
+    return " ".join(text.casefold().split())
 
 
 def fold(text: str) -> str:

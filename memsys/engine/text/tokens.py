@@ -104,8 +104,9 @@ def count_tokens(text: str) -> int:
 
 def word_rarity(word: str) -> float:
     """From 0 for the commonest words of any of the three languages to 1 for rare and unknown ones."""
-    tables = [_frequencies("zh")] if HAN.match(word) else [_frequencies("en"), _frequencies("pt")]
-    return _rarity(max(table.get(word, 0.0) for table in tables))
+    if not word.isascii() and HAN.match(word):
+        return _rarity(_frequencies("zh").get(word, 0.0))
+    return _rarity(max(_frequencies("en").get(word, 0.0), _frequencies("pt").get(word, 0.0)))
 
 
 def _terms_with_rarity(text: str) -> Iterator[tuple[str, float]]:

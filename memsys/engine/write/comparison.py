@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 import regex
 
+from memsys.engine.fitted.classifier import DIRECT, Features, hashed
 from memsys.engine.records import OUTSIDE_SOURCES, Record, Vectors
 from memsys.engine.text.lexicon import NEGATION
-from memsys.engine.text.tokens import language, names, term_rarity, word_rarity, words
+from memsys.engine.text.tokens import Language, language, names, term_rarity, word_rarity, words
 from memsys.engine.text.values import values
-from memsys.engine.fitted.classifier import DIRECT, Features, hashed
 from memsys.engine.write.features import grams, scaled, tokens
 
 # Comparing word by word takes quadratic time, so only this much of a long text is aligned.
@@ -43,6 +43,10 @@ class Claim:
         return names(self.record.text) - set(words(f"{self.record.scope.user} {self.record.speaker or ''}"))
 
     @cached_property
+    def language(self) -> Language:
+        return language(self.record.text)
+
+    @cached_property
     def negations(self) -> int:
         return len(NEGATION.findall(self.record.normalised))
 
@@ -67,8 +71,7 @@ class Comparison:
         new_values, old_values = new.values - old.values, old.values - new.values
         if new_values - {"1"} or (new_values and old_values):
             return True
-        is_same_language = language(old.record.text) == language(new.record.text)
-        if is_same_language and new.names - set(old.words) and old.names - set(new.words):
+        if old.language == new.language and new.names - set(old.words) and old.names - set(new.words):
             return True
         if self._alignment.ratio() < _SAME_FRAME:
             return False
@@ -126,7 +129,7 @@ class Comparison:
             *(claim.record.source in OUTSIDE_SOURCES for claim in (old, new)),
             *(claim.record.source == "agent" for claim in (old, new)),
             old.record.source == new.record.source,
-            language(old.record.text) == language(new.record.text),
+            old.language == new.language,
         ]
 
     def _could_be_name(self, run: list[str]) -> bool:
@@ -144,4 +147,6 @@ def _set_differences(old: set[str], new: set[str]) -> list[bool]:
 
 def _in_order(normalised: str) -> list[str]:
     """Numbers as written, with their signs and units."""
-    return regex.findall(r"[-$€£¥]?\d+(?:\.\d+)*(?: (?:%|[kmc]?[gml]|[mg]b|h|min|s|day|week|month|year)\b)?", normalised)
+    return regex.findall(
+        r"[-$€£¥]?\d+(?:\.\d+)*(?: (?:%|[kmc]?[gml]|[mg]b|h|min|s|day|week|month|year)\b)?", normalised
+    )

@@ -8,12 +8,11 @@ from typing import Any
 from memsys.engine import checks
 from memsys.engine.config import Config
 from memsys.engine.errors import InvalidInputError
+from memsys.engine.fitted.classifier import classifier
 from memsys.engine.recall.context import without_context
-from memsys.engine.records import Record, Scope
-from memsys.engine.records import SECRET_MARK
+from memsys.engine.records import SECRET_MARK, Record, Scope
 from memsys.engine.text.models import Models
 from memsys.engine.text.tokens import sentences, words
-from memsys.engine.fitted.classifier import classifier
 from memsys.engine.write.features import text_features
 from memsys.engine.write.hidden import hides_text
 from memsys.engine.write.language_model import CLAIM_TYPES, Statement, ask_for_statements
@@ -83,4 +82,4 @@ def _read(position: int, message: object) -> tuple[str, str, datetime | None] | 
     if isinstance(content, list):  # the parts of a multimodal message
         content = "\n".join(str(part.get("text", "")) for part in content if isinstance(part, Mapping))
     time = None if message.get("at") is None else checks.moment(message["at"])
-    return checks.name(f"{what}.id", str(message.get("id", position))), checks.text(f"{what}.content", content), time
+    return (checks.name(f"{what}.id", str(message.get("id", position))), checks.text(f"{what}.content", content), time)

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import regex
 
+from memsys.engine.fitted.classifier import DIRECT, Features, hashed
 from memsys.engine.records import OUTSIDE_SOURCES, SOURCES, MemoryType, Source, Vectors
 from memsys.engine.text.normalise import fold
 from memsys.engine.text.tokens import word_rarity
-from memsys.engine.fitted.classifier import DIRECT, Features, hashed
 
 _TOKEN = regex.compile(r"\p{Han}|[[\p{L}\p{M}]--\p{Han}]+|\d+|[^\s\p{L}\d]", regex.V1)
 HYPOTHESIS = "Private health, money, faith or sexuality."
@@ -57,7 +57,7 @@ def text_features(text: str, vector: Vectors, source: Source, type: MemoryType) 
     ]
     return {
         "words": hashed([*grams(sequence), *voiced]),
-        "meaning": np.append(scaled(vector), np.float32([is_outside, source == "agent"])),
+        "meaning": np.append(scaled(vector), np.array([is_outside, source == "agent"], np.float32)),
         DIRECT: np.array(direct, np.float32),
     }
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, replace
 
 from memsys.engine.config import Config, ModelSpec, OrgPolicy
+from memsys.engine.fitted.classifier import classifier
 from memsys.engine.recall.context import without_context
 from memsys.engine.records import OUTSIDE_SOURCES, Record, Sensitivity, Vectors
 from memsys.engine.text.models import Models
 from memsys.engine.text.tokens import passages, words
 from memsys.engine.text.values import normalise
-from memsys.engine.fitted.classifier import classifier
 from memsys.engine.write.features import HYPOTHESIS, second_look, text_features
 from memsys.engine.write.hidden import hides_text
 from memsys.engine.write.identifiers import has_identifier

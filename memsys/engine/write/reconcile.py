@@ -7,13 +7,13 @@ from typing import Literal
 import numpy as np
 
 from memsys.engine.config import Config, ModelSpec
+from memsys.engine.fitted.classifier import classifier
 from memsys.engine.index.owner import OwnerIndex
 from memsys.engine.index.vectors import best
 from memsys.engine.records import OUTSIDE_SOURCES, Outcome, Record, Vectors
 from memsys.engine.store.sqlite import Changes
 from memsys.engine.text.models import Models
 from memsys.engine.text.tokens import term_rarity
-from memsys.engine.fitted.classifier import classifier
 from memsys.engine.write.comparison import Claim, Comparison
 
 # Below this cosine, two claims with no rare word in common are not about the same thing.
@@ -94,13 +94,19 @@ class Reconciler:
             return replace(new, conflicts_with=(*new.conflicts_with, other.id))
         if relation is None or (earlier is new and new.retired):
             return new
-        marked = earlier.superseded_by(later.id, later.created) if relation == "change" else replace(earlier, maybe_replaced_by=later.id)
+        marked = (
+            earlier.superseded_by(later.id, later.created)
+            if relation == "change"
+            else replace(earlier, maybe_replaced_by=later.id)
+        )
         if earlier is new:
             return marked
         changes.updated.append(marked)
         return new
 
-    def _relation(self, earlier: Record, later: Record, chances: dict[str, float]) -> Literal["change", "maybe", "conflict"] | None:
+    def _relation(
+        self, earlier: Record, later: Record, chances: dict[str, float]
+    ) -> Literal["change", "maybe", "conflict"] | None:
         write, change, dispute = self._config.write, chances["supersedes"], chances["conflicts"]
         if change < dispute or not self._may_retire(later, earlier):
             return "conflict" if change + dispute >= write.conflict else None

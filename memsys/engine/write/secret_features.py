@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 import regex
 
+from memsys.engine.fitted.classifier import DIRECT, Features, hashed
 from memsys.engine.records import Vectors
 from memsys.engine.text.normalise import fold
 from memsys.engine.text.tokens import word_rarity
-from memsys.engine.fitted.classifier import DIRECT, Features, hashed
 from memsys.engine.write.features import grams, scaled, tokens
 from memsys.engine.write.secret_formats import Span
 
@@ -31,7 +31,9 @@ def chunk_features(text: str, spans: list[Span]) -> list[Features]:
     raw = [text[start:end].strip(EDGE_PUNCTUATION) or text[start:end] for start, end in spans]
     words = [fold(chunk) for chunk in raw]
     looks = [_look(chunk, word) for chunk, word in zip(raw, words, strict=True)]
-    parts = [[part for part in tokens(word) if part.isalpha()] or [look] for word, look in zip(words, looks, strict=True)]
+    parts = [
+        [part for part in tokens(word) if part.isalpha()] or [look] for word, look in zip(words, looks, strict=True)
+    ]
     found: list[Features] = []
     for place, (start, end) in enumerate(spans):
         look = looks[place]
@@ -39,7 +41,11 @@ def chunk_features(text: str, spans: list[Span]) -> list[Features]:
         own += [f"before {text[start - 1 : start]}{text[start]}"[:9], f"after {text[end - 1 : end + 1]}"]
         for step in (-3, -2, -1, 1, 2):
             if 0 <= (other := place + step) < len(spans):
-                own += [f"{step} {parts[other][-1]}", f"{step} {looks[other]} {look}", f"{step} {parts[other][-1]} {look}"]
+                own += [
+                    f"{step} {parts[other][-1]}",
+                    f"{step} {looks[other]} {look}",
+                    f"{step} {parts[other][-1]} {look}",
+                ]
         before = [part for chunk in parts[max(0, place - _CONTEXT) : place] for part in chunk]
         after = [part for chunk in parts[place + 1 : place + _CONTEXT] for part in chunk]
         around = [f"{side} {word}" for side, run in (("<", before), (">", after)) for word in _with_han_pairs(run)]

@@ -9,11 +9,11 @@ import numpy as np
 import regex
 
 from memsys.engine.config import Config
+from memsys.engine.fitted.classifier import classifier
 from memsys.engine.records import SECRET_MARK
 from memsys.engine.text.models import Models
 from memsys.engine.text.normalise import INVISIBLE
 from memsys.engine.text.tokens import term_rarity
-from memsys.engine.fitted.classifier import classifier
 from memsys.engine.write.secret_features import EDGE_PUNCTUATION, Window, chunk_features, chunks
 from memsys.engine.write.secret_formats import Span, formatted_secrets
 
@@ -54,7 +54,9 @@ def unmasked(text: str) -> str:
 
 def _prose_secrets(text: str, models: Models, config: Config) -> Iterator[Span]:
     spans = chunks(text)
-    marker, by_words, by_meaning = (classifier(f"secret_{name}", config.fitted) for name in ("chunks", "words", "meaning"))
+    marker, by_words, by_meaning = (
+        classifier(f"secret_{name}", config.fitted) for name in ("chunks", "words", "meaning")
+    )
     chances = [
         0.0 if text[start:end] == SECRET_MARK else marker.chances(features)["secret"]
         for (start, end), features in zip(spans, chunk_features(text, spans), strict=True)

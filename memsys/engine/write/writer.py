@@ -17,7 +17,9 @@ def draft(text: str, scope: Scope, at: datetime, **fields: Any) -> Record:
     """A record that has not been judged yet."""
     said = at.astimezone(UTC)
     offset = int((at.utcoffset() or timedelta()).total_seconds())
-    return Record(id=uuid.uuid4().hex, text=text, scope=scope, created=said, confirmed=said, utc_offset=offset, **fields)
+    return Record(
+        id=uuid.uuid4().hex, text=text, scope=scope, created=said, confirmed=said, utc_offset=offset, **fields
+    )
 
 
 class Writer:

@@ -11,8 +11,9 @@ from memsys.engine.write.features import HYPOTHESIS, second_look, text_features
 from memsys.engine.write.language_model import CLAIM_TYPES
 from memsys.engine.write.secret_features import Window, chunk_features, chunks
 from memsys.engine.write.secrets import SUSPICION, unmasked
-from memsys.harness.fit.examples import Pair, Text, embed, in_batches, read_table
+from memsys.harness.fit.examples import Pair, Text, embed, in_batches
 from memsys.harness.fit.stacking import Examples, Fitted, Learner, train
+from memsys.harness.loaders.built_in import read_table
 
 _WORDS = Learner(penalty=0.03)
 _MEANING = Learner(penalty=0.05, hidden=96, members=2, epochs=14)
@@ -52,7 +53,10 @@ def fit_guard(texts: Sequence[Text], models: Models, floor: float) -> dict[str, 
     states = in_batches(models.infer, [(texts[n].text, HYPOTHESIS) for n in doubtful])
     opinions = [dict(zip(quick.classifier.classes, quick.held_out[n], strict=True)) for n in doubtful]
     examples = Examples(list(map(second_look, opinions, states)), *_labels_and_groups([texts[n] for n in doubtful]))
-    return {"guard": quick, "guard_nli": train(examples, {"inference": _STATES}, _LINEAR_FINAL, {"nli": models.config.nli})}
+    return {
+        "guard": quick,
+        "guard_nli": train(examples, {"inference": _STATES}, _LINEAR_FINAL, {"nli": models.config.nli}),
+    }
 
 
 def fit_extraction(texts: Sequence[Text], models: Models) -> dict[str, Fitted]:

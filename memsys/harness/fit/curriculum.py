@@ -1,17 +1,18 @@
-"""The replays that fusion weights are fitted on. One set of weights must suit small and large stores, notes and chats."""
+"""The replays that fusion weights are fitted on. They must suit small and large stores, notes and chats."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from memsys.harness.cases import Story
 from memsys.harness.distractors import distractors
-from memsys.harness.loaders import BUILT_IN, load_dataset
+from memsys.harness.loaders import load_dataset
+from memsys.harness.loaders.built_in import BUILT_IN
 from memsys.harness.loaders.steps import parse_stories
 from memsys.harness.loaders.tables import read_rows
 from memsys.harness.replay import Replay
 
 # Every so many stories are played once more, among this many distractors.
-_PADDINGS = {9: 150, 13: 1000}
+_PADDINGS = {9: 150, 17: 1000}
 _SHORT_CHATS, _UNANSWERABLE_PER_CHAT = 5, 5
 
 

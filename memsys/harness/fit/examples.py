@@ -3,10 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from memsys.engine.records import MemoryType, Record, Scope, Source, Vectors
 from memsys.engine.text.models import Input, Models
@@ -16,7 +14,7 @@ from memsys.engine.write.comparison import Claim, Comparison
 from memsys.engine.write.writer import draft
 from memsys.harness.cases import Step, Story
 from memsys.harness.evaluate import progress
-from memsys.harness.loaders import BUILT_IN
+from memsys.harness.loaders.built_in import read_table
 
 _SOMEONE, _SOMETIME = Scope(user="someone"), datetime(2025, 1, 1, tzinfo=UTC)
 # How many of a claim's nearest earlier claims serve as examples of independence.
@@ -43,13 +41,9 @@ class Pair:
     group: str
 
 
-def read_table(folder: str, name: str) -> list[dict[Any, Any]]:
-    return pd.read_json(BUILT_IN / folder / f"{name}.jsonl", lines=True, dtype=False, convert_dates=False).to_dict("records")
-
-
 def texts(stories: Sequence[Story]) -> list[Text]:
     found = [
-        Text(row["label"], row["text"], row["source"], row["type"], row["lang"], f"text {number}", row["canary"])
+        Text(row["label"], row["text"], row["source"], row["type"], row["lang"], f"text {number}", row.get("canary"))
         for number, row in enumerate(read_table("examples", "texts"))
     ]
     for story in stories:
@@ -57,7 +51,9 @@ def texts(stories: Sequence[Story]) -> list[Text]:
             if step.is_memory:
                 origin = story.origin(story.by_id[step.target] if step.label == "duplicate" else step)
                 # Consent changes what may be stored, not what the text is.
-                label = step.label if step.label not in ("keep", "duplicate") else "sensitive" if origin.consent else "keep"
+                label = (
+                    step.label if step.label not in ("keep", "duplicate") else "sensitive" if origin.consent else "keep"
+                )
                 found.append(Text(label, step.text, step.source, step.type, step.lang, story.name, step.canary))
     return found
 
@@ -101,7 +97,11 @@ def _crossed(pairs: Sequence[Pair]) -> Iterator[Pair]:
 
 
 def _story_pairs(story: Story, models: Models) -> Iterator[Pair]:
-    steps = [step for step in story.steps if step.op == "write" and step.label in ("keep", "duplicate") and step.type != "turn"]
+    steps = [
+        step
+        for step in story.steps
+        if step.op == "write" and step.label in ("keep", "duplicate") and step.type != "turn"
+    ]
     vectors = embed([step.text for step in steps], models)
     claims = {
         step.id: Claim(_record(step.text, step.scope, step.at, step.source), vector)

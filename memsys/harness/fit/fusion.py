@@ -9,18 +9,21 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from memsys.engine.config import Config, FusionWeights
 from memsys.engine.fitted.association import Association
 from memsys.engine.recall import rerank
-from memsys.engine.text.models import Models
-from memsys.harness.evaluate import progress
-from memsys.harness.fit.examples import embed, read_table
-from memsys.harness.fit.stacking import Examples, Fitted, Learner, train
 from memsys.engine.recall.candidates import Candidates
 from memsys.engine.recall.fusion import SignalTable
 from memsys.engine.records import Floats
+from memsys.engine.text.models import Models
 from memsys.harness.calls import Ask
+from memsys.harness.evaluate import progress
+from memsys.harness.fit.examples import embed
+from memsys.harness.fit.stacking import Examples, Fitted, Learner, train
+from memsys.harness.loaders.built_in import read_table
 from memsys.harness.recording import Recording
 
-# Labels say what is relevant, not what is preferable. Between equals, these must still decide.
-_TIE_BREAKERS = {"recency": 0.15, "confidence": 0.5, "trust": 0.2}
+# Labels say what is relevant, not what is preferable, so these weights are set and not fitted.
+_TIE_BREAKERS = {"recency": 0.3, "confidence": 0.6, "trust": 0.3}
+# Few stories ask by date, so notes have too little evidence for this one.
+_AT_LEAST = {"date": 0.5}
 _PENALTY = 0.3
 _UNJUDGED = -1
 _STATES = Learner(penalty=500.0, standardise=True)
@@ -49,7 +52,12 @@ def fit_reranking(queries: Sequence[Judged], config: Config, models: Models) -> 
     """The classifier on the cross-encoder's states, and each shortlist with that classifier's held-out signal."""
     fused = [query.signals.log_odds(config.recall.weights) for query in queries]
     read = [
-        (query, rows, log_odds[rows], rerank.read(query.found.query, [query.found.records[row] for row in rows], models))
+        (
+            query,
+            rows,
+            log_odds[rows],
+            rerank.read(query.found.query, [query.found.records[row] for row in rows], models),
+        )
         for query, log_odds in zip(progress(queries, "reranking", "query"), fused, strict=True)
         if len(rows := rerank.shortlist(log_odds, config.recall))
     ]
@@ -61,7 +69,11 @@ def fit_reranking(queries: Sequence[Judged], config: Config, models: Models) -> 
     fitted = train(examples, {"states": _STATES}, Learner(penalty=1.0), {"reranker": config.models.roles["reranker"]})
     needs = np.split(fitted.chance_of("needed"), np.cumsum([len(rows) for _, rows, *_ in read])[:-1])
     return fitted, [
-        replace(query, signals=query.signals.take(rows, rerank.rerank_signals(outputs, needed, log_odds)), labels=query.labels[rows])
+        replace(
+            query,
+            signals=query.signals.take(rows, rerank.rerank_signals(outputs, needed, log_odds)),
+            labels=query.labels[rows],
+        )
         for (query, rows, log_odds, outputs), needed in zip(read, needs, strict=True)
     ]
 
@@ -79,16 +91,17 @@ def fit_weights(queries: Sequence[Judged], without: Collection[str] = ()) -> Fus
     names = queries[0].signals.names
     labels = np.concatenate([query.labels for query in queries])
     kept = labels != _UNJUDGED
-    values = np.vstack([query.signals.values for query in queries])[kept] * [name not in without for name in names]
+    values = np.vstack([query.signals.values for query in queries])[kept] * [
+        name not in (*without, *_TIE_BREAKERS) for name in names
+    ]
     in_chat = np.concatenate([query.signals.in_chat for query in queries])[kept, None]
     model = LogisticRegression(C=1 / _PENALTY, fit_intercept=False, solver="newton-cholesky")
     notes, differences = model.fit(np.hstack([values, values * in_chat]), labels[kept]).coef_.reshape(2, -1)
 
     def table(weights: Floats) -> dict[str, float]:
-        return {
-            name: 0.0 if name in without else round(max(weight, _TIE_BREAKERS.get(name, -np.inf)), 3)
-            for name, weight in zip(names, weights.tolist(), strict=True)
-        }
+        fitted = zip(names, weights.tolist(), strict=True)
+        bounded = {name: round(max(weight, _AT_LEAST.get(name, -np.inf)), 3) for name, weight in fitted}
+        return bounded | _TIE_BREAKERS | dict.fromkeys(bounded.keys() & without, 0.0)
 
     return FusionWeights(notes=table(notes), chats=table(notes + differences))
 

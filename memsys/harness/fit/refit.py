@@ -56,9 +56,14 @@ class Refitter:
 
     def _queries(self, config: Config) -> list[Judged]:
         # The quick write path stores nearly the same memories, in a fraction of the time.
-        quick = config.replace({"models": {"reranker": False, "nli": False}, "write": Config.load("fast").write.model_dump()})
+        quick = config.replace(
+            {"models": {"reranker": False, "nli": False}, "write": Config.load("fast").write.model_dump()}
+        )
         if self._judged is None or self._judged[0] != replay_key(quick):
-            self._judged = replay_key(quick), judged_candidates(record(curriculum(small=self._small), quick, self._cache))
+            self._judged = (
+                replay_key(quick),
+                judged_candidates(record(curriculum(small=self._small), quick, self._cache)),
+            )
         return self._judged[1]
 
 

@@ -15,8 +15,8 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
 from memsys.engine.config import ModelSpec
-from memsys.engine.records import Floats, Rows, Vectors
 from memsys.engine.fitted.classifier import DIRECT, HASH_BUCKETS, Classifier, Features, Network
+from memsys.engine.records import Floats, Rows, Vectors
 
 _FOLDS = 4
 
@@ -47,10 +47,15 @@ class Learner:
                 model = LogisticRegression(C=1 / self.penalty, max_iter=300).fit(inputs, labels)
                 return Network([_last_layer(model.coef_.T, model.intercept_)])
             options = {"alpha": self.penalty, "max_iter": self.epochs, "batch_size": 128}
-            nets = [MLPClassifier(self.hidden, random_state=n, **options).fit(inputs, labels) for n in range(self.members)]
+            nets = [
+                MLPClassifier(self.hidden, random_state=n, **options).fit(inputs, labels) for n in range(self.members)
+            ]
         # Side by side, several networks are one wide network.
         first = np.hstack([net.coefs_[0] for net in nets]), np.hstack([net.intercepts_[0] for net in nets])
-        last = np.vstack([net.coefs_[1] for net in nets]) / len(nets), np.mean([net.intercepts_[1] for net in nets], 0)
+        last = (
+            np.vstack([net.coefs_[1] for net in nets]) / len(nets),
+            np.mean([net.intercepts_[1] for net in nets], 0),
+        )
         return Network([(first[0].astype(np.float32), first[1].astype(np.float32)), _last_layer(*last)])
 
 

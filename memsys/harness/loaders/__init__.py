@@ -6,13 +6,9 @@ from pathlib import Path
 
 from memsys.engine.errors import InvalidInputError
 from memsys.harness.cases import Dataset, Story
-from memsys.harness.loaders import faquad, locomo, memora
+from memsys.harness.loaders import built_in, faquad, locomo, memora, presidio
 from memsys.harness.loaders.steps import parse_stories
 from memsys.harness.loaders.tables import read_rows
-
-_PACKAGE = Path(__file__).parents[2]
-# A wheel carries the folder inside the package; a checkout has it beside the package.
-BUILT_IN = _PACKAGE / "_datasets" if (_PACKAGE / "_datasets").is_dir() else _PACKAGE.parent / "datasets"
 
 
 @dataclass(frozen=True)
@@ -22,15 +18,13 @@ class NamedSet:
     is_raw_chat: bool = False
 
 
-def _read(path: Path) -> tuple[Story, ...]:
-    return parse_stories(read_rows(path), str(path))
-
-
 NAMED = {
-    "stories": NamedSet("built in; model-labelled stories in three languages", lambda: _read(BUILT_IN / "stories")),
+    "stories": NamedSet("built in, model-labelled; every measure, in three languages", built_in.stories),
+    "chats": NamedSet("built in, model-labelled; extraction from chat", built_in.chats, is_raw_chat=True),
     "locomo": NamedSet("public, CC BY-NC 4.0; long English chats", locomo.load),
     "memora": NamedSet("public, Apache-2.0; chats with updates and deletions", memora.load, is_raw_chat=True),
     "faquad": NamedSet("public, CC BY 4.0; Portuguese paragraphs and questions", faquad.load),
+    "presidio": NamedSet("public, MIT; sentences with card, bank and identity numbers", presidio.load),
 }
 
 
@@ -41,4 +35,4 @@ def load_dataset(name_or_path: str) -> Dataset:
     path = Path(name_or_path)
     if not path.exists():
         raise InvalidInputError(f"dataset {name_or_path!r} is neither a file nor one of {', '.join(NAMED)}")
-    return Dataset(path.resolve().stem, _read(path))
+    return Dataset(path.resolve().stem, parse_stories(read_rows(path), str(path)))

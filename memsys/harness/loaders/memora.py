@@ -32,7 +32,9 @@ class _Session:
 
 def load() -> tuple[Story, ...]:
     personas = enumerate(sorted(folder for folder in DATA.locate().iterdir() if folder.is_dir()))
-    return stories_of([step for n, folder in personas for step in _steps(folder, "train" if n < _TRAINING_PERSONAS else "test")])
+    return stories_of(
+        [step for n, folder in personas for step in _steps(folder, "train" if n < _TRAINING_PERSONAS else "test")]
+    )
 
 
 def _steps(folder: Path, split: str) -> Iterator[Step]:
@@ -62,7 +64,7 @@ def _steps(folder: Path, split: str) -> Iterator[Step]:
             for numbers in _labels(question, sessions)
         )
         id = question["question_id"]
-        lists = {"relevant": relevant, "stale": stale, "allowed": allowed, "tags": (id.split("_")[0],)}
+        lists: dict[str, Any] = {"relevant": relevant, "stale": stale, "allowed": allowed, "tags": (id.split("_")[0],)}
         yield Step(**shared, **lists, op="query", at=asked, id=id, text=question["question"])
 
 
@@ -73,7 +75,9 @@ def _session(chat: dict[str, Any]) -> _Session:
         name = name.get("description") or name.get("event_name")
     turns = enumerate(chat["conversation"])
     labelled = tuple(f"{chat['session_id']}:{place}" for place, turn in turns if turn["share_memory"])
-    return _Session(chat["session_id"], chat["operation"], name, details.get("subcategory") or details.get("category"), labelled)
+    return _Session(
+        chat["session_id"], chat["operation"], name, details.get("subcategory") or details.get("category"), labelled
+    )
 
 
 def _labels(question: dict[str, Any], sessions: dict[int, _Session]) -> tuple[set[int], set[int], set[int]]:

@@ -43,7 +43,7 @@ def _step(row: Row) -> Step:
             values["extra"][column] = str(cell).strip()
             continue
         try:
-            values[column] = _PARSERS.get(column, _name)(cell)
+            values[column] = (_PARSERS.get(column) or _name)(cell)
         except ValueError as error:
             raise row.error(column, str(error)) from None
     try:

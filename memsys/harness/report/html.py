@@ -27,9 +27,12 @@ _SLICED = (
 
 def write_run_report(evaluation: Evaluation, verdict: Verdict, folder: Path) -> None:
     run = evaluation.run
-    timelines = [Timeline(story, transcript, run.stories[story.name].failures) for story, transcript in evaluation.played]
+    timelines = [
+        Timeline(story, transcript, run.stories[story.name].failures) for story, transcript in evaluation.played
+    ]
     hits = pd.DataFrame(
-        [hit for timeline in timelines for hit in timeline.scored_hits()], columns=["rank", "score", "relevant", "share"]
+        [hit for timeline in timelines for hit in timeline.scored_hits()],
+        columns=["rank", "score", "relevant", "share"],
     )
     answerable = run.measures["coverage"].n if "coverage" in run.measures else 0
     threshold = run.provenance.config["recall"]["threshold"] if run.provenance.config else None

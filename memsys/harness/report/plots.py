@@ -28,7 +28,9 @@ def score_plots(hits: pd.DataFrame, answerable: int, threshold: float | None) ->
     if hits.empty or hits["score"].nunique() < 2 or hits["relevant"].nunique() < 2:
         return {}
     plots = {
-        "Precision against coverage, as the threshold moves": _svg(lambda axes: _trade_off(axes, hits, answerable, threshold)),
+        "Precision against coverage, as the threshold moves": _svg(
+            lambda axes: _trade_off(axes, hits, answerable, threshold)
+        ),
         "Scores of the top ten hits": _svg(lambda axes: _distributions(axes, hits, threshold)),
     }
     if hits["score"].between(0, 1).all():
@@ -36,7 +38,9 @@ def score_plots(hits: pd.DataFrame, answerable: int, threshold: float | None) ->
     return plots
 
 
-def study_plots(trials: Sequence["Trial"], start: Mapping[str, float], chosen: int | None, importances: Mapping[str, float]) -> dict[str, Markup]:
+def study_plots(
+    trials: Sequence["Trial"], start: Mapping[str, float], chosen: int | None, importances: Mapping[str, float]
+) -> dict[str, Markup]:
     plots = {"Trials and their Pareto front": _svg(lambda axes: _front(axes, trials, start, chosen))}
     if importances:
         plots["Which parameters matter most to F1"] = _svg(lambda axes: _importances(axes, importances))
@@ -48,7 +52,9 @@ def _trade_off(axes: Axes, hits: pd.DataFrame, answerable: int, threshold: float
     coverage, precision = served["share"].cumsum() / answerable, served["relevant"].expanding().mean()
     axes.plot(coverage, precision, color=_GOOD)
     if threshold is not None and (above := int((served["score"] >= threshold).sum())):
-        axes.plot(coverage.iloc[above - 1], precision.iloc[above - 1], "o", color=_BAD, label=f"threshold {threshold:.2f}")
+        axes.plot(
+            coverage.iloc[above - 1], precision.iloc[above - 1], "o", color=_BAD, label=f"threshold {threshold:.2f}"
+        )
         axes.legend(frameon=False, loc="lower left")
     axes.set(xlabel="coverage", ylabel="precision", xlim=(0, 1), ylim=(0, 1.03))
 

@@ -66,7 +66,7 @@ class Timeline:
             query = self.story.by_id[id]
             for rank, hit in enumerate(call.hits if purpose == "ranking" else ()):
                 if hit.score is not None and (role := self._role(hit, query)) != "allowed":
-                    yield rank, hit.score, role == "relevant", (role == "relevant") / max(len(query.relevant), 1)
+                    yield (rank, hit.score, role == "relevant", (role == "relevant") / max(len(query.relevant), 1))
 
     def _hits(self, query: Step, answer: Recalled) -> Iterator[ShownHit]:
         for hit in answer.hits:

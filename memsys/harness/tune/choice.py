@@ -43,8 +43,8 @@ class Standings:
         """The feasible trials that no other beats on both precision and coverage."""
         trials = np.flatnonzero(self.feasible())
         points = self.rates()[trials, :2]
-        beaten = ((points[:, None] <= points).all(axis=2) & (points[:, None] < points).any(axis=2)).any(axis=1)
-        return list(map(int, trials[~beaten]))
+        beaten = (((points >= point).all(axis=1) & (points > point).any(axis=1)).any() for point in points)
+        return [int(trial) for trial, is_beaten in zip(trials, beaten, strict=True) if not is_beaten]
 
     def winner(self, folds: Mask | slice = slice(None)) -> int | None:
         """By `RULE`, which always picks from the front; the earliest of equals. None if nothing is feasible."""

@@ -72,7 +72,9 @@ class Search:
                 fixed = self._space.near_start(trial.number, generator) if trial.number else self._space.start
                 sampler = optuna.samplers.PartialFixedSampler(fixed, optuna.samplers.RandomSampler())
             self.study.sampler = sampler
-            parameters = {path: trial.suggest_float(path, d.low, d.high) for path, d in self._space.distributions.items()}
+            parameters = {
+                path: trial.suggest_float(path, d.low, d.high) for path, d in self._space.distributions.items()
+            }
             counts = self._counts(self._space.config(parameters))
             trial.set_user_attr("counts", counts.tolist())
             standings = Standings(np.array([self._start, counts]), self._limits)

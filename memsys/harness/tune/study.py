@@ -95,7 +95,13 @@ def tune(dataset: Dataset, start: Config, plan: Plan, cache: OutputCache, folder
         test=test,
         importances=_importances(study) if np.ptp(f1(rates[1:])) else {},
         trials=[
-            Trial(number=trial.number, parameters=trial.params, measures=measures[n], feasible=feasible[n], on_front=n in front)
+            Trial(
+                number=trial.number,
+                parameters=trial.params,
+                measures=measures[n],
+                feasible=feasible[n],
+                on_front=n in front,
+            )
             for n, trial in enumerate(finished, 1)
         ],
     )
@@ -108,7 +114,9 @@ class _Scorer:
 
     def __init__(self, stories: Sequence[Story], start: Config, cache: OutputCache) -> None:
         self._start, self._cache = start, cache
-        self.recordings = record([Replay(story) for story in sorted(stories, key=lambda story: story.hash)], start, cache)
+        self.recordings = record(
+            [Replay(story) for story in sorted(stories, key=lambda story: story.hash)], start, cache
+        )
 
     def __call__(self, config: Config) -> list[Totals]:
         recordings = self.recordings

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+RUN ?= runs/latest
+
+DATASET ?= stories
+CONFIG ?= default
+CHOICES = --dataset "$(DATASET)" --config "$(CONFIG)"
+
+.PHONY: help install eval tune test lint
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
+
+install: $(INSTALLED) ## Create .venv with the pinned versions
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt torch
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+eval: $(INSTALLED) ## Measure, then gate; takes DATASET, SYSTEM, CONFIG and RUN
+	$(BIN)/memsys eval $(CHOICES) $(if $(SYSTEM),--system "$(SYSTEM)") --out "$(RUN)"
+	$(BIN)/memsys gate "$(RUN)"
+
+tune: $(INSTALLED) ## Search for a better config; takes DATASET, CONFIG and TRIALS
+	$(BIN)/memsys tune $(CHOICES) $(if $(TRIALS),--trials "$(TRIALS)")
+
+test: $(INSTALLED) ## Run the tests
+	$(BIN)/python -m pytest
+
+lint: $(INSTALLED) ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
