@@ -27,7 +27,7 @@ def fill(memory, scope):
     ("query", "wanted"),
     [
         ("Where do I live?", 0),
-        ("Book me a table for dinner on Friday", 1),
+        ("Book me a table for dinner", 1),
         ("What is my dog called?", 3),
         ("我的狗叫什么名字？", 3),
         ("Em que dia vou nadar?", 4),

@@ -12,8 +12,8 @@ from memsys.engine.config import RecallConfig
 from memsys.engine.errors import InvalidInputError
 from memsys.engine.index.owner import NO_ROW
 from memsys.engine.recall.pool import Pool
-from memsys.engine.records import SOURCES, TYPES, Floats
-from memsys.engine.text.tokens import LANGUAGES
+from memsys.engine.records import SECRET_MARK, SOURCES, TYPES, Floats
+from memsys.engine.text.tokens import LANGUAGES, clauses, terms
 
 Values: TypeAlias = Any
 """A number or truth value for each candidate, or one for them all."""
@@ -159,8 +159,17 @@ def foreign_dense(pool: Pool) -> Values:
 
 @signal
 def redacted(pool: Pool) -> Values:
-    """A memory whose secret was cut out no longer answers the question that it most resembles."""
-    return pool.trait("redacted")
+    """A secret was cut out of the memory, and the query is after that rather than the rest."""
+    is_after_secret = pool.trait("redacted").copy()
+    for position in np.flatnonzero(is_after_secret):
+        parts = clauses(pool.index.records[pool.rows[position]].text)
+        cut, rest = (
+            set(terms(" ".join(part for part in parts if (SECRET_MARK in part) == has))) for has in (True, False)
+        )
+        is_after_secret[position] = (
+            sum(weight * ((term in cut) - (term in rest)) for term, weight in pool.rarity.items()) >= 0
+        )
+    return is_after_secret
 
 
 @signal
@@ -189,6 +198,12 @@ def preference(pool: Pool) -> Values:
 @signal
 def request(pool: Pool) -> Values:
     return float(not pool.query.is_question)
+
+
+@signal
+def yes_or_no(pool: Pool) -> Values:
+    """A question with no question word is often no request, and then calls for no preference."""
+    return preference(pool) * pool.query.text.rstrip().endswith(("?", "？"))
 
 
 @signal

@@ -24,6 +24,7 @@ _CLITIC = regex.compile(r"(?<=\p{L})'(?:s|m|d|ll|re|ve)\b")
 _CAPITALISED = regex.compile(r"(?<![\p{Lu}\p{Ll}])\p{Lu}[\p{Lu}\p{Ll}]+(?!\d)")
 _TOKEN = regex.compile(r"[A-Za-z]{1,4}|[0-9]{1,2}|\n|\S")
 _EMOJI = regex.compile(r"[\U00010000-\U0010ffff]")
+CLAUSE_END = regex.compile(r"[,.;!?](?=\s|$)|[，。；！？\n]|\s(?:and|but|so|e|mas|-|—)\s")
 _SENTENCE_END = regex.compile(r"(?<=[.!?;])\s+|(?<=[。！？；])|\s*\n\s*")
 
 # Word frequencies, as powers of ten per word of running text, between which a word goes from
@@ -77,6 +78,10 @@ def language(text: str) -> Language:
 
 def sentences(text: str) -> list[str]:
     return [part for part in _SENTENCE_END.split(text) if part.strip()]
+
+
+def clauses(text: str) -> list[str]:
+    return CLAUSE_END.split(text)
 
 
 def passages(text: str, max_tokens: int) -> list[str]:

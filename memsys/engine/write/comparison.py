@@ -19,6 +19,7 @@ _ALIGNED_WORDS = 150
 # Texts this alike are one sentence with a detail changed, not two wordings.
 _SAME_FRAME = 0.7
 _TELLING = 0.55
+_EVERYDAY, _EVERYDAY_WORDS = (0.15, 0.8), 8
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,12 @@ class Claim:
         return len(NEGATION.findall(self.record.normalised))
 
     @cached_property
+    def everyday(self) -> list[str]:
+        """Its first few words that are neither grammar nor names."""
+        low, high = _EVERYDAY
+        return [word for word in dict.fromkeys(self.words) if low < word_rarity(word) < high][:_EVERYDAY_WORDS]
+
+    @cached_property
     def tokens(self) -> list[str]:
         return tokens(self.record.text)
 
@@ -73,6 +80,8 @@ class Comparison:
             return True
         if old.language == new.language and new.names - set(old.words) and old.names - set(new.words):
             return True
+        if old.words != new.words and sorted(old.words) == sorted(new.words):
+            return True  # who does what to whom
         if self._alignment.ratio() < _SAME_FRAME:
             return False
         swapped = [
@@ -81,7 +90,6 @@ class Comparison:
         return (
             old.negations != new.negations
             or bool(new.names - set(old.words))
-            or (old.words != new.words and sorted(old.words) == sorted(new.words))
             or _in_order(old.record.normalised) != _in_order(new.record.normalised)
             or (len(swapped) == 1 and all(self._could_be_name(side) for side in swapped[0]))
         )
@@ -97,9 +105,11 @@ class Comparison:
             *(f"dropped {token}" for token in before - after),
             *(f"kept {token}" for token in before & after),
         ]
-        meanings = (abs(old.vector - new.vector), old.vector * new.vector * 16, new.vector)
+        meanings = (abs(old.vector - new.vector), old.vector * new.vector * 16, old.vector, new.vector)
         features = {
             "words": hashed(changes),
+            # Which words speak of one attribute, as "live" and "moved" do.
+            "links": hashed(f"{one} {other}" for one in old.everyday for other in new.everyday),
             "meaning": np.concatenate(list(map(scaled, meanings))),
             DIRECT: np.array(self._measurements(), np.float32),
         }
@@ -113,11 +123,10 @@ class Comparison:
         masses = [sum(claim.rarity.values()) + 0.5 for claim in (old, new)]
         edits = [edit for edit in self._alignment.get_opcodes() if edit[0] != "equal"]
         length = min(len(old.words), _ALIGNED_WORDS) or 1
-        seconds = abs((new.record.created - old.record.created).total_seconds())
         return [
             float(old.vector @ new.vector),
             *(shared / mass for mass in masses),
-            *np.log1p([shared, *masses, len(edits), seconds / 86_400]),
+            *np.log1p([shared, *masses, len(edits)]),
             max((weight for term, weight in old.rarity.items() if term in new.rarity), default=0.0),
             self._alignment.ratio(),
             # A change at the start is mostly of the subject, and one at the end of the value.

@@ -13,14 +13,13 @@ from memsys.engine.fitted.classifier import classifier
 from memsys.engine.records import SECRET_MARK
 from memsys.engine.text.models import Models
 from memsys.engine.text.normalise import INVISIBLE
-from memsys.engine.text.tokens import term_rarity
+from memsys.engine.text.tokens import CLAUSE_END, clauses, term_rarity
 from memsys.engine.write.secret_features import EDGE_PUNCTUATION, Window, chunk_features, chunks
 from memsys.engine.write.secret_formats import Span, formatted_secrets
 
 SUSPICION = 0.02
 """From this chance by its words alone, a text gets a second look, at its meaning."""
 
-_CLAUSE_END = regex.compile(r"[,.;!?](?=\s|$)|[，。；！？\n]|\s(?:and|but|so|e|mas|-|—)\s")
 # A long text is judged in overlapping windows of chunks, the size of the texts that were learnt from.
 _WINDOW, _STRIDE = 60, 45
 # The summed rarity of words, outside the clauses with secrets, that makes the rest worth keeping.
@@ -41,8 +40,8 @@ def redact(text: str, models: Models, config: Config) -> Redaction:
     if cut == plain:
         return Redaction(text)
     # A clause that held a secret says little else, unless it is an address with the password taken out.
-    clauses = [part for part in _CLAUSE_END.split(cut) if SECRET_MARK not in part or f":{SECRET_MARK}@" in part]
-    rest = sum(term_rarity(" ".join(clauses).replace(SECRET_MARK, " ")).values())
+    others = [part for part in clauses(cut) if SECRET_MARK not in part or f":{SECRET_MARK}@" in part]
+    rest = sum(term_rarity(" ".join(others).replace(SECRET_MARK, " ")).values())
     return Redaction(cut, is_cut=True, is_useful=rest >= _USEFUL)
 
 
@@ -72,7 +71,7 @@ def _prose_secrets(text: str, models: Models, config: Config) -> Iterator[Span]:
 def _widened(text: str, start: int, end: int) -> Span:
     """A secret made of words has no clear edges, so its whole clause goes."""
     chunk = text[start:end].rstrip(",.;")
-    ends = [0, *(edge for found in _CLAUSE_END.finditer(text) for edge in found.span()), len(text)]
+    ends = [0, *(edge for found in CLAUSE_END.finditer(text) for edge in found.span()), len(text)]
     end = start + len(chunk)
     clause_end = min(edge for edge in ends if edge >= end)
     if chunk.strip(EDGE_PUNCTUATION).isalpha():

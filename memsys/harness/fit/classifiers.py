@@ -74,7 +74,7 @@ def fit_extraction(texts: Sequence[Text], models: Models) -> dict[str, Fitted]:
 def fit_relations(pairs: Sequence[Pair], models: Models, floor: float) -> dict[str, Fitted]:
     """A quick classifier, and one that also reads the NLI model, for the pairs that the first cannot dismiss."""
     embedder = {"embedder": models.config.embedder}
-    experts = {"words": _WORDS, "meaning": Learner(penalty=5.0)}
+    experts = {"words": _WORDS, "links": Learner(penalty=0.1), "meaning": Learner(penalty=0.1, hidden=96, epochs=8)}
     examples = Examples([pair.comparison.features() for pair in pairs], *_labels_and_groups(pairs))
     quick = train(examples, experts, _FINAL, embedder)
     if models.config.nli is None:

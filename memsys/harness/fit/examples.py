@@ -1,8 +1,9 @@
 """Labelled texts and pairs for fitting: the train split of the stories, and the standalone examples."""
 
+import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import numpy as np
 
@@ -59,16 +60,20 @@ def texts(stories: Sequence[Story]) -> list[Text]:
 
 
 def pairs(stories: Sequence[Story], models: Models) -> list[Pair]:
-    rows = read_table("examples", "pairs")
+    written = read_table("examples", "pairs")
+    rows = [*written, *_attribute_pairs()]
     vectors = embed([row[side] for row in rows for side in ("old", "new")], models)
     found = []
     for number, row in enumerate(rows):
-        later = _SOMETIME + timedelta(row["days"], minutes=1)
         old = _record(row["old"], _SOMEONE, _SOMETIME, row["old_source"])
-        new = _record(row["new"], _SOMEONE, later, row["new_source"])
+        new = _record(row["new"], _SOMEONE, _SOMETIME, row["new_source"])
         comparison = Comparison(Claim(old, vectors[2 * number]), Claim(new, vectors[2 * number + 1]))
-        found.append(Pair(row["relation"], comparison, row["old"]))
-    return found + list(_crossed(found)) + [pair for story in stories for pair in _story_pairs(story, models)]
+        found.append(Pair(row["relation"], comparison, row["new"]))
+    return (
+        found
+        + list(_crossed(found[: len(written)]))
+        + [pair for story in stories for pair in _story_pairs(story, models)]
+    )
 
 
 def embed(inputs: Sequence[str], models: Models) -> list[Vectors]:
@@ -79,6 +84,23 @@ def in_batches(model: Callable[[Sequence[Input]], Iterable[Vectors]], inputs: Se
     """Shows progress, and lets the cache keep what was done before an interrupt."""
     starts = progress(range(0, len(inputs), _CHUNK), model.__name__, "batch")
     return [output for start in starts for output in model(inputs[start : start + _CHUNK])]
+
+
+def _attribute_pairs() -> Iterator[dict[str, str]]:
+    """Plain statements of everyday attributes, each set after an earlier one of its own attribute and of another."""
+    generator = random.Random(0)
+    rows = read_table("examples", "attributes")
+    for new in rows:
+        states = [old for old in rows if old["kind"] == "state" and old["lang"] == new["lang"] and old is not new]
+        same = [old for old in states if old["attribute"] == new["attribute"]]
+        # Attributes of one area, such as city and street, may well change together.
+        other = [old for old in states if old["area"] != new["area"]]
+        relation = "independent" if new["kind"] == "near miss" else "supersedes"
+        olds = dict.fromkeys((old["text"] for old in generator.sample(same, 1 + (new["kind"] == "change"))), relation)
+        if new["kind"] == "change":
+            olds[generator.choice(other)["text"]] = "independent"
+        for text, label in olds.items():
+            yield {"relation": label, "old": text, "new": new["text"], "old_source": "user", "new_source": "user"}
 
 
 def _crossed(pairs: Sequence[Pair]) -> Iterator[Pair]:
@@ -93,7 +115,8 @@ def _crossed(pairs: Sequence[Pair]) -> Iterator[Pair]:
         if len(choices := np.flatnonzero(is_apart & (cosines > _APART / 2))):
             other = pairs[generator.choice(choices)].comparison.old
             old = replace(other, record=replace(other.record, source=pair.comparison.old.record.source))
-            yield Pair("independent", Comparison(old, pair.comparison.new), pair.group)
+            if set(old.everyday).isdisjoint(pair.comparison.old.everyday):
+                yield Pair("independent", Comparison(old, pair.comparison.new), pair.group)
 
 
 def _story_pairs(story: Story, models: Models) -> Iterator[Pair]:

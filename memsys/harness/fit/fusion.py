@@ -25,6 +25,7 @@ _TIE_BREAKERS = {"recency": 0.3, "confidence": 0.6, "trust": 0.3}
 # Few stories ask by date, so notes have too little evidence for this one.
 _AT_LEAST = {"date": 0.5}
 _PENALTY = 0.3
+_EXTRA_WEIGHT = 0.2
 _UNJUDGED = -1
 _STATES = Learner(penalty=500.0, standardise=True)
 
@@ -37,11 +38,12 @@ class Judged:
     found: Candidates
     signals: SignalTable
     labels: Floats
+    weight: float
 
 
 def judged_candidates(recordings: Sequence[Recording]) -> list[Judged]:
     return [
-        Judged(recording.story.name, found, found.signals, _labels(recording, ask, found))
+        Judged(recording.story.name, found, found.signals, _labels(recording, ask, found), _weight(recording, ask))
         for recording in recordings
         for ask, found in recording.calls
         if ask.purpose == "answer"
@@ -96,7 +98,9 @@ def fit_weights(queries: Sequence[Judged], without: Collection[str] = ()) -> Fus
     ]
     in_chat = np.concatenate([query.signals.in_chat for query in queries])[kept, None]
     model = LogisticRegression(C=1 / _PENALTY, fit_intercept=False, solver="newton-cholesky")
-    notes, differences = model.fit(np.hstack([values, values * in_chat]), labels[kept]).coef_.reshape(2, -1)
+    importance = np.concatenate([np.full(len(query.labels), query.weight) for query in queries])[kept]
+    model.fit(np.hstack([values, values * in_chat]), labels[kept], importance)
+    notes, differences = model.coef_.reshape(2, -1)
 
     def table(weights: Floats) -> dict[str, float]:
         fitted = zip(names, weights.tolist(), strict=True)
@@ -104,6 +108,11 @@ def fit_weights(queries: Sequence[Judged], without: Collection[str] = ()) -> Fus
         return bounded | _TIE_BREAKERS | dict.fromkeys(bounded.keys() & without, 0.0)
 
     return FusionWeights(notes=table(notes), chats=table(notes + differences))
+
+
+def _weight(recording: Recording, ask: Ask) -> float:
+    """The extra queries never ask for what expired, was forgotten or was refused, so they count for less."""
+    return _EXTRA_WEIGHT if "extra" in recording.story.by_id[ask.step].tags else 1.0
 
 
 def _labels(recording: Recording, ask: Ask, found: Candidates) -> Floats:
