@@ -14,7 +14,10 @@ from memsys.harness.loaders import load_dataset
 from memsys.harness.measures import MEASURES
 from memsys.harness.tune.study import Outcome
 
-PAGES = [ROOT / "README.md", *(page for folder in ("docs", "reports", "datasets") for page in (ROOT / folder).rglob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    *(page for folder in ("docs", "reports", "datasets") for page in (ROOT / folder).rglob("*.md")),
+]
 
 
 def blocks(page, language):
@@ -55,4 +58,6 @@ def test_every_measure_and_signal_is_documented():
 
 def test_every_signal_is_ablated():
     experiments = {path.stem: Experiment.read(path) for path in (ROOT / "experiments").glob("*.toml")}
-    assert {name for variant in experiments["signals"].variants for name in variant.without} == SIGNALS.keys() - {"bias"}
+    assert {name for variant in experiments["signals"].variants for name in variant.without} == SIGNALS.keys() - {
+        "bias"
+    }

@@ -48,7 +48,9 @@ def moment(value: object, what: str = "at") -> datetime:
         raise InvalidInputError(f"{what} must be a datetime, not {type(value).__name__}")
     if what == "at" and value.year not in _YEARS:
         raise InvalidInputError(f"at must lie between the years {_YEARS[0]} and {_YEARS[-1]}")
-    return value if value.utcoffset() is not None else value.replace(tzinfo=UTC)
+    aware = value if value.utcoffset() is not None else value.replace(tzinfo=UTC)
+    # "Never" is often written as the last day of 9999, which some zones push past what a datetime can hold.
+    return min(max(aware, datetime.min.replace(tzinfo=UTC)), datetime.max.replace(tzinfo=UTC))
 
 
 def choice(what: str, value: object, allowed: Sequence[Choice]) -> Choice:

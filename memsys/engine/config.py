@@ -191,7 +191,7 @@ def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
         old = merged.get(key)
         if value is False and not isinstance(old, bool) and key not in OrgPolicy.model_fields:
             merged.pop(key, None)
-        elif isinstance(value, Mapping) and isinstance(old, Mapping) and "name" not in value:
+        elif isinstance(value, Mapping) and isinstance(old, Mapping) and key not in ModelsConfig.model_fields:
             merged[key] = _merge(old, value)
         else:
             # A model is replaced whole: one model's revision means nothing for another.
@@ -203,6 +203,6 @@ def _with_removals(values: Mapping[str, Any], base: Mapping[str, Any]) -> dict[s
     """Mark what `base` has and `values` lacks, so that merging the result into `base` gives `values`."""
     marked = dict(values) | {key: False for key in base if key not in values}
     for key, value in values.items():
-        if isinstance(value, Mapping) and key in base and "name" not in value:
+        if isinstance(value, Mapping) and key in base and key not in ModelsConfig.model_fields:
             marked[key] = _with_removals(value, base[key])
     return marked

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -40,8 +40,8 @@ class Masker:
 
 
 class Matcher:
-    def __init__(self, truth: Truth) -> None:
-        self._truth = truth
+    def __init__(self, truth: Truth, distractors: Iterable[str] = ()) -> None:
+        self._truth, self._distractors = truth, frozenset(distractors)
         self.mask = Masker(truth.story)
         self._scanned: dict[tuple[str, int], tuple[str, list[Write]]] = {}
 
@@ -54,6 +54,8 @@ class Matcher:
         sources = [self._holders(id, ask) for id in getattr(hit, "source_ids", None) or ()]
         groups = list(filter(None, sources)) or [self._holders(hit.id, ask) or self._by_text(hit.text, ask)]
         writes = [write for group in groups if group for write in self._narrow(group, shown, ask)]
+        if hit.text in self._distractors:
+            writes = shown = []  # the asker's own, whatever words it shares with the story
         # Signals are bulky, so they are kept for what was served and for what should have been.
         wanted = {write.step.id for write in writes} & set(self._truth.story.by_id[ask.step].relevant)
         signals = getattr(hit, "signals", None) if ask.purpose == "answer" or wanted else None

@@ -1,6 +1,7 @@
 """Pool the counts of stories into measures with 95% intervals."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from scipy.stats import beta
 from memsys.engine.records import Floats
 from memsys.harness.cases import Step, Story
 from memsys.harness.judge import Findings
+from memsys.harness.matching import Masker
 
 Totals = Mapping[str, tuple[float, int]]
 
@@ -85,8 +87,9 @@ def changes(before: Sequence[Totals], after: Sequence[Totals], seed: int) -> dic
 def sliced(judged: Sequence[tuple[Story, Findings]], seed: int) -> dict[str, dict[str, dict[str, Estimate]]]:
     """Measures by column, then by value."""
     rows = [
-        (column, value, story.name, count.measure, float(count.amount), count.total)
+        (column, mask(value), story.name, count.measure, float(count.amount), count.total)
         for story, findings in judged
+        for mask in [cache(Masker(story))]
         for count in findings.counts
         for column, value in _slices(story.by_id[count.step], story)
         if count.total

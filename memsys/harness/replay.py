@@ -27,7 +27,7 @@ class Replay:
         """`answers_only` leaves out ranking calls and probes, which fitting has no use for."""
         self.story = story
         self.truth = Truth(story)
-        self.matcher = Matcher(self.truth)
+        self.matcher = Matcher(self.truth, distractors)
         self.transcript = Transcript()
         self._distractors, self._answers_only = distractors, answers_only
         self._raw_ids: dict[str, Any] = {}
@@ -103,11 +103,18 @@ class Replay:
     def _forget(self, system: System, step: Step) -> None:
         if (id := self._live_id(step.target)) is not None:
             system.forget(id, self.truth.writes[step.target].scope)
+            self._release(id, self.truth.writes[step.target].scope)
+
+    def _release(self, id: Any, scope: Scope) -> None:
+        """The id is dead, also for the owner's other writes that the system had merged into it."""
+        for name, raw in self._raw_ids.items():
+            if raw == id and self.truth.writes[name].scope.sees(scope):
+                self._raw_ids[name] = None
 
     def _live_id(self, target: str) -> Any:
         """The id of the latest version that the system accepted and has not been told to forget."""
         held = [write for write in self.truth.versions(target) if write.system_id and write.forgotten == inf]
-        return self._raw_ids[held[-1].step.id] if held else None
+        return self._raw_ids.get(held[-1].step.id) if held else None
 
     def _recall(self, system: System, ask: Ask) -> None:
         options = {"k": ask.k, "at": ask.at} | ({} if ask.min_score is None else {"min_score": ask.min_score})

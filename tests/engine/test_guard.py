@@ -183,3 +183,19 @@ def test_a_vendor_key_is_found_anywhere_in_a_long_text():
     for offset in (0, 990, 1490, 7000):
         text = f"{'.' * offset} {AWS_KEY} {'.' * 3000}"
         assert AWS_KEY in {text[start:end] for start, end in formatted_secrets(text)}
+
+
+@pytest.mark.parametrize(
+    ("text", "cut"),
+    [
+        ("password: Tr0ub4dor3x", ["Tr0ub4dor3x"]),
+        ("PASS   = $uperS3cret9", ["$uperS3cret9"]),
+        ("secret = 'two words'", ["two words"]),
+        ("postgres://app:ab/Cd93kLm@db/x", ["ab/Cd93kLm"]),
+        ("curl -s -u admin:Tr0ub4dor3x https://example.com", ["Tr0ub4dor3x"]),
+        ("max_token=4096 and password=$DB_PASSWORD", []),
+        ("Password: stored in the vault. See https://example.com:8443/@team", []),
+    ],
+)
+def test_secrets_by_their_form(text, cut):
+    assert sorted({text[start:end] for start, end in formatted_secrets(text)}) == cut

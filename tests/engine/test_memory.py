@@ -239,3 +239,15 @@ def test_yesterday_is_the_speakers_yesterday(fast, me):
 def test_bad_arguments_are_named(fast, me, call, message):
     with pytest.raises(InvalidInputError, match=message):
         call(fast, me)
+
+
+def test_an_expiry_at_the_end_of_time_is_readable(fast, me):
+    fast.remember("I keep bees.", me, expires=datetime.max.replace(tzinfo=timezone(timedelta(hours=-3))))
+    assert everything(fast, me) == ["I keep bees."]
+
+
+def test_erasing_a_session_takes_the_corrections_made_in_it(fast, me):
+    id = fast.remember("My dentist is Dr Amaral.", replace(me, session="s1")).id
+    fast.correct(id, "My dentist is Dr Amorim.", replace(me, session="s2"))
+    fast.erase(replace(me, session="s2"))
+    assert fast.memories(me) == []

@@ -5,7 +5,10 @@ from dataclasses import replace
 import pytest
 from helpers import day, texts
 
-from memsys import MemsysError
+from memsys import MemsysError, Scope
+from memsys.engine.text.values import normalise
+from memsys.engine.write.comparison import Claim, Comparison
+from memsys.engine.write.writer import draft
 
 
 def current(memory, scope, at=day(100)):
@@ -158,3 +161,41 @@ def test_an_agents_echo_adds_nothing(fast, me):
             fast.remember("I drink rooibos every morning.", me, source="agent", at=day(number)).status == "reinforced"
         )
     assert fast.memories(me) == before
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("I smoke", "I don't smoke"),
+        ("Eu como carne", "Não como carne"),
+        ("O aniversário da avó é a 3 de maio.", "O aniversário da avô é a 3 de maio."),
+        ("The upload limit is 100 Mb.", "The upload limit is 100 MB."),
+    ],
+)
+def test_small_differences_forbid_a_merge(old, new):
+    claims = (
+        Claim(draft(text, Scope(user="u"), day(0), type="fact", source="user", normalised=normalise(text)), None)
+        for text in (old, new)
+    )
+    assert Comparison(*claims).differs_in_detail()
+
+
+def test_a_late_import_does_not_retire_what_was_confirmed_since(memory, me):
+    for number in (0, 90):
+        memory.remember("I live in Lisbon.", me, at=day(number))
+    assert memory.remember("I moved to Porto.", me, at=day(60)).status == "conflicted"
+
+
+def test_a_short_lived_change_leaves_the_older_claim_but_comes_first(memory, me):
+    old, _ = tell(memory, me, "I live in Lisbon.", "I live in Porto now.", expires=day(200))
+    assert texts(memory.recall("Where do I live?", me, at=day(100))) == ["I live in Porto now."]
+    assert texts(memory.recall("Where do I live?", me, at=day(300))) == ["I live in Lisbon."]
+    memory.reinstate(old.id, me)
+    assert len(memory.recall("Where do I live?", me, at=day(100))) == 2
+
+
+def test_correcting_a_typo_keeps_a_conflict(memory, me):
+    first = memory.remember("The laese says the flat is 84 m².", me, source="attachment")
+    memory.remember("The survey says the flat is 79 m².", me, source="attachment")
+    assert memory.correct(first.id, "The lease says the flat is 84 m².", me).status == "conflicted"
+    assert [len(hit.conflicts_with) for hit in memory.recall("How big is the flat?", me)] == [1, 1]

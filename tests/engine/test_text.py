@@ -110,3 +110,10 @@ def test_a_bad_config_names_its_fault(tmp_path, toml, message):
     (tmp_path / "c.toml").write_text(toml)
     with pytest.raises(InvalidInputError, match=message):
         Config.load("c.toml")
+
+
+def test_changing_one_weight_keeps_the_others():
+    before = Config.load()
+    for name in before.recall.weights.notes:
+        after = before.replace({"recall": {"weights": {"notes": {name: 9}}}})
+        assert after.recall.weights.notes == before.recall.weights.notes | {name: 9}

@@ -132,3 +132,5 @@ def test_a_run_with_failed_calls_is_no_baseline():
     run(dataset(EVERYTHING), broken.RaisesSometimes).write(Path("run"))
     assert main(["baseline", "run"]) == 2
     assert not Path("reports").exists()
+    run(dataset(EVERYTHING), broken.Sound).write(Path("sound"))
+    assert main(["gate", "sound", "--baseline", "run"]) == 2

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import ndcg_score
 
 from memsys.harness.baselines import Bm25, Nothing, Recent
+from memsys.harness.judge import judge
 from memsys.harness.measures import changes, estimates
 from memsys.harness.ranking import ndcg_at, recall_at, reciprocal_rank
 from memsys.harness.replay import Replay
@@ -222,3 +223,26 @@ def test_ranking_measures_agree_with_trec_eval(public_data):
         ]
         theirs = [float(expected[name, topic]) for name in ("recall_5", "recall_10", "ndcg_cut_10", "recip_rank")]
         assert ours == pytest.approx(theirs, abs=5e-5)
+
+
+def test_a_slice_shows_no_canary():
+    rows = story("s", write("a", "pw hunter2zz", label="secret", canary="hunter2zz", note="cut hunter2zz"))
+    assert list(run(dataset(rows), lambda _: Recent()).slices["note"]) == ["cut [masked]"]
+
+
+def test_writes_that_a_system_merged_are_forgotten_once():
+    class Merging(Recent):
+        def remember(self, text, scope, **options):
+            return SimpleNamespace(id="1") if self.notes else super().remember(text, scope, **options)
+
+    rows = story(
+        "s", write("a", "I keep bees."), write("b", "I have hives."), *({"op": "forget", "target": id} for id in "ab")
+    )
+    assert run(dataset(rows), lambda _: Merging()).failed_calls == 0
+
+
+def test_a_distractor_is_no_leak_of_a_write_that_it_happens_to_contain():
+    (one,) = dataset(story("s", write("a", "Thanks"), query("q", "?", user="u2"))).stories
+    assert "leak_scope" not in str(
+        judge(one, Replay(one, ["Send thanks to the plumber"]).run(lambda _: Recent())).failures
+    )

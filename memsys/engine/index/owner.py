@@ -154,7 +154,7 @@ class OwnerIndex:
         self._set(
             row, dated=bool(events), question=record.normalised.endswith("?"), redacted=SECRET_MARK in record.text
         )
-        self._set(row, language=LANGUAGES.index(language(record.text)), source=SOURCES.index(record.source))
+        self._set(row, language=LANGUAGES.index(language(record.text)))
         self._set(row, speaker=NO_ROW, session=NO_ROW, previous=NO_ROW, next=NO_ROW)
         if record.speaker:
             self._set(row, speaker=self.speakers.setdefault(record.speaker, len(self.speakers)))
@@ -179,7 +179,7 @@ class OwnerIndex:
         self._ends.values[row] = _GONE if record.state == "quarantined" else end
         self._set(row, type=TYPES.index(record.type), sensitivity=SENSITIVITIES.index(record.sensitivity))
         self._set(row, confirmed=to_micros(record.confirmed), confidence=record.confidence)
-        self._set(row, conflicted=bool(record.conflicts_with))
+        self._set(row, conflicted=bool(record.conflicts_with), source=SOURCES.index(record.source))
 
     def _set(self, row: int, **traits: float) -> None:
         entry = self._traits.values[row]

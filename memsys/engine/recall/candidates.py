@@ -12,6 +12,7 @@ from memsys.engine.recall.fusion import SignalTable, chance
 from memsys.engine.recall.query import Query
 from memsys.engine.records import Floats, Hit, Record, Rows
 from memsys.engine.text.lexicon import NEGATION
+from memsys.engine.text.normalise import differs_in_spelling
 from memsys.engine.text.tokens import word_rarity, words
 
 _TELLING = 0.15
@@ -93,9 +94,15 @@ class Candidates:
 
 
 def _adds_nothing(record: Record, other: Record) -> bool:
-    extra = set(words(record.normalised)) - set(words(other.normalised))
+    """Its telling words all stand in the other, in the same order."""
+    remaining = iter(words(other.normalised))
     return (
         record.speaker == other.speaker
         and len(NEGATION.findall(record.normalised)) == len(NEGATION.findall(other.normalised))
-        and all(word.isalpha() and word.isascii() and word_rarity(word) < _TELLING for word in extra)
+        and not differs_in_spelling(record.text, other.text)
+        and all(word in remaining for word in words(record.normalised) if _is_telling(word))
     )
+
+
+def _is_telling(word: str) -> bool:
+    return len(word) == 1 or not word.isalpha() or word_rarity(word) >= _TELLING

@@ -28,6 +28,19 @@ def fold(text: str) -> str:
     return simplify(unicodedata.normalize("NFC", text))
 
 
+def differs_in_spelling(old: str, new: str) -> bool:
+    """Folding hides what tells "avó" from "avô", and "Mb" from "MB". An accent merely left out is no difference."""
+
+    def marked(text: str) -> dict[str, str]:
+        accented = [word for word in regex.findall(r"\p{Latin}+", flatten(text)) if not word.isascii()]
+        return {fold(word): word for word in accented} | {
+            unit.lower(): unit[1] for unit in regex.findall(r"(?<=\d ?)[KMGT][Bb]", text)
+        }
+
+    spellings = marked(old)
+    return any(spellings.get(folded, spelling) != spelling for folded, spelling in marked(new).items())
+
+
 def simplify(text: str) -> str:
     return str(_converter().convert(text.replace("\0", " "))) if HAN.search(text) else text
 

@@ -25,7 +25,7 @@ _CAPITALISED = regex.compile(r"(?<![\p{Lu}\p{Ll}])\p{Lu}[\p{Lu}\p{Ll}]+(?!\d)")
 _TOKEN = regex.compile(r"[A-Za-z]{1,4}|[0-9]{1,2}|\n|\S")
 _EMOJI = regex.compile(r"[\U00010000-\U0010ffff]")
 CLAUSE_END = regex.compile(r"[,.;!?](?=\s|$)|[，。；！？\n]|\s(?:and|but|so|e|mas|-|—)\s")
-_SENTENCE_END = regex.compile(r"(?<=[.!?;])\s+|(?<=[。！？；])|\s*\n\s*")
+_SENTENCE_END = regex.compile(r"(?<=[.!?;])\s+|(?<=[。！？；])|(?<!\s)\s*\n\s*|\n\s*")
 
 # Word frequencies, as powers of ten per word of running text, between which a word goes from
 # telling nothing to telling the most.

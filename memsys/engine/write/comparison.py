@@ -10,6 +10,7 @@ import regex
 from memsys.engine.fitted.classifier import DIRECT, Features, hashed
 from memsys.engine.records import OUTSIDE_SOURCES, Record, Vectors
 from memsys.engine.text.lexicon import NEGATION
+from memsys.engine.text.normalise import differs_in_spelling
 from memsys.engine.text.tokens import Language, language, names, term_rarity, word_rarity, words
 from memsys.engine.text.values import values
 from memsys.engine.write.features import grams, scaled, tokens
@@ -58,6 +59,10 @@ class Claim:
         return [word for word in dict.fromkeys(self.words) if low < word_rarity(word) < high][:_EVERYDAY_WORDS]
 
     @cached_property
+    def affirmed(self) -> dict[str, float]:
+        return term_rarity(NEGATION.sub("", self.record.normalised))
+
+    @cached_property
     def tokens(self) -> list[str]:
         return tokens(self.record.text)
 
@@ -82,6 +87,11 @@ class Comparison:
             return True
         if old.words != new.words and sorted(old.words) == sorted(new.words):
             return True  # who does what to whom
+        # A paraphrase may add or drop a "not", but not while it keeps the other words.
+        if bool(old.negations) != bool(new.negations) and _share_in_common(old.affirmed, new.affirmed) >= _SAME_FRAME:
+            return True
+        if differs_in_spelling(old.record.text, new.record.text):
+            return True
         if self._alignment.ratio() < _SAME_FRAME:
             return False
         swapped = [
@@ -148,6 +158,10 @@ class Comparison:
     @cached_property
     def _alignment(self) -> "SequenceMatcher[str]":
         return SequenceMatcher(None, self.old.words[:_ALIGNED_WORDS], self.new.words[:_ALIGNED_WORDS], autojunk=False)
+
+
+def _share_in_common(old: dict[str, float], new: dict[str, float]) -> float:
+    return sum(weight for term, weight in old.items() if term in new) / (sum((old | new).values()) or 1.0)
 
 
 def _set_differences(old: set[str], new: set[str]) -> list[bool]:

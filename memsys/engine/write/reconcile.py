@@ -13,6 +13,7 @@ from memsys.engine.index.vectors import best
 from memsys.engine.records import OUTSIDE_SOURCES, Outcome, Record, Vectors
 from memsys.engine.store.sqlite import Changes
 from memsys.engine.text.models import Models
+from memsys.engine.text.normalise import differs_in_spelling
 from memsys.engine.text.tokens import term_rarity
 from memsys.engine.write.comparison import Claim, Comparison
 
@@ -38,6 +39,13 @@ def neighbours(index: OwnerIndex, record: Record, vectors: Vectors, config: Conf
     rows = np.union1d(nearest[index.vectors.similarity(vectors[0], nearest) >= _UNRELATED], worded[scores[worded] > 0])
     claims = map(Claim, index.at(rows), index.vectors.vectors(rows))
     return [claim for claim in claims if claim.record.state != "corrected"]
+
+
+def rivals_of(index: OwnerIndex, record: Record) -> list[Claim]:
+    """The current claims that disagree with a record or replaced it."""
+    others = (index.get(id) for id in (*record.conflicts_with, record.replaced_by))
+    rows = np.array([index.row_of[other.id] for other in others if other and other.state == "active"], np.intp)
+    return list(map(Claim, index.at(rows), index.vectors.vectors(rows)))
 
 
 class Reconciler:
@@ -86,6 +94,16 @@ class Reconciler:
             return Outcome("superseded", new.id, "change")
         return Outcome("stored", new.id, "outdated" if new.retired else "new")
 
+    def disputed(self, known: list[Claim]) -> list[Record]:
+        """Those of these claims that cannot be true together with the new one."""
+        self.compare(known)
+        return [
+            claim.record
+            for claim in known
+            if (chances := self._chances.get(claim.record.id))
+            and chances["supersedes"] + chances["conflicts"] >= self._config.write.conflict
+        ]
+
     def _settle(self, new: Record, other: Record, changes: Changes) -> Record:
         earlier, later = (other, new) if other.created <= new.created else (new, other)
         relation = self._relation(earlier, later, self._chances[other.id])
@@ -113,16 +131,19 @@ class Reconciler:
         # A change mostly ends one claim, so a runner-up must be about as likely as the likeliest.
         is_likeliest = change >= _NEAR_TIE * max(others["supersedes"] for others in self._chances.values())
         # Something that holds for a while, such as a stay abroad, ends nothing that lasts.
-        is_lasting = not later.expires or earlier.expires
+        is_lasting = self._is_temporary(earlier) or not self._is_temporary(later)
         if change >= write.supersede and is_likeliest and is_lasting:
             return "change"
         if dispute >= _DISPUTED and change + dispute >= write.conflict:
             return "conflict"
         return "maybe" if change >= write.maybe_supersede else None
 
+    def _is_temporary(self, record: Record) -> bool:
+        return record.expires is not None or record.type in self._config.retention_days
+
     def _may_retire(self, later: Record, earlier: Record) -> bool:
         return (
-            later.created > earlier.created
+            later.created > earlier.confirmed
             and self._trust(later) >= self._trust(earlier)
             and not (later.source in OUTSIDE_SOURCES and earlier.source == "user")
             and later.confidence >= min(earlier.confidence, self._config.context.uncertain_below)
@@ -142,7 +163,8 @@ class Reconciler:
         return likeliest if likeliest and chance(likeliest) > -inf else None
 
     def _is_same_text(self, other: Record) -> bool:
-        return other.normalised == self._record.normalised and self._lasts_as_long(other)
+        is_same = other.normalised == self._record.normalised and not differs_in_spelling(other.text, self._record.text)
+        return is_same and self._lasts_as_long(other)
 
     def _lasts_as_long(self, other: Record) -> bool:
         """A repeat that holds over another span of time, or is another speaker's, is a memory of its own."""

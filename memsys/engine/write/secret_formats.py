@@ -8,19 +8,26 @@ import regex
 
 Span = tuple[int, int]
 
-_KEY_NAME = r"(?:pass(?:word|wd|phrase)|[_.]pass|pwd|secret|token|(?:api|access|private|secret|account)[_-]?key|senha)"
+_KEY_NAME = (
+    r"(?:pass(?:word|wd|phrase)|(?:\b|_)pass|pwd|secret|token|(?:api|access|private|secret|account)[_-]?key|senha)"
+)
+# A variable, a placeholder, a look-up, a link, or a count of tokens.
+_NO_VALUE = (
+    r"(?![<{*\[\"']|\$[{(]|(?-i:\$[A-Z_]+\b)|(?:true|false|none|null|os|process|https?)\b|(?<=token\W+)\d{1,6}\b)"
+)
 # Where a pattern has a group named `value`, only that is secret.
 _PATTERNS = [
     regex.compile(pattern)
     for pattern in (
         r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\Z)",
-        r"://[^\s:/@]{0,100}:(?P<value>[^\s/]{1,300})@",
+        r"://[^\s:/@]{0,100}:(?!\d+/)(?P<value>\S{1,300})@",
+        r"(?<=curl\b.{0,200} )(?:-u|--user) ?[\"']?[^\s:]{1,100}:(?P<value>[^\s\"'$]+)",
         r"(?i)[?&](?:[a-z_-]{0,30}(?:token|key|secret|signature|password|pwd)|sig|auth)=(?P<value>[^\s&#\"']{6,})",
         r"(?i)(?:\bbearer|authorization: *(?:basic|token)) +(?P<value>(?=[a-z_]*[^a-z_\s,])[a-z0-9._~+/=-]{12,})",
-        # An assignment, unless of a number such as a limit, a variable or a placeholder.
-        rf"(?i){_KEY_NAME}[\"']? ?= ?(?:\"(?P<value>[^\"$<{{\n][^\"\n]{{3,}})\"|'(?P<value>[^'$<{{\n][^'\n]{{3,}})'"
-        r"|(?![$<{*\[\"']|(?:true|false|none|null)\b|os\.|process\.)(?P<value>[!-~]{4,}))",
-        rf"(?i){_KEY_NAME}[\"']: ?[\"'](?P<value>[^\"'$<{{\n][^\"'\n]{{3,}})",
+        # An assignment. After a colon, which prose uses too, the value must be quoted or be no plain word.
+        rf"(?i){_KEY_NAME}[\"']? {{0,20}}[=:] {{0,20}}(?P<quote>[\"']){_NO_VALUE}(?P<value>[^\n]{{4,300}}?)(?P=quote)",
+        rf"(?i){_KEY_NAME} {{0,20}}= {{0,20}}{_NO_VALUE}(?P<value>[!-~]{{4,}})",
+        rf"(?i){_KEY_NAME}: {{1,20}}{_NO_VALUE}(?=[!-~]*[a-z])(?=[!-~]*\d)(?P<value>[!-~]{{8,}})",
         # Prefixes that vendors chose so that their keys can be found, beyond those that detect-secrets knows.
         r"(?<![A-Za-z0-9])(?:sk-|[sr]k_(?:live|test)_|whsec_|github_pat_|gh[pousr]_|glpat-|hf_|AIza|ya29\.|xox[a-z]-)"
         r"(?=[A-Za-z_-]*\d|[a-z0-9_-]*[A-Z])[A-Za-z0-9_.-]{16,}",

@@ -10,7 +10,7 @@ from memsys.engine.index.catalogue import Catalogue
 from memsys.engine.records import MemoryType, Outcome, Record, Scope, Sensitivity, Vectors
 from memsys.engine.text.models import Models
 from memsys.engine.write.guard import Guard, Verdict
-from memsys.engine.write.reconcile import Reconciler, neighbours
+from memsys.engine.write.reconcile import Reconciler, neighbours, rivals_of
 
 
 def draft(text: str, scope: Scope, at: datetime, **fields: Any) -> Record:
@@ -51,20 +51,25 @@ class Writer:
             old = index.versions(index.find(id, scope))[-1]
         inherited = {name: getattr(old, name) for name in ("type", "source", "speaker", "consent", "derived_from")}
         expires = old.expires if old.expires and old.expires > at else None
-        offered = draft(text, old.scope, at, corrects=old.id, expires=expires, **inherited)
+        home = replace(old.scope, session=scope.session or old.scope.session)
+        offered = draft(text, home, at, corrects=old.id, expires=expires, **inherited)
         verdict = self._guard.judge(offered)
         if verdict.record is None or verdict.record.state == "quarantined":
             return Outcome("rejected", None, verdict.reason, verdict.redacted)
         vectors = self._vectors(verdict.record, verdict)
+        reconciler = Reconciler(verdict.record, vectors, self._models, self._config)
         with self._catalogue.writing(scope.owner) as (index, changes):
             # Another correction may have landed meanwhile; this one then follows it.
             old = index.versions(index.find(id, scope))[-1]
             start = max(offered.created, old.created)
             new = replace(verdict.record, corrects=old.id, version=old.version + 1, created=start, confirmed=start)
+            rivals = reconciler.disputed(rivals_of(index, old))
+            changes.updated += [replace(rival, conflicts_with=(*rival.conflicts_with, new.id)) for rival in rivals]
+            new = replace(new, conflicts_with=tuple(rival.id for rival in rivals))
             changes.added.append((self._with_retention(new), vectors))
             end = old.created if old.state == "quarantined" else min(start, old.retired or start)
             changes.updated.append(replace(old, state="corrected", retired=end, replaced_by=new.id))
-        return Outcome("stored", new.id, "corrected", verdict.redacted)
+        return Outcome("conflicted" if rivals else "stored", new.id, "corrected", verdict.redacted)
 
     def _vectors(self, record: Record, verdict: Verdict) -> Vectors:
         embedded = f"{record.type}: {record.text}" if self._config.recall.embed_type else record.text

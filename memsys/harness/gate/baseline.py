@@ -20,13 +20,14 @@ def accept(run: Run) -> Path:
 
 
 def find(run: Run) -> Run | None:
-    """The baseline of the same dataset and split; else one that shares a story, as a renamed file would."""
+    """The baseline of the same dataset and split; else one with its stories, as a renamed file would."""
     if _folder(run).exists():
         return Run.read(_folder(run))
     hashes = {story.hash for story in run.stories.values()}
     for path in sorted(BASELINES.glob(f"*/{METRICS_FILE}")):
         other = Run.read(path)
-        shares = any(story.hash in hashes or name in run.stories for name, story in other.stories.items())
+        same_names = len(other.stories.keys() & run.stories.keys()) > len(other.stories) / 2
+        shares = same_names or any(story.hash in hashes for story in other.stories.values())
         if shares and other.provenance.distractors == run.provenance.distractors:
             return other
     return None

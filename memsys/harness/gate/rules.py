@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from memsys.engine.errors import InvalidInputError
@@ -63,6 +63,7 @@ def gate(run: Run, baseline: Run | None, margins: Mapping[str, float] | None = N
     checks = [*_fitness(run), *_faults(run)]
     if baseline is None:
         return Verdict(checks, {}, 0)
+    checks += [replace(check, name=f"baseline {check.name}") for check in _fitness(baseline) if check.result]
     pairs, unpaired = pair_stories(baseline, run)
     checks.append(_check("stories", Result.CANNOT_JUDGE, "stories of the baseline changed or went missing", unpaired))
     moved = paired_changes(pairs, run.provenance.seed)

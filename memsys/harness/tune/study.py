@@ -65,12 +65,17 @@ class Outcome(BaseModel):
 
 def tune(dataset: Dataset, start: Config, plan: Plan, cache: OutputCache, folder: Path) -> Outcome:
     """Write `best.toml` and `study.json` into `folder`. Run again with the same inputs, it resumes."""
+    if dataset.is_raw_chat:
+        raise InvalidInputError(f"{dataset.name} is scored through extraction, which tuning does not replay")
     train = dataset.select("train")
     folder.mkdir(parents=True, exist_ok=True)
     storage = open_storage(plan.storage, folder)
     scorer = _Scorer(train.stories, start, cache)
     space = Space(start, scorer.recordings, write=plan.write)
-    name = "memsys-" + digest(repr((train.hash, start.to_toml(), plan.seed, plan.write, sorted(plan.limits.items()))))
+    # With the start's counts in the name, a study is not resumed after the code or a classifier has changed.
+    inputs = train.hash, start.to_toml(), plan.seed, plan.write, sorted(plan.limits.items()), scorer(start)
+    ranges = [(path, round(one.high - one.low, 2)) for path, one in space.distributions.items()]
+    name = f"memsys-{digest(repr((inputs, ranges)))}"
     study = optuna.create_study(storage=storage, study_name=name, directions=["maximize"] * 2, load_if_exists=True)
     search = Search(study, space, scorer, plan.limits, plan.seed)
     search.run(plan.trials)
