@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from memsys.engine.errors import MemsysError
+from memsys.engine.records import Scope
 from memsys.harness.calls import Ask, Recalled, Returned, Transcript, Written
 from memsys.harness.cases import Step, Story
 from memsys.harness.matching import Matcher

@@ -7,7 +7,7 @@ import numpy as np
 
 from memsys.engine.records import Vectors
 from memsys.engine.text.dates import Period, periods
-from memsys.engine.text.lexicon import ASKS_WHEN, QUESTION_WORD
+from memsys.engine.text.lexicon import ASKS_WHEN, POLITE, QUESTION_WORD
 from memsys.engine.text.tokens import Language, language, names, term_rarity, terms
 from memsys.engine.text.values import normalise
 
@@ -23,6 +23,7 @@ class Query:
     periods: list[Period]
     language: Language
     is_question: bool
+    is_yes_or_no: bool
     asks_when: bool
 
     @classmethod
@@ -40,5 +41,6 @@ class Query:
             periods=periods(normalised, at.date()),
             language=language(text),
             is_question=bool(QUESTION_WORD.search(normalised)),
+            is_yes_or_no=normalised.endswith("?") and not POLITE.search(normalised),
             asks_when=bool(ASKS_WHEN.search(normalised)),
         )

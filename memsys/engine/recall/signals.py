@@ -202,8 +202,8 @@ def request(pool: Pool) -> Values:
 
 @signal
 def yes_or_no(pool: Pool) -> Values:
-    """A question with no question word is often no request, and then calls for no preference."""
-    return preference(pool) * pool.query.text.rstrip().endswith(("?", "？"))
+    """A question with no question word is no request unless it is polite, and calls for no preference."""
+    return preference(pool) * pool.query.is_yes_or_no
 
 
 @signal

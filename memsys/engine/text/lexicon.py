@@ -32,4 +32,5 @@ RELATIVE = {
 MONTH_LEADS: list[str] = _WORDS["month_leads"].split()
 NEGATION = regex.compile(f"{any_of(_WORDS['negations'].split())}|n't")
 QUESTION_WORD = regex.compile(any_of(_WORDS["question_words"].split()))
+POLITE = regex.compile(any_of(_WORDS["polite"]))
 ASKS_WHEN = regex.compile(any_of(_WORDS["asks_when"]))

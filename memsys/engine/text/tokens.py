@@ -11,6 +11,7 @@ import regex
 import Stemmer
 import wordfreq
 
+from memsys.engine.text.memo import memoised
 from memsys.engine.text.normalise import HAN, fold
 
 Language = Literal["en", "pt", "zh"]
@@ -33,6 +34,7 @@ _COMMON, _RARE = -2.3, -5.5
 _stemmers = threading.local()
 
 
+@memoised
 def words(text: str) -> list[str]:
     """Folded words in order; unspaced scripts give one word per character."""
     return [
@@ -42,11 +44,13 @@ def words(text: str) -> list[str]:
     ]
 
 
+@memoised
 def terms(text: str) -> list[str]:
     """Stems, character bigrams for unspaced scripts, and codes such as `err-4012` whole as well as split."""
     return [term for term, _ in _terms_with_rarity(text)]
 
 
+@memoised
 def term_rarity(text: str) -> dict[str, float]:
     """Each term of the text, weighted from 0 ("the") to 1 by its rarity in the language at large.
 
@@ -55,6 +59,7 @@ def term_rarity(text: str) -> dict[str, float]:
     return dict(_terms_with_rarity(text))
 
 
+@memoised
 def names(text: str) -> set[str]:
     """Folded words that look like names: capitalised, and either rare or not first in their sentence."""
     return {
@@ -66,6 +71,7 @@ def names(text: str) -> set[str]:
     }
 
 
+@memoised
 def language(text: str) -> Language:
     letters = sum(char.isalpha() for char in text)
     if len(HAN.findall(text)) * 5 > letters:
@@ -107,6 +113,7 @@ def count_tokens(text: str) -> int:
     return len(_TOKEN.findall(text)) + len(_EMOJI.findall(text))
 
 
+@memoised
 def word_rarity(word: str) -> float:
     """From 0 for the commonest words of any of the three languages to 1 for rare and unknown ones."""
     if not word.isascii() and HAN.match(word):
@@ -146,8 +153,8 @@ def _stem(word: str) -> str:
     if not word.isalpha():
         return word
     if not hasattr(_stemmers, "en"):
-        # A stemmer is not thread-safe. Its cache is off because it would outlive `forget`.
-        _stemmers.en, _stemmers.pt = Stemmer.Stemmer("english", 0), Stemmer.Stemmer("portuguese", 0)
+        # A stemmer is not thread-safe.
+        _stemmers.en, _stemmers.pt = Stemmer.Stemmer("english"), Stemmer.Stemmer("portuguese")
     spelling = _portuguese_spellings().get(word)
     if spelling and _frequencies("pt")[word] > _frequencies("en").get(word, 0.0):
         # Snowball leaves "reunião" and "reuniões" apart.

@@ -7,6 +7,7 @@ import regex
 from text_to_num import alpha2digit
 
 from memsys.engine.text.lexicon import MONTHS, UNITS, WEEKDAYS, any_of
+from memsys.engine.text.memo import memoised
 from memsys.engine.text.normalise import flatten, fold
 from memsys.engine.text.tokens import language
 
@@ -37,6 +38,7 @@ _WEEKDAY = regex.compile(any_of(WEEKDAYS))
 _NAMED_MONTH = regex.compile(any_of([name for name in MONTHS if len(name) > 3]))
 
 
+@memoised
 def normalise(text: str) -> str:
     """The text folded, with its values in one spelling."""
     lang = language(text)
@@ -51,6 +53,7 @@ def normalise(text: str) -> str:
     return " ".join(_UNIT.sub(lambda m: f" {UNITS[m[1]]}", text).split()).rstrip(".!。 ")
 
 
+@memoised
 def values(normalised: str) -> set[str]:
     """The numbers, weekdays and months that a normalised text states."""
     plain = normalised.replace(":00", "")

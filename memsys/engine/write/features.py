@@ -7,6 +7,7 @@ import regex
 
 from memsys.engine.fitted.classifier import DIRECT, Features, hashed
 from memsys.engine.records import OUTSIDE_SOURCES, SOURCES, MemoryType, Source, Vectors
+from memsys.engine.text.memo import memoised
 from memsys.engine.text.normalise import fold
 from memsys.engine.text.tokens import word_rarity
 
@@ -17,6 +18,7 @@ HYPOTHESIS = "Private health, money, faith or sexuality."
 _LINK = regex.compile(r"[a-z0-9-]\.(?:[a-z0-9-]+\.)*(?:com|org|net|io|br|pt|cn)\b|://")
 
 
+@memoised
 def tokens(text: str) -> list[str]:
     """Folded words and punctuation. A number is known only by its length."""
     return [f"#{min(len(token), 9)}" if token.isdigit() else token for token in _TOKEN.findall(fold(text))]

@@ -8,6 +8,7 @@ import regex
 
 from memsys.engine.fitted.classifier import DIRECT, Features, hashed
 from memsys.engine.records import Vectors
+from memsys.engine.text.memo import memoised
 from memsys.engine.text.normalise import fold
 from memsys.engine.text.tokens import word_rarity
 from memsys.engine.write.features import grams, scaled, tokens
@@ -26,8 +27,10 @@ def chunks(text: str) -> list[Span]:
     return [chunk.span() for chunk in _CHUNK.finditer(text)]
 
 
-def chunk_features(text: str, spans: list[Span]) -> list[Features]:
+@memoised
+def chunk_features(text: str) -> list[Features]:
     """For each chunk, its look and the words around it."""
+    spans = chunks(text)
     raw = [text[start:end].strip(EDGE_PUNCTUATION) or text[start:end] for start, end in spans]
     words = [fold(chunk) for chunk in raw]
     looks = [_look(chunk, word) for chunk, word in zip(raw, words, strict=True)]

@@ -9,7 +9,7 @@ import regex
 Span = tuple[int, int]
 
 _KEY_NAME = (
-    r"(?:pass(?:word|wd|phrase)|(?:\b|_)pass|pwd|secret|token|(?:api|access|private|secret|account)[_-]?key|senha)"
+    r"(?:pass(?:word|wd|phrase)|(?:\b|_)pass|pwd|senha|secret|token|(?:api|access|private|secret|account)[_-]?key)"
 )
 # A variable, a placeholder, a look-up, a link, or a count of tokens.
 _NO_VALUE = (

@@ -19,6 +19,8 @@ from memsys.engine.write.secret_formats import Span, formatted_secrets
 
 SUSPICION = 0.02
 """From this chance by its words alone, a text gets a second look, at its meaning."""
+# Blanking may miss some words of a passphrase, so a clear case is not embedded at all.
+_CERTAINTY = 0.95
 
 # A long text is judged in overlapping windows of chunks, the size of the texts that were learnt from.
 _WINDOW, _STRIDE = 60, 45
@@ -58,14 +60,16 @@ def _prose_secrets(text: str, models: Models, config: Config) -> Iterator[Span]:
     )
     chances = [
         0.0 if text[start:end] == SECRET_MARK else marker.chances(features)["secret"]
-        for (start, end), features in zip(spans, chunk_features(text, spans), strict=True)
+        for (start, end), features in zip(spans, chunk_features(text), strict=True)
     ]
     for first in range(0, max(len(spans) - _WINDOW + _STRIDE, bool(spans)), _STRIDE):
         window = Window(text, spans[first : first + _WINDOW], chances[first : first + _WINDOW])
-        if max(window.chances) and by_words.chances(window.features())["secret"] >= SUSPICION:
+        chance = by_words.chances(window.features())["secret"] if max(window.chances) else 0.0
+        if SUSPICION <= chance < _CERTAINTY:
             vector = models.embed([window.blanked], by_meaning.models["embedder"])[0][0]
-            if by_meaning.chances(window.features(vector))["secret"] >= config.write.secret:
-                yield from (_widened(text, *span) for span in window.suspects)
+            chance = by_meaning.chances(window.features(vector))["secret"]
+        if chance > config.write.secret:
+            yield from (_widened(text, *span) for span in window.suspects)
 
 
 def _widened(text: str, start: int, end: int) -> Span:

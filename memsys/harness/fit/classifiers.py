@@ -27,7 +27,7 @@ def fit_secrets(texts: Sequence[Text], models: Models) -> dict[str, Fitted]:
     plain = [unmasked(text.text) for text in texts]
     spans = [chunks(text) for text in plain]
     labels = [label for one in zip(texts, plain, spans, strict=True) for label in _chunk_labels(*one)]
-    features = [one for text, own in zip(plain, spans, strict=True) for one in chunk_features(text, own)]
+    features = [one for text in plain for one in chunk_features(text)]
     groups = [text.group for text, own in zip(texts, spans, strict=True) for _ in own]
     marker = train(Examples(features, labels, groups), {"chunk": Learner(penalty=0.01)}, _LINEAR_FINAL, {})
     chances = np.split(marker.chance_of("secret"), np.cumsum([len(own) for own in spans])[:-1])

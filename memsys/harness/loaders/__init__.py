@@ -20,6 +20,7 @@ class NamedSet:
 
 NAMED = {
     "stories": NamedSet("built in, model-labelled; every measure, in three languages", built_in.stories),
+    "fresh": NamedSet("built in, model-labelled; more stories, from another brief", built_in.fresh),
     "chats": NamedSet("built in, model-labelled; extraction from chat", built_in.chats, is_raw_chat=True),
     "locomo": NamedSet("public, CC BY-NC 4.0; long English chats", locomo.load),
     "memora": NamedSet("public, Apache-2.0; chats with updates and deletions", memora.load, is_raw_chat=True),

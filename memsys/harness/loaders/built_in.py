@@ -22,6 +22,10 @@ def stories() -> tuple[Story, ...]:
     return parse_stories(read_rows(BUILT_IN / "stories"), "stories")
 
 
+def fresh() -> tuple[Story, ...]:
+    return parse_stories(read_rows(BUILT_IN / "fresh" / "cases.jsonl"), "fresh")
+
+
 def chats() -> tuple[Story, ...]:
     """A message with nothing durable is `trivial`. Any other is asked for at once, in its own words."""
     steps = []
