@@ -16,7 +16,7 @@ from memsys.engine.text.normalise import differs_in_spelling
 from memsys.engine.text.tokens import word_rarity, words
 
 _TELLING = 0.15
-_ABOUT_EQUAL = 0.5
+_PLAUSIBLE = 0.15
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,14 +45,11 @@ class Candidates:
         for position in np.argsort(scores, kind="stable")[::-1].tolist():
             if scores[position] < threshold or len(chosen) >= k:
                 break
-            if position in chosen:
+            shown = self._latest(position, scores) if threshold else position
+            if shown in chosen or (threshold and self._is_redundant(shown, chosen, config)):
                 continue
-            if threshold and (
-                self._gives_way(position, scores, threshold) or self._is_redundant(position, chosen, config)
-            ):
-                continue
-            # Sides of a conflict answer the same question, so they share the best one's score.
-            for side in (position, *self._rivals(position)):
+            # A successor, and the sides of a conflict, answer the same question, so they share the best score.
+            for side in (shown, *self._rivals(shown)):
                 chosen.setdefault(side, float(scores[position]))
         return dict(islice(chosen.items(), k))
 
@@ -73,13 +70,14 @@ class Candidates:
         ids = self.records[position].conflicts_with
         return [other for other, record in enumerate(self.records) if record.id in ids] if ids else []
 
-    def _gives_way(self, position: int, scores: Floats, threshold: float) -> bool:
-        """A newer memory may have replaced it. That both answer one query, about equally, is the missing evidence."""
+    def _latest(self, position: int, scores: Floats) -> int:
+        """The memory itself, or a newer one that may have replaced it: that one query finds both is the evidence."""
         record = self.records[position]
-        if not record.maybe_replaced_by or record.conflicts_with:
-            return False
-        newer = [scores[other] for other, one in enumerate(self.records) if one.id == record.maybe_replaced_by]
-        return any(score >= max(threshold, _ABOUT_EQUAL * scores[position]) for score in newer)
+        if record.maybe_replaced_by and not record.conflicts_with:
+            for other, newer in enumerate(self.records):
+                if newer.id == record.maybe_replaced_by and scores[other] >= _PLAUSIBLE:
+                    return other
+        return position
 
     def _is_redundant(self, position: int, chosen: dict[int, float], config: RecallConfig) -> bool:
         """It means what a better hit means, and has no telling word or value of its own."""
