@@ -46,6 +46,14 @@ def test_says_nothing_when_it_knows_nothing(memory, me, query):
     assert memory.context(query, me) == ""
 
 
+@pytest.mark.parametrize("size", [1, 2])
+def test_the_only_memory_is_not_the_answer_to_everything(memory, me, size):
+    for text in ["I moved to Porto last week.", "My sister Orla is a midwife."][:size]:
+        memory.remember(text, me)
+    assert memory.recall("What car do I drive?", me) == []
+    assert texts(memory.recall("Which city do I live in?", me)) == ["I moved to Porto last week."]
+
+
 def test_the_threshold_holds_in_a_crowded_store(fast, me):
     for text in distractors(300, seed=0):
         fast.remember(text, me, type="turn", at=day(0))

@@ -40,7 +40,8 @@ def test_the_report_works_offline_narrow_and_wide(page):
     page.select_option("#kind", "leak_secret")
     expect(page.locator("#failures li:visible")).to_have_count(1)
     page.locator("#failures li:visible button").click()
-    expect(page.locator("dialog[open] li.current")).to_contain_text("The wifi password is [masked]")
+    expect(page.locator("dialog[open] li.current")).to_contain_text("leak_secret wifi")
+    expect(page.locator("dialog[open] li[data-step=wifi]")).to_contain_text("The wifi password is [masked]")
     page.keyboard.press("Escape")
 
     page.select_option("#kind", "abstention")

@@ -44,7 +44,8 @@ def chance(log_odds: Floats) -> Floats:
     return np.asarray(1 / (1 + np.exp(-np.clip(log_odds, -30, 30))))
 
 
-def share(log_odds: Floats) -> Floats:
-    """Each candidate's share of the whole: near 1 for a clear winner."""
-    odds = np.exp(log_odds - log_odds.max())
-    return np.asarray(odds / odds.sum())
+def share(log_odds: Floats, nothing: float) -> Floats:
+    """Each candidate's share of the whole, in which "none of them" competes too, with log-odds `nothing`."""
+    top = max(log_odds.max(), nothing)
+    odds = np.exp(log_odds - top)
+    return np.asarray(odds / (odds.sum() + np.exp(nothing - top)))

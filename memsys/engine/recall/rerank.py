@@ -14,6 +14,7 @@ from memsys.engine.text.models import Models
 from memsys.engine.text.tokens import passages, terms
 
 _PASSAGE_TOKENS = 200
+_UNRELATED_LOGIT = -4.0
 
 
 def shortlist(log_odds: Floats, config: RecallConfig) -> Rows:
@@ -43,8 +44,8 @@ def rerank_signals(outputs: Vectors, needed: Floats, fused: Floats) -> dict[str,
         "rerank": logits,
         "rerank_gap": logits - logits.max(),
         "rerank_high": logits.clip(0),
-        "rerank_share": share(logits),
-        "fusion_share": share(fused),
+        "rerank_share": share(logits, _UNRELATED_LOGIT),
+        "fusion_share": share(fused, 0.0),
         "needed": odds,
         "needed_gap": odds - odds.max(),
     }

@@ -281,6 +281,17 @@ def session_bm25(pool: Pool) -> Values:
     return _best_of_session(pool, bm25_share(pool))
 
 
+@signal
+def sparse(pool: Pool) -> Values:
+    """Among very few memories, being the best says little."""
+    return 1 / np.count_nonzero(pool.visible)
+
+
+@signal
+def sparse_dense(pool: Pool) -> Values:
+    return sparse(pool) * pool.dense
+
+
 def _best_of_session(pool: Pool, values: Floats) -> Floats:
     sessions, member = np.unique(pool.trait("session"), return_inverse=True)
     top = np.full(len(sessions), -np.inf)

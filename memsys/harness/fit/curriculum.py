@@ -1,5 +1,6 @@
 """The replays that fusion weights are fitted on. They must suit small and large stores, notes and chats."""
 
+import random
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from memsys.harness.replay import Replay
 
 # Every so many stories are played once more, among this many distractors.
 _PADDINGS = {9: 150, 17: 1000}
+_TINY_SIZES, _UNANSWERABLE_PER_TINY = (1, 3), 3
 _SHORT_CHATS, _UNANSWERABLE_PER_CHAT = 5, 5
 
 
@@ -22,7 +24,8 @@ def curriculum(*, small: bool) -> list[Replay]:
     if small:
         return [Replay(story, answers_only=True) for story in (*stories[::4], *chats[:2])]
     plain = [*stories, *chats, *(short for chat in chats for short in _short_chats(chat))]
-    return [Replay(story, answers_only=True) for story in plain] + [
+    tiny = [_tiny(story, size) for story in stories for size in _TINY_SIZES]
+    return [Replay(story, answers_only=True) for story in (*plain, *tiny)] + [
         Replay(story, distractors(count, seed=0), answers_only=True)
         for every, count in _PADDINGS.items()
         for story in stories[::every]
@@ -33,6 +36,25 @@ def training_stories() -> tuple[Story, ...]:
     """The train split, with the extra queries that were written for it."""
     files = (BUILT_IN / "stories" / "train.jsonl", BUILT_IN / "examples" / "queries.jsonl")
     return parse_stories([row for file in files for row in read_rows(file)], "training stories")
+
+
+def _tiny(story: Story, size: int) -> Story:
+    """A new user's store: a few of a story's memories, the queries that they answer, and some that they do not."""
+    generator = random.Random(f"{story.name} {size}")
+    queries = [step for step in story.steps if step.op == "query"]
+    wanted = {id for query in queries for id in query.relevant}
+    writes = [step for step in story.steps if step.op == "write" and step.label == "keep" and step.id in wanted]
+    ids = {step.id for step in generator.sample(writes, min(size, len(writes)))}
+    answered = [query.id for query in queries if query.relevant and ids.issuperset(query.relevant)]
+    others = [query.id for query in queries if ids.isdisjoint((*query.relevant, *query.allowed, *query.stale))]
+    asked = {*answered[: size + 1], *generator.sample(others, min(_UNANSWERABLE_PER_TINY, len(others)))}
+    unlisted = dict.fromkeys(("allowed", "stale", "conflicting"), ())
+    steps = (
+        step.model_copy(update=unlisted | {"relevant": tuple(id for id in step.relevant if id in ids)})
+        for step in story.steps
+        if step.id in ids | asked
+    )
+    return replace(story, steps=tuple(steps))
 
 
 def _short_chats(chat: Story) -> Iterator[Story]:

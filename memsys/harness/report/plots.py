@@ -28,13 +28,11 @@ def score_plots(hits: pd.DataFrame, answerable: int, threshold: float | None) ->
     if hits.empty or hits["score"].nunique() < 2 or hits["relevant"].nunique() < 2:
         return {}
     plots = {
-        "Precision against coverage, as the threshold moves": _svg(
-            lambda axes: _trade_off(axes, hits, answerable, threshold)
-        ),
+        "Precision and coverage by threshold": _svg(lambda axes: _trade_off(axes, hits, answerable, threshold)),
         "Scores of the top ten hits": _svg(lambda axes: _distributions(axes, hits, threshold)),
     }
     if hits["score"].between(0, 1).all():
-        plots["Calibration: is a score the chance of relevance?"] = _svg(lambda axes: _calibration(axes, hits))
+        plots["Calibration"] = _svg(lambda axes: _calibration(axes, hits))
     return plots
 
 

@@ -1,5 +1,6 @@
 """A study from start to finish: search on train, choose, then score the choice on test, once."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -172,5 +173,9 @@ def _describe(test: dict[str, Change]) -> str:
 
 def _importances(study: optuna.Study) -> dict[str, float]:
     evaluator = optuna.importance.PedAnovaImportanceEvaluator()
-    # With a target, the evaluator takes lower values to be better.
-    return optuna.importance.get_param_importances(study, evaluator=evaluator, target=lambda t: -float(f1(t.values)))
+    with warnings.catch_warnings():
+        # It warns that it takes lower targets to be better, which the minus sign allows for.
+        warnings.filterwarnings("ignore", "PedAnovaImportanceEvaluator computes")
+        return optuna.importance.get_param_importances(
+            study, evaluator=evaluator, target=lambda t: -float(f1(t.values))
+        )
