@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from memsys.engine.text.normalise import fold
 from memsys.harness.calls import Ask, Written
 from memsys.harness.cases import Dataset, Story
 from memsys.harness.truth import Truth
@@ -30,6 +31,10 @@ def warnings(dataset: Dataset) -> Iterator[str]:
     for story in dataset.stories:
         if (twin := first.setdefault(story.hash, story)) is not story:
             yield f"cases {twin.name} and {story.name} are the same story"
+    names: dict[str, str] = {}
+    for story in dataset.stories:
+        if (other := names.setdefault(fold(story.name).strip("."), story.name)) != story.name:
+            yield f"cases {other!r} and {story.name!r} are two stories, but look like one name typed two ways"
     yield from _giveaways(dataset)
 
 

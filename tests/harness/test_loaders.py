@@ -136,9 +136,11 @@ def test_validate_warns_of_doubtful_labels(capsys):
         {"op": "forget", "target": "a"},
         query("q", "bees?", "a"),
     )
+    rows += story("S", write("a", "I keep goats.", user="Ine\u0302s"), query("q", "goats?", "a", user="Inês"))
     assert main(["datasets", "validate", save(rows)]) == 0
     output = capsys.readouterr().out
     assert "query q wants a, which must not come back (leak_forgotten)" in output
+    assert "cases 's' and 'S' are two stories" in output
     assert "column 'source' gives a label away" in output
 
 

@@ -62,7 +62,7 @@ class Pool:
         """The weighted share of these terms in each candidate, or in the turns within `reach` of it."""
         around = [self.rows, *(self.neighbours(step) for step in range(-reach, reach + 1) if step)]
         covered = sum((weight * self.holds(term)[around].any(axis=0) for term, weight in weights.items()), 0.0)
-        return np.full(len(self.rows), covered / (sum(weights.values()) or 1.0))
+        return np.asarray(np.zeros(len(self.rows)) + covered / (sum(weights.values()) or 1.0))
 
     def neighbours(self, step: int, rows: Rows | None = None) -> Rows:
         """The visible turn `step` places away in each candidate's session, or `NO_ROW`."""

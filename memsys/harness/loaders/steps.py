@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
@@ -90,7 +91,8 @@ def _text(cell: Any) -> str:
 
 
 def _name(cell: Any) -> str:
-    check_name("it", name := _text(cell))
+    # Some systems save "é" as two code points, which no one can see.
+    check_name("it", name := unicodedata.normalize("NFC", _text(cell)))
     return name
 
 
@@ -105,7 +107,7 @@ def _names(cell: Any) -> tuple[str, ...]:
         except ValueError:  # as Python and numpy print a list, which is what pandas saves
             cell = re.findall(r"'([^']*)'", cell) or cell.strip()[1:-1].split(",")
     items = cell if isinstance(cell, list) else _text(cell).split("|")
-    return tuple(dict.fromkeys(filter(None, map(_text, items))))
+    return tuple(dict.fromkeys(filter(None, (unicodedata.normalize("NFC", _text(item)) for item in items))))
 
 
 def _truth(cell: Any) -> bool:
