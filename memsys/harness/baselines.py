@@ -10,7 +10,9 @@ from rank_bm25 import BM25Plus
 
 from memsys.engine.records import Outcome, Scope
 from memsys.engine.text.models import Models
-from memsys.engine.text.tokens import terms
+from memsys.engine.text.tokens import term_rarity, terms
+
+_STOP_WORD = 0.2
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Nothing(Recent):
 
 
 class Bm25(Recent):
-    """rank-bm25 over the engine's terms. It returns whatever shares a term with the query."""
+    """rank-bm25 over the engine's terms, less stop words. It returns whatever shares a term with the query."""
 
     _indexed: tuple[list[Note], Any] | None = None
 
@@ -79,7 +81,9 @@ class Bm25(Recent):
         if self._indexed is None or self._indexed[0] != notes:
             # The Okapi variant gives zero or negative weights in a corpus as small as one person's memory.
             self._indexed = notes, BM25Plus([terms(note.searchable) or [""] for note in notes], delta=0)
-        ranked = _by_score(notes, self._indexed[1].get_scores(terms(query)))
+        rarity = term_rarity(query)
+        telling = [term for term in rarity if rarity[term] > _STOP_WORD or not term.isascii()]
+        ranked = _by_score(notes, self._indexed[1].get_scores(telling or list(rarity)))
         return [note for note in ranked if note.score or not cut_off]
 
 

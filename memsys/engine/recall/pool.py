@@ -56,13 +56,13 @@ class Pool:
     def in_chat(self) -> Floats:
         """From 0 for a memory that stands alone to 1 for a turn deep in a conversation."""
         sizes = np.array([self.index.session_size(session) for session in self.trait("session").tolist()])
-        return np.clip((sizes - 1) / (_FULL_CONVERSATION - 1), 0, 1)
+        return np.asarray(np.interp(sizes, (1, _FULL_CONVERSATION), (0, 1)))
 
     def coverage(self, weights: dict[str, float], reach: int = 0) -> Floats:
         """The weighted share of these terms in each candidate, or in the turns within `reach` of it."""
         around = [self.rows, *(self.neighbours(step) for step in range(-reach, reach + 1) if step)]
         covered = sum((weight * self.holds(term)[around].any(axis=0) for term, weight in weights.items()), 0.0)
-        return np.asarray(np.zeros(len(self.rows)) + covered / (sum(weights.values()) or 1.0))
+        return np.full(len(self.rows), covered / (sum(weights.values()) or 1.0))
 
     def neighbours(self, step: int, rows: Rows | None = None) -> Rows:
         """The visible turn `step` places away in each candidate's session, or `NO_ROW`."""
