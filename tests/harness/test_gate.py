@@ -39,7 +39,7 @@ def test_an_unchanged_system_passes(baseline, capsys):
 @pytest.mark.parametrize(
     ("system", "code", "cause", "culprit"),
     [
-        (broken.IgnoresScope, 1, "leak_scope", "story everything, query echo of city as default/u2, memory city"),
+        (broken.IgnoresScope, 1, "leak_scope", "story everything, query echo of city as default/u2, memory moved"),
         (broken.IgnoresExpiry, 1, "stale_expired", "memory bus"),
         (broken.ForgetsSoftly, 1, "leak_forgotten", "memory cat"),
         (broken.KeepsCorrectedText, 1, "stale_corrected", "memory dentist"),
