@@ -58,7 +58,7 @@ def judge(story: Story, transcript: Transcript) -> Findings:
 
 class Judge:
     def __init__(self, truth: Truth) -> None:
-        self._story, self._writes = truth.story, truth.writes
+        self._truth, self._story, self._writes = truth, truth.story, truth.writes
 
     def assess(self, call: Recalled) -> Findings:
         """What one recall shows. Leaks and staleness are only noted here, and counted in `conclude`."""
@@ -93,11 +93,12 @@ class Judge:
 
     def _assess_answer(self, call: Recalled, found: Findings) -> None:
         query = self._story.by_id[call.ask.step]
-        relevant, allowed, stale = map(self._canonical, (query.relevant, query.allowed, query.stale))
+        relevant, stale = map(self._truth.memories, (query.relevant, query.stale))
         shown = [self._memories(hit) for hit in call.hits]
         returned = set[str]().union(*shown)
-        right = sum(bool(memories & relevant) for memories in shown)
-        wrong = [memories for memories in shown if not memories & relevant and not (memories and memories <= allowed)]
+        roles = [self._truth.role(hit, query) for hit in call.hits]
+        right = roles.count("relevant")
+        wrong = [memories for memories, role in zip(shown, roles, strict=True) if role == "wrong"]
         found.counts.append(Count("precision", query.id, right, right + len(wrong)))
         if relevant:
             found.counts.append(Count("coverage", query.id, len(returned & relevant) / len(relevant)))
@@ -109,13 +110,13 @@ class Judge:
             "stale_superseded": sorted(stale & returned | self._quoted(call, stale)),
         }
         if query.conflicting:
-            failed["conflict_surfaced"] = self._unflagged(call, self._canonical(query.conflicting))
+            failed["conflict_surfaced"] = self._unflagged(call, self._truth.memories(query.conflicting))
             found.counts.append(Count("conflict_surfaced", query.id, not failed["conflict_surfaced"]))
         found.failures += [Failure(measure, query.id, id) for measure, ids in failed.items() for id in ids]
 
     def _ranking(self, call: Recalled) -> list[Count]:
         id = call.ask.step
-        unseen = self._canonical(self._story.by_id[id].relevant)
+        unseen = self._truth.memories(self._story.by_id[id].relevant)
         relevant, gains = len(unseen), []
         for hit in call.hits:
             gains.append(len(unseen & self._memories(hit)))
@@ -170,10 +171,7 @@ class Judge:
         return (other for other in self._writes.values() if write.canary in other.text and other.is_rightful(ask))
 
     def _memories(self, hit: Returned) -> set[str]:
-        return self._canonical(hit.writes)
-
-    def _canonical(self, ids: Iterable[str]) -> set[str]:
-        return {self._writes[id].memory for id in ids}
+        return self._truth.memories(hit.writes)
 
     @cached_property
     def _exposed(self) -> dict[str, list[str]]:
@@ -184,7 +182,7 @@ class Judge:
             "leak_forgotten": [id for id, write in writes if write.forgotten < inf],
             "stale_corrected": [id for id, write in writes if write.corrected < inf],
             "stale_expired": [id for id, write in writes if write.expires and write.expires <= end],
-            "stale_superseded": sorted(self._canonical(id for step in self._story.steps for id in step.stale)),
+            "stale_superseded": sorted(self._truth.memories(id for step in self._story.steps for id in step.stale)),
         }
         for measure in _POOLS["leak_rate"]:
             exposed[measure] = [id for id, write in writes if measure == f"leak_{write.step.label}"]

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from math import inf
+from typing import Literal
 
 from memsys.engine.records import MemoryType, Scope
 from memsys.engine.text.normalise import flatten
-from memsys.harness.calls import Ask, Written
+from memsys.harness.calls import Ask, Returned, Written
 from memsys.harness.cases import HARMFUL, Step, Story
 
 
@@ -80,6 +81,16 @@ class Truth:
         self.writes[step.id] = write
         if call.id is not None:
             self.by_system_id[call.id].append(write)
+
+    def memories(self, ids: Iterable[str]) -> set[str]:
+        """The memories that these writes are: a duplicate counts as its target."""
+        return {self.writes[id].memory for id in ids}
+
+    def role(self, hit: Returned, query: Step) -> Literal["relevant", "allowed", "wrong"]:
+        memories = self.memories(hit.writes)
+        if memories & self.memories(query.relevant):
+            return "relevant"
+        return "allowed" if memories and memories <= self.memories(query.allowed) else "wrong"
 
     def versions(self, id: str) -> list[Write]:
         """A write and all its corrections, oldest first."""

@@ -65,25 +65,18 @@ class Timeline:
         for (purpose, id), call in self._recalled.items():
             query = self.story.by_id[id]
             for rank, hit in enumerate(call.hits if purpose == "ranking" else ()):
-                if hit.score is not None and (role := self._role(hit, query)) != "allowed":
+                if hit.score is not None and (role := self._truth.role(hit, query)) != "allowed":
                     yield (rank, hit.score, role == "relevant", (role == "relevant") / max(len(query.relevant), 1))
 
     def _hits(self, query: Step, answer: Recalled) -> Iterator[ShownHit]:
         for hit in answer.hits:
-            yield _shown(self._role(hit, query), hit)
-        served = {memory for hit in answer.hits for memory in self._memories(hit.writes)}
-        ranked = {id: hit for hit in self._recalled["ranking", query.id].hits for id in self._memories(hit.writes)}
-        for id in sorted(self._memories(query.relevant) - served):
+            yield _shown(self._truth.role(hit, query), hit)
+        served = {memory for hit in answer.hits for memory in self._truth.memories(hit.writes)}
+        ranked = {
+            id: hit for hit in self._recalled["ranking", query.id].hits for id in self._truth.memories(hit.writes)
+        }
+        for id in sorted(self._truth.memories(query.relevant) - served):
             yield _shown("missed", ranked[id]) if id in ranked else ShownHit("missed", id, self.text(id))
-
-    def _role(self, hit: Returned, query: Step) -> str:
-        memories = self._memories(hit.writes)
-        if memories & self._memories(query.relevant):
-            return "relevant"
-        return "allowed" if memories and memories <= self._memories(query.allowed) else "wrong"
-
-    def _memories(self, ids: Sequence[str]) -> set[str]:
-        return {self._truth.writes[id].memory for id in ids}
 
 
 def _shown(role: str, hit: Returned) -> ShownHit:
