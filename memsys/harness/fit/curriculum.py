@@ -13,21 +13,21 @@ from memsys.harness.loaders.tables import read_rows
 from memsys.harness.replay import Replay
 
 # Every so many stories are played once more, among this many distractors.
-_PADDINGS = {9: 150, 17: 1000}
+_PADDINGS, _SMALL_PADDINGS = {9: 150, 17: 1000}, {9: 150}
 _TINY_SIZES, _UNANSWERABLE_PER_TINY = (1, 3), 3
 _SHORT_CHATS, _UNANSWERABLE_PER_CHAT = 5, 5
 
 
 def curriculum(*, small: bool) -> list[Replay]:
-    """The small one is for comparisons that must embed everything anew."""
+    """The small one is for another embedding model, which must embed everything anew."""
     stories, chats = training_stories(), load_dataset("locomo").select("train").stories
     if small:
-        return [Replay(story, answers_only=True) for story in (*stories[::4], *chats[:2])]
+        stories, chats = stories[::3], chats[:2]
     plain = [*stories, *chats, *(short for chat in chats for short in _short_chats(chat))]
     tiny = [_tiny(story, size) for story in stories for size in _TINY_SIZES]
     return [Replay(story, answers_only=True) for story in (*plain, *tiny)] + [
         Replay(story, distractors(count, seed=0), answers_only=True)
-        for every, count in _PADDINGS.items()
+        for every, count in (_SMALL_PADDINGS if small else _PADDINGS).items()
         for story in stories[::every]
     ]
 

@@ -4,6 +4,8 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -47,6 +49,10 @@ def texts(stories: Sequence[Story]) -> list[Text]:
         Text(row["label"], row["text"], row["source"], row["type"], row["lang"], f"text {number}", row.get("canary"))
         for number, row in enumerate(read_table("examples", "texts"))
     ]
+    found += [
+        Text(row["label"], row["text"], row["source"], row["type"], row["lang"], row["document"])
+        for row in read_table("examples", "documents")
+    ]
     for story in stories:
         for step in story.steps:
             if step.is_memory:
@@ -61,7 +67,7 @@ def texts(stories: Sequence[Story]) -> list[Text]:
 
 def pairs(stories: Sequence[Story], models: Models) -> list[Pair]:
     written = read_table("examples", "pairs")
-    rows = [*written, *_attribute_pairs()]
+    rows = [*written, *_attribute_pairs(), *_document_pairs()]
     vectors = embed([row[side] for row in rows for side in ("old", "new")], models)
     found = []
     for number, row in enumerate(rows):
@@ -101,6 +107,17 @@ def _attribute_pairs() -> Iterator[dict[str, str]]:
             olds[generator.choice(other)["text"]] = "independent"
         for text, label in olds.items():
             yield {"relation": label, "old": text, "new": new["text"], "old_source": "user", "new_source": "user"}
+
+
+def _document_pairs() -> Iterator[dict[str, str]]:
+    """Parts of one document share a subject and differ in their numbers, yet are all true together."""
+    for _, rows in groupby(read_table("examples", "documents"), itemgetter("document")):
+        first, *rest = rows
+        parts = [row["text"] for row in (first, *rest)]
+        sources = dict.fromkeys(("old_source", "new_source"), first["source"])
+        if len(parts) > 2:
+            for old, new in ((parts[0], parts[1]), (" ".join(parts[:2]), " ".join(parts[2:]))):
+                yield {"relation": "independent", "old": old, "new": new, **sources}
 
 
 def _crossed(pairs: Sequence[Pair]) -> Iterator[Pair]:
