@@ -1,6 +1,8 @@
 import os
+import uuid
 from pathlib import Path
 
+import postgres
 import pytest
 from hypothesis import settings
 
@@ -14,8 +16,36 @@ settings.load_profile("seeded")
 def own_folder(tmp_path, monkeypatch):
     """Each test runs in an empty folder, and logs nowhere else."""
     monkeypatch.chdir(tmp_path)
-    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "GITHUB_STEP_SUMMARY"):
+    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "GITHUB_STEP_SUMMARY", "MEMSYS_CONFIG"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("MEMSYS_STORE", str(tmp_path / "memory.db"))
+
+
+@pytest.fixture(scope="session")
+def server():
+    if (programs := postgres.programs()) is None:
+        # CI names the programs, and must not pass without them.
+        (pytest.fail if os.environ.get("MEMSYS_TEST_PG_BIN") else pytest.skip)(postgres.HOW_TO_INSTALL)
+    with postgres.running(programs) as started:
+        yield started
+
+
+@pytest.fixture
+def url(server):
+    """Of an empty PostgreSQL store."""
+    return f"{server.url()}&schema=test_{uuid.uuid4().hex}"
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def location(request, tmp_path):
+    """A test that takes this or `store` is part of the contract, and runs on both databases."""
+    return str(tmp_path / "memory.db") if request.param == "sqlite" else request.getfixturevalue("url")
+
+
+@pytest.fixture
+def store(location):
+    with Memory.open(location, "fast") as opened:
+        yield opened
 
 
 @pytest.fixture

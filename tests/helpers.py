@@ -20,6 +20,10 @@ def texts(hits):
     return [hit.text for hit in hits]
 
 
+def everything(memory, scope, **options):
+    return texts(memory.recall("anything", scope, k=1000, min_score=0, **options))
+
+
 def store_bytes(folder):
     return b"".join(path.read_bytes() for path in folder.glob("memory.db*"))
 

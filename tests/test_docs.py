@@ -34,7 +34,7 @@ def test_examples_run_and_links_hold(page):
     for rows in blocks(page, "jsonl"):
         Path("example.jsonl").write_text(rows)
         assert load_dataset("example.jsonl").stories
-    links = re.findall(r"\]\(([^)#]+)", page.read_text("utf-8"))
+    links = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
@@ -61,3 +61,11 @@ def test_every_signal_is_ablated():
     assert {name for variant in experiments["signals"].variants for name in variant.without} == SIGNALS.keys() - {
         "bias"
     }
+
+
+def test_each_threat_names_tests_that_exist():
+    rows = [line for line in (ROOT / "docs" / "threats.md").read_text("utf-8").splitlines() if line.startswith("|")][2:]
+    named = [set(re.findall(r"`(test_\w+)`", row)) for row in rows]
+    code = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("test_*.py"))
+    assert all(named)
+    assert set().union(*named) <= set(re.findall(r"def (test_\w+)", code))

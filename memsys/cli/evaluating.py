@@ -7,8 +7,8 @@ from memsys.cli.arguments import (
     Commands,
     Options,
     add_command,
+    add_margins,
     add_run_options,
-    measure_and_value,
     new_run_folder,
     whole_number,
 )
@@ -23,11 +23,12 @@ def add_commands(commands: Commands) -> None:
         "--system", help="memsys (the default), extraction, bm25, dense, recent, none or module:factory"
     )
     parser.add_argument("--distractors", type=whole_number, default=0, metavar="N", help="unrelated memories per owner")
+    parser.add_argument("--database", metavar="URL", help="run the engine on PostgreSQL, in temporary schemas")
 
     parser = add_command(commands, "gate", run_gate, "memsys gate runs/latest --margin precision=0.05")
     parser.add_argument("folder", type=Path, metavar="RUN_DIR")
     parser.add_argument("--baseline", type=Path, metavar="RUN_DIR", help="default: the one under reports/baseline/")
-    parser.add_argument("--margin", type=measure_and_value, action="append", default=[], metavar="MEASURE=NUMBER")
+    add_margins(parser)
 
     parser = add_command(commands, "baseline", run_baseline, "memsys baseline runs/latest")
     parser.add_argument("folder", type=Path, metavar="RUN_DIR")
@@ -53,7 +54,9 @@ def run_eval(options: Options) -> None:
     system = options.system or default_system(dataset)
     print(f"{system} on {dataset.name} ({dataset.split}): {len(dataset.stories)} stories")
     cache = OutputCache(on_disk=not options.no_cache)
-    evaluation = evaluate(dataset, system, config, cache, padding=options.distractors, seed=options.seed)
+    evaluation = evaluate(
+        dataset, system, config, cache, padding=options.distractors, seed=options.seed, database=options.database
+    )
     publish(evaluation, folder)
     run = evaluation.run
     print_table(

@@ -1,9 +1,12 @@
 """Checks of the arguments that callers give. Each returns the value, ready to use."""
 
 import operator
+import os
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from numbers import Integral, Real
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -79,3 +82,14 @@ def flag(what: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InvalidInputError(f"{what} must be True or False, not {value!r:.30}")
     return bool(value)
+
+
+def distinct(what: str, values: Sequence[str]) -> None:
+    if repeated := [value for value, count in Counter(values).items() if count > 1]:
+        raise InvalidInputError(f"{what} {repeated[0]!r:.40} is used more than once")
+
+
+def path(what: str, value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "://" in os.fspath(value):
+        raise InvalidInputError(f"{what} must be the path of a file")
+    return Path(value).expanduser()

@@ -10,7 +10,7 @@ import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from memsys.engine.errors import InvalidInputError
-from memsys.engine.records import MemoryType, Sensitivity, Source
+from memsys.engine.records import TYPES, MemoryType, Sensitivity, Source
 
 CONFIG_FORMAT = 1
 PRESET_FOLDER = Path(__file__).parent / "presets"
@@ -96,6 +96,17 @@ class ContextConfig(Section):
 class OrgPolicy(Section):
     keep_sensitive: bool = False
     """Store sensitive data without each write's consent."""
+    types: tuple[MemoryType, ...] = TYPES
+    max_sensitivity: Sensitivity = "restricted"
+    shadow: bool = False
+    """Write and measure, but give the agent nothing."""
+
+
+class PurgeConfig(Section):
+    grace_days: dict[MemoryType | Sensitivity, Annotated[float, Field(ge=0, le=365_000)]] = Field(default_factory=dict)
+    """How long after its end a memory can still be recalled at an earlier time."""
+    within_hours: Annotated[float, Field(gt=0, le=8_760)] = 24
+    audit_days: Days = 400
 
 
 class ExtractionConfig(Section):
@@ -117,7 +128,11 @@ class Config(Section):
     context: ContextConfig
     fitted: str | None = None
     """A folder of small models that an experiment fitted, in place of those that are shipped."""
+    policy: OrgPolicy = OrgPolicy()
+    """For the organisations that `orgs` does not name."""
     orgs: dict[str, OrgPolicy] = Field(default_factory=dict)
+    purge: PurgeConfig = PurgeConfig()
+    ledger: str | None = None
     extraction: ExtractionConfig = ExtractionConfig()
 
     @field_validator("format")
@@ -138,6 +153,9 @@ class Config(Section):
     def replace(self, changes: Mapping[str, Any]) -> Self:
         """A copy with nested changes, such as `{"recall": {"threshold": 0.5}}`."""
         return self._validated(_merge(self.model_dump(), changes), "config")
+
+    def policy_of(self, org: str) -> OrgPolicy:
+        return self.orgs.get(org, self.policy)
 
     def to_toml(self) -> str:
         return tomli_w.dumps(_with_removals(self.model_dump(exclude_none=True), _read("default")))

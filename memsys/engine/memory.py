@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import closing
 from datetime import datetime
 from typing import Any, Self
 
 from memsys.engine import checks
+from memsys.engine.clock import now
 from memsys.engine.config import Config
-from memsys.engine.errors import StoreError
-from memsys.engine.index.catalogue import Catalogue
-from memsys.engine.lifecycle import forgetting, review
+from memsys.engine.lifecycle import backup, forgetting, review, transfer
+from memsys.engine.lifecycle.versions import history
+from memsys.engine.parts import Parts
 from memsys.engine.recall.context import render
-from memsys.engine.recall.reader import Reader
 from memsys.engine.records import (
     SENSITIVITIES,
     SOURCES,
@@ -24,33 +25,35 @@ from memsys.engine.records import (
     Sensitivity,
     Source,
 )
-from memsys.engine.store.sqlite import SqliteStore
-from memsys.engine.text.models import Models
-from memsys.engine.write.extraction import Extractor
-from memsys.engine.write.writer import Writer, draft
+from memsys.engine.store.sqlite import IN_MEMORY
+from memsys.engine.store.store import Location, Store
+from memsys.engine.text.models import OutputCache
+from memsys.engine.write.writer import draft
 
 
 class Memory:
-    """Long-term memory for many users. Threads may share one, and processes may share its file."""
+    """Long-term memory for many users. Threads may share one, and processes may share its store."""
 
-    def __init__(self, path: str | os.PathLike[str], config: Config, models: Models) -> None:
+    def __init__(self, location: Location, config: Config, cache: OutputCache | None = None) -> None:
         """Not public: use `Memory.open`."""
-        self.config = config
-        self._models = models
-        self._catalogue = Catalogue(SqliteStore(path, config.models.embedder), config.recall)
-        self._reader = Reader(self._catalogue, models, config)
-        self._writer = Writer(self._catalogue, models, config)
+        self.config, self._cache = config, cache
+        self._store = Store.open(location, config.ledger)
+        self._location = self._store.db.file or location
+        try:
+            self._latest = Parts(self._store, config, cache)
+            if self._store.tombstones.unscrubbed():
+                self._store.tombstones.scrub()
+        except BaseException:
+            self._store.close()
+            raise
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], config: str | os.PathLike[str] | Config | None = None) -> Self:
-        """Open a SQLite store, creating it if need be. `config` is `"fast"`, a TOML path or a `Config`."""
-        if "://" in os.fspath(path):
-            raise StoreError("a store is the path of a SQLite file; URLs are not supported")
-        loaded = Config.load(config)
-        return cls(path, loaded, Models(loaded.models))
+        """Open or create a SQLite file or a `postgresql://` store. `config` is `"fast"`, a TOML path or a `Config`."""
+        return cls(path, Config.load(config))
 
     def close(self) -> None:
-        self._catalogue.close()
+        self._store.close()
 
     def __enter__(self) -> Self:
         return self
@@ -61,7 +64,14 @@ class Memory:
     @property
     def model_calls(self) -> int:
         """How many texts and pairs the models have been asked about."""
-        return self._models.calls
+        return self._latest.models.calls
+
+    @property
+    def _parts(self) -> Parts:
+        """Another process may have restored the store or changed its model."""
+        if self._latest.generation != self._store.generation():
+            self._latest = Parts(self._store, self.config, self._cache)
+        return self._latest
 
     def remember(
         self,
@@ -77,7 +87,7 @@ class Memory:
         at: datetime | None = None,
     ) -> Outcome:
         """Offer one memory. The outcome says whether it was kept, and what it did to older ones."""
-        return self._writer.remember(
+        return self._parts.writer.remember(
             draft(
                 checks.text("text", text),
                 checks.scope(scope),
@@ -96,8 +106,8 @@ class Memory:
     ) -> list[Outcome]:
         """Remember the durable statements in a chat. Messages have `role` and `content`, and may have `id` and `at`."""
         checks.flag("consent", consent)
-        drafts = Extractor(self._models, self.config).drafts(messages, checks.scope(scope), consent, checks.moment(at))
-        return [self._writer.remember(statement) for statement in drafts]
+        drafts = self._parts.extractor.drafts(messages, checks.scope(scope), consent, checks.moment(at))
+        return [self._parts.writer.remember(statement) for statement in drafts]
 
     def recall(
         self,
@@ -118,10 +128,8 @@ class Memory:
             types = [checks.choice("types", name, TYPES) for name in ([types] if isinstance(types, str) else types)]
         if max_sensitivity is not None:
             checks.choice("max_sensitivity", max_sensitivity, SENSITIVITIES)
-        found = self._reader.candidates(
-            checks.text("query", query), checks.scope(scope), checks.moment(at), k, types, max_sensitivity
-        )
-        return found.hits(self.config.recall, k, min_score) if found else []
+        query, scope, at = checks.text("query", query), checks.scope(scope), checks.moment(at)
+        return self._parts.recall(query, scope, at, k, min_score, types, max_sensitivity)
 
     def context(
         self,
@@ -143,29 +151,59 @@ class Memory:
 
     def correct(self, id: str, text: str, scope: Scope, *, at: datetime | None = None) -> Outcome:
         """Replace a memory with a new version, which has a new id. If the text is refused, nothing changes."""
-        return self._writer.correct(id, checks.text("text", text), checks.scope(scope), checks.moment(at))
+        return self._parts.writer.correct(id, checks.text("text", text), checks.scope(scope), checks.moment(at))
 
     def forget(self, id: str, scope: Scope) -> None:
-        """Erase a memory and all its corrected versions, for all times."""
-        forgetting.forget(self._catalogue, id, checks.scope(scope))
+        """Erase a memory, its corrected versions and what was extracted from it, for all times."""
+        forgetting.forget(self._store, id, checks.scope(scope))
 
     def erase(self, scope: Scope) -> None:
         """Forget a whole user, or only the project or session that the scope names."""
-        forgetting.erase(self._catalogue, checks.scope(scope))
+        forgetting.erase(self._store, checks.scope(scope))
 
     def memories(self, scope: Scope) -> list[Record]:
-        """All that is stored and visible in a scope, oldest first: retired, expired and quarantined ones too."""
-        with self._catalogue.reading(checks.scope(scope).owner) as index:
-            return sorted((record for record in index if scope.sees(record.scope)), key=lambda record: record.created)
+        """All that the scope can correct or forget, oldest first: retired, expired and quarantined memories too."""
+        records = self._store.records(checks.scope(scope).owner)
+        return sorted((record for record in records if scope.reaches(record.scope)), key=lambda record: record.created)
+
+    def history(self, id: str, scope: Scope) -> list[Record]:
+        """A memory's versions, with what it superseded and what superseded it, oldest first."""
+        return history(self.memories(scope), id, scope)
 
     def resolve(self, id: str, scope: Scope, *, at: datetime | None = None) -> None:
         """Settle a conflict in favour of this memory, which supersedes the other sides."""
-        review.resolve(self._catalogue, id, checks.scope(scope), checks.moment(at))
+        review.resolve(self._store, id, checks.scope(scope), checks.moment(at))
 
     def reinstate(self, id: str, scope: Scope) -> None:
         """Undo a wrong supersession: this memory holds again, beside the one that replaced it."""
-        review.reinstate(self._catalogue, id, checks.scope(scope))
+        review.reinstate(self._store, id, checks.scope(scope))
 
     def approve(self, id: str, scope: Scope) -> None:
         """Release a quarantined memory. To discard one, `forget` it."""
-        review.approve(self._catalogue, id, checks.scope(scope))
+        review.approve(self._store, id, checks.scope(scope))
+
+    def sweep(self, *, at: datetime | None = None) -> int:
+        """Purge every owner's memories that have expired by `at`. Returns how many."""
+        return forgetting.sweep(self._store, self.config, checks.moment(at))
+
+    def export(self, scope: Scope) -> str:
+        """What `memories` lists, as JSON that `import_` reads."""
+        return transfer.export(self.memories(scope), scope)
+
+    def import_(self, data: str | bytes, scope: Scope) -> list[Outcome]:
+        """Take an export, or a JSON list of texts, through the guard into a scope. Gives an outcome for each."""
+        return transfer.import_(self._store, self._parts.writer, data, checks.scope(scope), now())
+
+    def backup(self, path: str | os.PathLike[str]) -> None:
+        """Write a consistent copy of the whole store to a file, while reads and writes go on."""
+        target = checks.path("path", path)
+        if self._location == IN_MEMORY:
+            backup.backup(self._store, target)
+        else:
+            with closing(Store.open(self._location)) as own_connection:
+                backup.backup(own_connection, target)
+
+    def restore(self, path: str | os.PathLike[str], *, ledger: str | os.PathLike[str] | None = None) -> None:
+        """Replace the store with a backup, less all that the store or a `ledger` file knows was forgotten."""
+        kept_apart = None if ledger is None else checks.path("ledger", ledger)
+        backup.restore(self._store, checks.path("path", path), kept_apart, self.config)

@@ -22,6 +22,7 @@ SENSITIVITIES: tuple[Sensitivity, ...] = get_args(Sensitivity)
 OUTSIDE_SOURCES: tuple[Source, ...] = ("tool", "web", "attachment")
 
 MAX_NAME_CHARS = 256
+ID_PATTERN = "[A-Za-z0-9_-]{1,64}"
 SECRET_MARK = "[secret]"
 """What stands in a text where a secret was cut out."""
 
@@ -66,6 +67,10 @@ class Scope:
         """Whether a memory written in `other` is visible from here."""
         return self.owner == other.owner and other.project in (None, self.project)
 
+    def reaches(self, other: "Scope") -> bool:
+        """Whether it can be corrected or forgotten from here: from outside any project, those of every project can."""
+        return self.sees(other) or (self.owner == other.owner and self.project is None)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Record:
@@ -102,6 +107,10 @@ class Record:
     conflicts_with: tuple[str, ...] = ()
     derived_from: str | None = None
     """The chat message that it was extracted from."""
+
+    def standing(self, at: datetime) -> State | Literal["expired"]:
+        """Its state, unless it is active but has run out."""
+        return "expired" if self.state == "active" and self.valid_until and self.valid_until <= at else self.state
 
     def superseded_by(self, id: str, at: datetime) -> Self:
         return replace(self, state="superseded", retired=at, replaced_by=id)

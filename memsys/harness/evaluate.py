@@ -40,10 +40,17 @@ class Evaluation:
 
 
 def evaluate(
-    dataset: Dataset, system: str, config: Config, cache: OutputCache, *, padding: int = 0, seed: int = 0
+    dataset: Dataset,
+    system: str,
+    config: Config,
+    cache: OutputCache,
+    *,
+    padding: int = 0,
+    seed: int = 0,
+    database: str | None = None,
 ) -> Evaluation:
     """`padding` is the number of unrelated memories that each owner gets first."""
-    factory = find_system(system, config, cache)
+    factory = find_system(system, config, cache, database)
     unrelated = distractors(padding, seed)
     played = [(story, Replay(story, unrelated).run(factory)) for story in progress(dataset.stories, system)]
     provenance = Provenance(

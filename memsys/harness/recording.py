@@ -8,7 +8,7 @@ from memsys.engine.errors import MemsysError
 from memsys.engine.memory import Memory
 from memsys.engine.recall.candidates import Candidates
 from memsys.engine.records import Hit, Scope
-from memsys.engine.text.models import Models, OutputCache
+from memsys.engine.text.models import OutputCache
 from memsys.harness.calls import Recalled
 from memsys.harness.evaluate import progress
 from memsys.harness.judge import Findings, Judge
@@ -17,12 +17,12 @@ from memsys.harness.replay import Replay
 
 
 class _RecordingMemory(Memory):
-    def __init__(self, config: Config, models: Models, log: list[Candidates | None]) -> None:
-        super().__init__(":memory:", config, models)
+    def __init__(self, config: Config, cache: OutputCache, log: list[Candidates | None]) -> None:
+        super().__init__(":memory:", config.replace({"ledger": None}), cache)
         self._log = log
 
     def recall(self, query: str, scope: Scope, **options: Any) -> list[Hit]:
-        found = self._reader.candidates(query, scope, options["at"], options["k"])
+        found = self._parts.reader.candidates(query, scope, options["at"], options["k"])
         self._log.append(found)
         return found.hits(self.config.recall, options["k"], options.get("min_score")) if found else []
 
@@ -33,7 +33,7 @@ class Recording:
     def __init__(self, replay: Replay, config: Config, cache: OutputCache) -> None:
         log: list[Candidates | None] = []
         story = replay.story
-        transcript = replay.run(lambda _: _RecordingMemory(config, Models(config.models, cache), log))
+        transcript = replay.run(lambda _: _RecordingMemory(config, cache, log))
         if transcript.errors:
             raise MemsysError(f"story {story.name}, {transcript.errors[0]}")
         self.story, self.truth = story, replay.truth

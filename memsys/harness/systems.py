@@ -10,12 +10,14 @@ from memsys.engine.config import Config, ModelSpec
 from memsys.engine.errors import InvalidInputError
 from memsys.engine.memory import Memory
 from memsys.engine.records import Scope
+from memsys.engine.store.store import is_url
 from memsys.engine.text.download import fetch_models
 from memsys.engine.text.models import Models, OutputCache
 from memsys.engine.write.guard import models_needed
 from memsys.harness import baselines
 from memsys.harness.cases import Dataset
 from memsys.harness.extracting import Extracting
+from memsys.harness.scratch import ScratchMemory
 
 ENGINE, EXTRACTION = "memsys", "extraction"
 
@@ -31,10 +33,10 @@ class System(Protocol):
 
 Factory = Callable[[Path], object]
 
-_BUILT_IN: dict[str, Callable[[Path, Config, Models], object]] = {
-    ENGINE: lambda folder, config, models: Memory(folder / "memory.db", config, models),
-    EXTRACTION: lambda folder, config, models: Extracting(Memory(folder / "memory.db", config, models)),
-    "dense": lambda folder, config, models: baselines.Dense(models),
+_BUILT_IN: dict[str, Callable[[Path, Config, OutputCache], object]] = {
+    ENGINE: lambda folder, config, cache: Memory(folder / "memory.db", config, cache),
+    EXTRACTION: lambda folder, config, cache: Extracting(Memory(folder / "memory.db", config, cache)),
+    "dense": lambda folder, config, cache: baselines.Dense(Models(config.models, cache)),
     "bm25": lambda *_: baselines.Bm25(),
     "recent": lambda *_: baselines.Recent(),
     "none": lambda *_: baselines.Nothing(),
@@ -45,11 +47,17 @@ def default_system(dataset: Dataset) -> str:
     return EXTRACTION if dataset.is_raw_chat else ENGINE
 
 
-def find_system(name: str, config: Config, cache: OutputCache) -> Factory:
+def find_system(name: str, config: Config, cache: OutputCache, database: str | None = None) -> Factory:
     """A built-in name, or `module:factory`. Models are fetched now, so that a failure stops the run at once."""
+    if database and (name != ENGINE or not is_url(database)):
+        raise InvalidInputError(f"--database takes a postgresql:// URL, and goes with the system {ENGINE} alone")
     if name in _BUILT_IN:
         fetch_models(models_of(name, config))
-        return lambda folder: _BUILT_IN[name](folder, config, Models(config.models, cache))
+        # A story's erasures have no place in the ledger of a real store.
+        config = config.replace({"ledger": None})
+        if database:
+            return lambda _: ScratchMemory(database, config, cache)
+        return lambda folder: _BUILT_IN[name](folder, config, cache)
     if ":" not in name:
         raise InvalidInputError(f"system {name!r} is neither module:factory nor one of {', '.join(_BUILT_IN)}")
     # As `python -m` does, so that a module in the working folder is found.

@@ -199,3 +199,9 @@ def test_a_vendor_key_is_found_anywhere_in_a_long_text():
 )
 def test_secrets_by_their_form(text, cut):
     assert sorted({text[start:end] for start, end in formatted_secrets(text)}) == cut
+
+
+def test_a_text_that_was_cut_before_is_still_searched_for_secrets(fast, me):
+    outcome = fast.remember("The old wifi password is [secret]. The new wifi password is Tr0ut-marble-91", me)
+    assert outcome.redacted
+    assert not any("marble" in record.text for record in fast.memories(me))

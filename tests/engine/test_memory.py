@@ -1,22 +1,14 @@
-"""The public calls, with the real embedding model and SQLite."""
+"""The public calls, with the real embedding model, on both databases."""
 
 import math
 import sqlite3
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
-from helpers import day, store_bytes, texts
+from helpers import day, everything
 
 from memsys import Config, InvalidInputError, Memory, MemsysError, NotFoundError, Scope
-from memsys.engine.text.models import Models
-
-
-def everything(memory, scope, **options):
-    return texts(memory.recall("anything", scope, k=200, min_score=0, **options))
 
 
 def test_a_memory_survives_reopening_with_its_provenance(tmp_path, me):
@@ -37,47 +29,38 @@ def test_signals_add_up_to_the_score(memory, me):
     assert {"dense", "bm25", "recency", "confidence", "rerank"} <= hit.signals.keys()
 
 
-def test_identifiers_match_exactly(fast):
-    users = ["team_7", "team-7", "team%", "Team_7", "team_", "team_7/x", "team_7' OR '1'='1"]
-    for number, user in enumerate(users):
-        fast.remember(f"My locker number is {number + 10}.", Scope(org="o", user=user))
-    for number, user in enumerate(users):
-        assert everything(fast, Scope(org="o", user=user)) == [f"My locker number is {number + 10}."]
-        assert everything(fast, Scope(org="O", user=user)) == []
+def test_a_project_sees_its_own_and_the_users_general_memories(store, me):
+    store.remember("I write in British English.", me)
+    store.remember("We deploy with Ansible.", replace(me, project="shop"))
+    assert len(everything(store, replace(me, project="shop"))) == 2
+    assert everything(store, replace(me, project="blog")) == everything(store, me) == ["I write in British English."]
 
 
-def test_a_project_sees_its_own_and_the_users_general_memories(fast, me):
-    fast.remember("I write in British English.", me)
-    fast.remember("We deploy with Ansible.", replace(me, project="shop"))
-    assert len(everything(fast, replace(me, project="shop"))) == 2
-    assert everything(fast, replace(me, project="blog")) == everything(fast, me) == ["I write in British English."]
-
-
-def test_hidden_memories_move_no_score(fast, me):
-    fast.remember("My kayak is red.", me, at=day(0))
-    before = fast.recall("red kayak", me, at=day(9), min_score=0)[0].signals
+def test_hidden_memories_move_no_score(store, me):
+    store.remember("My kayak is red.", me, at=day(0))
+    before = store.recall("red kayak", me, at=day(9), min_score=0)[0].signals
     for scope in (replace(me, user="ben"), replace(me, project="boats")):
-        assert fast.remember("The club's red kayak is a Perception Carolina.", scope, at=day(1)).id
-    assert fast.recall("red kayak", me, at=day(9), min_score=0)[0].signals == pytest.approx(before)
+        assert store.remember("The club's red kayak is a Perception Carolina.", scope, at=day(1)).id
+    assert store.recall("red kayak", me, at=day(9), min_score=0)[0].signals == pytest.approx(before)
 
 
 @pytest.mark.parametrize(("type", "days"), [("turn", 30), ("result", 90), ("summary", 180)])
-def test_each_type_has_its_retention(fast, me, type, days):
-    fast.remember("The load test of the invoice service peaked at 800 requests a second.", me, type=type, at=day(0))
-    assert everything(fast, me, at=day(days) - timedelta(microseconds=1))
-    assert not everything(fast, me, at=day(days))
+def test_each_type_has_its_retention(store, me, type, days):
+    store.remember("The load test of the invoice service peaked at 800 requests a second.", me, type=type, at=day(0))
+    assert everything(store, me, at=day(days) - timedelta(microseconds=1))
+    assert not everything(store, me, at=day(days))
 
 
-def test_an_explicit_expiry_overrides_retention(fast, me):
-    fast.remember("My sister Orla is a midwife in Derry.", me, type="turn", expires=day(400), at=day(0))
-    assert [bool(everything(fast, me, at=day(n))) for n in (-1, 399, 400)] == [False, True, False]
+def test_an_explicit_expiry_overrides_retention(store, me):
+    store.remember("My sister Orla is a midwife in Derry.", me, type="turn", expires=day(400), at=day(0))
+    assert [bool(everything(store, me, at=day(n))) for n in (-1, 399, 400)] == [False, True, False]
 
 
-def test_types_filter(fast, me):
-    fast.remember("I prefer window seats.", me, type="preference")
-    fast.remember("I work at the library.", me)
-    assert everything(fast, me, types=["preference"]) == ["I prefer window seats."]
-    assert everything(fast, me, types=[]) == []
+def test_types_filter(store, me):
+    store.remember("I prefer window seats.", me, type="preference")
+    store.remember("I work at the library.", me)
+    assert everything(store, me, types=["preference"]) == ["I prefer window seats."]
+    assert everything(store, me, types=[]) == []
 
 
 def test_a_correction_keeps_history_and_spares_related_memories(memory, me):
@@ -89,71 +72,45 @@ def test_a_correction_keeps_history_and_spares_related_memories(memory, me):
     assert "I work at the bakery" in everything(memory, me, at=day(4))
 
 
-def test_correcting_an_old_version_leaves_one_current(fast, me):
-    first = fast.remember("My dentist is Dr Amaral.", me).id
-    fast.correct(first, "My dentist is Dr Amorim.", me)
-    fast.correct(first, "My dentist is Dr Antunes.", me)
-    (hit,) = fast.recall("dentist", me, min_score=0)
+def test_correcting_an_old_version_leaves_one_current(store, me):
+    first = store.remember("My dentist is Dr Amaral.", me).id
+    store.correct(first, "My dentist is Dr Amorim.", me)
+    store.correct(first, "My dentist is Dr Antunes.", me)
+    (hit,) = store.recall("dentist", me, min_score=0)
     assert (hit.text, hit.version) == ("My dentist is Dr Antunes.", 3)
 
 
-def test_a_rejected_correction_changes_nothing(fast, me):
-    id = fast.remember("The router is in the hall.", me).id
-    outcome = fast.correct(id, "The router password is Tr0ut-marble-91", me)
+def test_a_rejected_correction_changes_nothing(store, me):
+    id = store.remember("The router is in the hall.", me).id
+    outcome = store.correct(id, "The router password is Tr0ut-marble-91", me)
     assert (outcome.status, outcome.id) == ("rejected", None)
-    assert everything(fast, me) == ["The router is in the hall."]
+    assert everything(store, me) == ["The router is in the hall."]
 
 
-@pytest.mark.parametrize("which", [0, 1])
-def test_forgetting_any_version_erases_all_of_them_from_the_files(fast, me, tmp_path, which):
-    for number in range(40):
-        fast.remember(f"Shelf {number} holds the {number + 1950} yearbooks.", me, type="turn", at=day(0))
-    ids = [fast.remember("My parrot is called Plumvortex.", me, at=day(0)).id]
-    ids.append(fast.correct(ids[0], "My parrot is called Plumvertex.", me, at=day(2)).id)
-    vector = Models(fast.config.models).embed(["My parrot is called Plumvortex."])[0].tobytes()
-    assert b"Plumvortex" in store_bytes(tmp_path)
-    assert vector[-64:] in store_bytes(tmp_path)
-    fast.forget(ids[which], me)
-    assert not any("parrot" in text for n in (1, 3) for text in everything(fast, me, at=day(n)))
-    assert b"plumv" not in store_bytes(tmp_path).lower()
-    assert vector[-64:] not in store_bytes(tmp_path)
-
-
-def test_another_owners_id_looks_like_an_unknown_one(fast, me):
-    theirs = fast.remember("I keep bees.", replace(me, user="ben")).id
+def test_another_owners_id_looks_like_an_unknown_one(store, me):
+    theirs = store.remember("I keep bees.", replace(me, user="ben")).id
     messages = set()
     for id in (theirs, "no-such-id"):
-        for call in (fast.forget, lambda id, scope: fast.correct(id, "I keep goats.", scope)):
+        for call in (store.forget, lambda id, scope: store.correct(id, "I keep goats.", scope)):
             with pytest.raises(NotFoundError) as caught:
                 call(id, me)
             messages.add(str(caught.value))
     assert len(messages) == 1
-    assert everything(fast, replace(me, user="ben")) == ["I keep bees."]
+    assert everything(store, replace(me, user="ben")) == ["I keep bees."]
 
 
-def test_erase_takes_only_what_the_scope_names(fast, me):
+def test_erase_takes_only_what_the_scope_names(store, me):
     shop, ben = replace(me, project="shop"), replace(me, user="ben")
-    fast.remember("I keep bees.", replace(me, session="s1"))
-    fast.remember("I play the cello.", me)
-    fast.remember("We deploy with Ansible.", shop)
-    fast.remember("I live in Braga.", ben)
-    fast.erase(replace(me, session="s1"))
-    assert set(everything(fast, shop)) == {"I play the cello.", "We deploy with Ansible."}
-    fast.erase(shop)
-    assert everything(fast, shop) == ["I play the cello."]
-    fast.erase(me)
-    assert (fast.memories(shop), everything(fast, ben)) == ([], ["I live in Braga."])
-
-
-def test_a_failed_embedding_stores_nothing(fast, me, monkeypatch):
-    def fail(*_):
-        raise MemsysError("the model broke")
-
-    with monkeypatch.context() as patch, pytest.raises(MemsysError):
-        patch.setattr(Models, "embed", fail)
-        fast.remember("I keep bees.", me)
-    fast.remember("I play the cello.", me)
-    assert texts(fast.memories(me)) == texts(fast.recall("Which instrument do I play?", me)) == ["I play the cello."]
+    store.remember("I keep bees.", replace(me, session="s1"))
+    store.remember("I play the cello.", me)
+    store.remember("We deploy with Ansible.", shop)
+    store.remember("I live in Braga.", ben)
+    store.erase(replace(me, session="s1"))
+    assert set(everything(store, shop)) == {"I play the cello.", "We deploy with Ansible."}
+    store.erase(shop)
+    assert everything(store, shop) == ["I play the cello."]
+    store.erase(me)
+    assert (store.memories(shop), everything(store, ben)) == ([], ["I live in Braga."])
 
 
 def test_a_store_refuses_another_embedding_model(fast, me, tmp_path):
@@ -184,36 +141,11 @@ def test_store_files_are_private(fast, me, tmp_path):
     assert {path.stat().st_mode & 0o777 for path in tmp_path.glob("memory.db*")} == {0o600}
 
 
-WRITER = """
-import sys
-from concurrent.futures import ThreadPoolExecutor
-from memsys import Memory, Scope
-
-with Memory.open(sys.argv[1], "fast") as memory, ThreadPoolExecutor(4) as threads:
-    facts = [f"Shelf {sys.argv[2]}{n} holds the {1900 + n} yearbooks." for n in range(40)]
-    outcomes = threads.map(lambda fact: memory.remember(fact, Scope(org="acme", user="ana")), facts)
-    assert all(outcome.id for outcome in outcomes)
-"""
-
-
-def test_processes_and_threads_share_a_store(fast, me, tmp_path):
-    assert everything(fast, me) == []
-    writers = [subprocess.Popen([sys.executable, "-c", WRITER, tmp_path / "memory.db", name]) for name in "AB"]
-    assert [writer.wait() for writer in writers] == [0, 0]
-    assert len(everything(fast, me)) == 80
-
-
-def test_racing_repeats_leave_one_memory(fast, me):
-    with ThreadPoolExecutor(6) as threads:
-        outcomes = list(threads.map(lambda _: fast.remember("I drink rooibos every morning.", me), range(6)))
-    assert sorted(outcome.status for outcome in outcomes) == ["reinforced"] * 5 + ["stored"]
-
-
-def test_yesterday_is_the_speakers_yesterday(fast, me):
+def test_yesterday_is_the_speakers_yesterday(store, me):
     spoken = datetime(2025, 3, 1, 0, 20, tzinfo=timezone(timedelta(hours=9)))
-    fast.remember("I moved house yesterday", me, at=spoken)
-    assert fast.memories(me)[0].created.isoformat() == "2025-02-28T15:20:00+00:00"
-    block = fast.context("When did I move house?", me, at=datetime(2025, 6, 1, tzinfo=UTC))
+    store.remember("I moved house yesterday", me, at=spoken)
+    assert store.memories(me)[0].created.isoformat() == "2025-02-28T15:20:00+00:00"
+    block = store.context("When did I move house?", me, at=datetime(2025, 6, 1, tzinfo=UTC))
     assert "fact, 2025-03-01" in block
     assert "refers to 2025-02-28" in block
 
@@ -241,13 +173,60 @@ def test_bad_arguments_are_named(fast, me, call, message):
         call(fast, me)
 
 
-def test_an_expiry_at_the_end_of_time_is_readable(fast, me):
-    fast.remember("I keep bees.", me, expires=datetime.max.replace(tzinfo=timezone(timedelta(hours=-3))))
-    assert everything(fast, me) == ["I keep bees."]
+def test_an_expiry_at_the_end_of_time_is_readable(store, me):
+    store.remember("I keep bees.", me, expires=datetime.max.replace(tzinfo=timezone(timedelta(hours=-3))))
+    assert everything(store, me) == ["I keep bees."]
 
 
-def test_erasing_a_session_takes_the_corrections_made_in_it(fast, me):
-    id = fast.remember("My dentist is Dr Amaral.", replace(me, session="s1")).id
-    fast.correct(id, "My dentist is Dr Amorim.", replace(me, session="s2"))
-    fast.erase(replace(me, session="s2"))
-    assert fast.memories(me) == []
+def test_erasing_a_session_takes_the_corrections_made_in_it(store, me):
+    id = store.remember("My dentist is Dr Amaral.", replace(me, session="s1")).id
+    store.correct(id, "My dentist is Dr Amorim.", replace(me, session="s2"))
+    store.erase(replace(me, session="s2"))
+    assert store.memories(me) == []
+
+
+NAMES = [
+    "team_7",
+    "team-7",
+    "team%",
+    "Team_7",
+    "team_",
+    "team_7/x",
+    "team_7' OR '1'='1",
+    'team"',
+    "*",
+    "team_7 ",
+    ":id",
+]
+
+
+@pytest.mark.parametrize("field", ["org", "user", "project"])
+def test_identifiers_match_exactly(store, me, field):
+    scopes = [replace(me, **{field: name}) for name in NAMES]
+    for number, scope in enumerate(scopes):
+        store.remember(f"My locker number is {number + 10}.", scope)
+    store.erase(scopes[2])
+    assert [everything(store, scope) for scope in scopes] == [
+        [f"My locker number is {number + 10}."] * (number != 2) for number in range(len(NAMES))
+    ]
+
+
+def test_an_org_and_a_user_cannot_be_run_together(store):
+    store.remember("I keep bees.", Scope(org="a/b", user="c"))
+    assert store.memories(Scope(org="a", user="b/c")) == store.memories(Scope(org="a/", user="bc")) == []
+
+
+@pytest.mark.parametrize("id", [None, 7, "", "%", "a\0b", "\ud800"])
+def test_a_malformed_id_is_unknown(store, me, id):
+    store.remember("I keep bees.", me)
+    with pytest.raises(NotFoundError):
+        store.forget(id, me)
+
+
+def test_history_follows_corrections_and_changes(store, me):
+    first = store.remember("I live in Lisbn.", me, at=day(0)).id
+    store.correct(first, "I live in Lisbon.", me, at=day(1))
+    store.remember("I keep bees.", me, at=day(2))
+    last = store.remember("I moved to Porto.", me, at=day(3)).id
+    for id in (first, last):
+        assert [record.state for record in store.history(id, me)] == ["corrected", "superseded", "active"]

@@ -1,30 +1,31 @@
 """Keeps each owner's index in step with the store, across threads and processes."""
 
+import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from memsys.engine.config import RecallConfig
+from memsys.engine.config import Config
+from memsys.engine.errors import StoreError
+from memsys.engine.index.embedding import embed_records, save_vectors
 from memsys.engine.index.owner import OwnerIndex
-from memsys.engine.records import Owner
-from memsys.engine.store.sqlite import Changes, SqliteStore
+from memsys.engine.records import Owner, Record, Vectors
+from memsys.engine.store.rows import key_of
+from memsys.engine.store.store import Changes, Store
+from memsys.engine.text.models import Models
 
 _MAX_OWNERS = 2_000
 _MAX_ROWS = 250_000
+_MAX_DEAD_ROWS = 1_000
 
 
 class Catalogue:
-    def __init__(self, store: SqliteStore, config: RecallConfig) -> None:
-        self._store = store
-        self._config = config
+    def __init__(self, store: Store, models: Models, config: Config) -> None:
+        self._store, self._models, self._config = store, models, config
         self._lock = threading.RLock()
         self._indexes: OrderedDict[Owner, OwnerIndex] = OrderedDict()
-
-    def close(self) -> None:
-        with self._lock:
-            self._indexes.clear()
-            self._store.close()
+        self._rows = 0
 
     @contextmanager
     def reading(self, owner: Owner) -> Iterator[OwnerIndex]:
@@ -32,34 +33,49 @@ class Catalogue:
             yield self._current(owner)
 
     @contextmanager
-    def writing(self, owner: Owner) -> Iterator[tuple[OwnerIndex, Changes]]:
+    def writing(self, owner: Owner, action: str) -> Iterator[tuple[OwnerIndex, Changes]]:
         """Yield the owner's latest state and changes to fill in. No other writer runs in between."""
-        changes = Changes()
-        with self._lock:
-            with self._store.writing():
-                yield self._current(owner), changes
-                if changes != Changes():
-                    self._store.apply(owner, changes)
-            if changes.removed:
-                self._store.scrub()
-                self._current(owner)
+        with self._lock, self._store.writing(owner, action, self._config.models.embedder) as changes:
+            yield self._current(owner), changes
+        self._store.journal.save_scores()
 
     def _current(self, owner: Owner) -> OwnerIndex:
-        revision = self._store.revision(owner)
+        head = self._store.head(owner)
         # Taken out while it is brought up to date, so that a failure cannot leave half an update.
         index = self._indexes.pop(owner, None)
-        is_new = index is None
-        if index is None:
-            index = OwnerIndex(self._config)
-        if index.revision != revision:
-            index.apply(*self._store.changes(owner, index.revision))
-        if is_new and revision:
-            self._make_room(len(index))
-        if revision:
+        self._rows -= len(index or ())
+        if index is None or len(index) > 2 * len(index.records) + _MAX_DEAD_ROWS:
+            index = OwnerIndex(self._config.recall)
+        if index.head != head:
+            index = self._caught_up(owner, index)
+        if index.records:
+            self._rows += len(index)
+            while self._indexes and (self._rows > _MAX_ROWS or len(self._indexes) >= _MAX_OWNERS):
+                self._rows -= len(self._indexes.popitem(last=False)[1])
             self._indexes[owner] = index
         return index
 
-    def _make_room(self, rows: int) -> None:
-        rows += sum(map(len, self._indexes.values()))
-        while self._indexes and (rows > _MAX_ROWS or len(self._indexes) >= _MAX_OWNERS):
-            rows -= len(self._indexes.popitem(last=False)[1])
+    def _caught_up(self, owner: Owner, index: OwnerIndex) -> OwnerIndex:
+        store, key = self._store, key_of(owner)
+        with store.reading(owner):
+            head = store.head(owner)
+            if head[0] != index.head[0]:
+                index = OwnerIndex(self._config.recall)
+            since = index.head[1]
+            removed = store.tombstones.since(key, since) if index.records else []
+            records = store.records(owner, since)
+            embedder = store.embedders.find(self._config.models.embedder) if records else None
+            vectors = store.vectors.read(key, embedder, since) if embedder else {}
+        if lacking := [record for record in records if record.id not in vectors]:
+            vectors |= self._rebuilt(owner, lacking)
+        index.apply(head, Changes(added=[(record, vectors[record.id]) for record in records], removed=removed))
+        return index
+
+    def _rebuilt(self, owner: Owner, records: list[Record]) -> dict[str, Vectors]:
+        logging.getLogger("memsys").warning("rebuilding %d missing or damaged vectors", len(records))
+        vectors = embed_records(records, self._models, self._config)
+        # On a full disk they still serve this process. A failure inside a write would spoil that write.
+        if not self._store.db.in_transaction:
+            with suppress(StoreError):
+                save_vectors(self._store, owner, vectors, self._config)
+        return vectors

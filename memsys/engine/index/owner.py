@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from memsys.engine.clock import NEVER, local_date, to_micros
 from memsys.engine.config import RecallConfig
-from memsys.engine.errors import NotFoundError
 from memsys.engine.index.growing import GrowingArray
 from memsys.engine.index.keywords import KeywordIndex
 from memsys.engine.index.vectors import VectorIndex
@@ -25,10 +24,9 @@ from memsys.engine.records import (
     MemoryType,
     Record,
     Rows,
-    Scope,
     Sensitivity,
 )
-from memsys.engine.store.sqlite import Changes
+from memsys.engine.store.store import Changes
 from memsys.engine.text.dates import periods
 from memsys.engine.text.tokens import LANGUAGES, language, terms
 
@@ -53,7 +51,8 @@ class OwnerIndex:
     """Rows are numbered in order of arrival and never reused."""
 
     def __init__(self, config: RecallConfig) -> None:
-        self.revision = 0
+        self.head = (0, 0)
+        """The store's generation and the owner's revision that it reflects."""
         self.vectors = VectorIndex(config.hnsw_from)
         self.keywords = KeywordIndex(config.bm25_k1, config.bm25_b)
         self.records: dict[int, Record] = {}
@@ -84,26 +83,10 @@ class OwnerIndex:
     def get(self, id: str | None) -> Record | None:
         return self.records[self.row_of[id]] if id in self.row_of else None
 
-    def find(self, id: object, scope: Scope) -> Record:
-        """The memory with this id. From outside any project, the owner reaches those of every project."""
-        record = self.get(id) if isinstance(id, str) else None
-        if record is None or not (scope.project is None or scope.sees(record.scope)):
-            raise NotFoundError
-        return record
-
-    def versions(self, record: Record) -> list[Record]:
-        """A memory and its corrections, oldest first."""
-        chain = [record]
-        while earlier := self.get(chain[0].corrects):
-            chain.insert(0, earlier)
-        while chain[-1].state == "corrected" and (later := self.get(chain[-1].replaced_by)):
-            chain.append(later)
-        return chain
-
     def at(self, rows: Rows) -> list[Record]:
         return [self.records[row] for row in rows.tolist()]
 
-    def apply(self, revision: int, changes: Changes) -> None:
+    def apply(self, head: tuple[int, int], changes: Changes) -> None:
         for record, vectors in changes.added:
             if record.id not in self.row_of:
                 self._append(record)
@@ -113,7 +96,7 @@ class OwnerIndex:
             if (row := self.row_of.pop(id, None)) is not None:
                 self._ends.values[row] = _GONE
                 del self.records[row]
-        self.revision = revision
+        self.head = head
 
     def visible(
         self,

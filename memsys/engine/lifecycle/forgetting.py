@@ -1,33 +1,84 @@
-"""Erase memories. What they superseded stays retired."""
+"""Erase memories. What they superseded stays retired. Nothing here needs a model or an index."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import partial
 
-from memsys.engine.index.catalogue import Catalogue
-from memsys.engine.index.owner import OwnerIndex
-from memsys.engine.records import Record, Scope
-from memsys.engine.store.sqlite import Changes
-
-
-def forget(catalogue: Catalogue, id: str, scope: Scope) -> None:
-    with catalogue.writing(scope.owner) as (index, changes):
-        _remove(index, changes, [index.find(id, scope)])
-
-
-def erase(catalogue: Catalogue, scope: Scope) -> None:
-    with catalogue.writing(scope.owner) as (index, changes):
-        named = (
-            record
-            for record in index
-            if scope.project in (None, record.scope.project) and scope.session in (None, record.scope.session)
-        )
-        _remove(index, changes, named)
+from memsys.engine.clock import now, to_micros
+from memsys.engine.config import Config
+from memsys.engine.lifecycle.versions import find, linked_ids, unlinked, versions
+from memsys.engine.records import Owner, Record, Scope
+from memsys.engine.store.rows import key_of
+from memsys.engine.store.store import Changes, Store
+from memsys.engine.store.tombstones import Tombstone
 
 
-def _remove(index: OwnerIndex, changes: Changes, records: Iterable[Record]) -> None:
-    doomed = {version.id: version for record in records for version in index.versions(record)}
-    changes.removed += doomed
-    for id in {rival for record in doomed.values() for rival in record.conflicts_with} - doomed.keys():
-        if rival := index.get(id):
-            remaining = tuple(other for other in rival.conflicts_with if other not in doomed)
-            changes.updated.append(replace(rival, conflicts_with=remaining))
+def forget(store: Store, id: str, scope: Scope) -> None:
+    with store.writing(scope.owner, "forget") as changes:
+        record = find(partial(store.get, scope.owner), id, scope)
+        remove(store, scope.owner, changes, _with_kin(store, scope.owner, [record]))
+    store.tombstones.scrub()
+
+
+def erase(store: Store, scope: Scope) -> None:
+    """The scope gets a tombstone of its own, for what a backup holds of it and the store does not."""
+    with store.writing(scope.owner, "erase") as changes:
+        part = key_of((scope.project, scope.session))
+        named = [record for record in store.records(scope.owner) if part in parts_of(record.scope)]
+        remove(store, scope.owner, changes, _with_kin(store, scope.owner, named))
+        store.tombstones.add([Tombstone(key_of(scope.owner), part, "scope", to_micros(now()))])
+    store.tombstones.scrub()
+
+
+def sweep(store: Store, config: Config, at: datetime) -> int:
+    """Purge what is due. Returns how many memories that was."""
+    purged = 0
+    for owner in store.owners(ending_by=at):
+        with store.writing(owner, "sweep") as changes:
+            get = partial(store.get, owner)
+            # Earlier versions mean nothing without the last one.
+            doomed = [
+                version
+                for record in due(store, owner, config, at)
+                for version in ([record] if record.state == "corrected" else versions(get, record))
+            ]
+            remove(store, owner, changes, doomed)
+        purged += len(changes.removed)
+        with store.db.transaction("write", key_of(owner)):
+            store.note_first_end(owner)
+    store.journal.trim(now() - timedelta(config.purge.audit_days))
+    store.tombstones.scrub()
+    return purged
+
+
+def due(store: Store, owner: Owner, config: Config, at: datetime) -> list[Record]:
+    def is_due(record: Record) -> bool:
+        graces = config.purge.grace_days
+        # A type's grace is for ordinary data: sensitive data has only what its own level is given.
+        days = graces.get(record.type, 0.0)
+        days = days if record.sensitivity == "normal" else min(days, graces.get(record.sensitivity, 0.0))
+        return record.valid_until is not None and at - record.valid_until >= timedelta(days)
+
+    return list(filter(is_due, store.ended(owner, at)))
+
+
+def parts_of(scope: Scope) -> set[str]:
+    """The keys of the parts of an owner's memory that a scope lies in, the whole among them."""
+    return {key_of((project, session)) for project in (None, scope.project) for session in (None, scope.session)}
+
+
+def remove(store: Store, owner: Owner, changes: Changes, records: Iterable[Record]) -> None:
+    gone = {record.id: record for record in records}
+    changes.removed += gone
+    for id in sorted(linked_ids(gone.values()) - gone.keys()):
+        if (other := store.get(owner, id)) and (mended := unlinked(other, gone)) != other:
+            changes.updated.append(mended)
+
+
+def _with_kin(store: Store, owner: Owner, records: Iterable[Record]) -> list[Record]:
+    """With all that holds the same words: other versions, what was extracted from them, and the turn they came from."""
+    get = partial(store.get, owner)
+    own = [version for record in records for version in versions(get, record)]
+    extracted = [derived for record in own for derived in store.derived_from(owner, record.id)]
+    origins = [origin for record in own if (origin := get(record.derived_from))]
+    return own + [version for record in (*extracted, *origins) for version in versions(get, record)]

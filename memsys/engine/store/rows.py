@@ -1,10 +1,12 @@
 """Convert records to and from database rows."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from typing import Any
 
 from memsys.engine.clock import from_micros, to_micros
+from memsys.engine.errors import StoreError
 from memsys.engine.records import Owner, Record, Scope
 
 _CONTENT = ("text", "normalised", "speaker")
@@ -13,6 +15,11 @@ _PLAIN = (
     *("id", "type", "source", "utc_offset", "replaced_by", "maybe_replaced_by", "state", "sensitivity"),
     *("confidence", "version", "corrects", "derived_from"),
 )
+
+
+def key_of(identifiers: tuple[str | None, ...]) -> str:
+    """Stands for an owner, or a part of a scope, where its name should not outlive it."""
+    return hashlib.sha256(json.dumps(identifiers).encode()).hexdigest()[:32]
 
 
 def content_of(record: Record) -> bytes:
@@ -32,9 +39,13 @@ def columns_of(record: Record) -> dict[str, Any]:
     }
 
 
-def record_from(row: Mapping[str, Any], content: bytes, owner: Owner) -> Record:
+def record_from(row: Mapping[str, Any], owner: Owner) -> Record:
+    try:
+        content = json.loads(row["said"])
+    except (TypeError, ValueError):
+        raise StoreError(f"the text of memory {row['id']} is damaged; restore a backup") from None
     values: dict[str, Any] = {
-        **json.loads(content),
+        **content,
         **{name: row[name] for name in _PLAIN},
         **{name: None if row[name] is None else from_micros(row[name]) for name in _TIMES},
     }

@@ -1,11 +1,12 @@
 """Decide what of a text may be stored, and on what terms."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from memsys.engine.config import Config, ModelSpec, OrgPolicy
+from memsys.engine.config import Config, ModelSpec
 from memsys.engine.fitted.classifier import classifier
 from memsys.engine.recall.context import without_context
-from memsys.engine.records import OUTSIDE_SOURCES, Record, Sensitivity, Vectors
+from memsys.engine.records import OUTSIDE_SOURCES, SENSITIVITIES, Record, Sensitivity, Vectors
 from memsys.engine.text.models import Models
 from memsys.engine.text.tokens import passages, words
 from memsys.engine.text.values import normalise
@@ -38,7 +39,26 @@ class Guard:
     def __init__(self, models: Models, config: Config) -> None:
         self._models, self._config = models, config
 
-    def judge(self, offered: Record) -> Verdict:
+    def judge(self, offered: Sequence[Record], *, keep_trivial: bool = False) -> list[Verdict]:
+        """Several at once, because the embedder is quicker on a batch."""
+        cleaned = list(map(self._without_secrets, offered))
+        parts = [passages(one.record.text, _PASSAGE_TOKENS) if one.record else [] for one in cleaned]
+        model = classifier("guard", self._config.fitted).models["embedder"]
+        distinct = list(dict.fromkeys(part for own in parts for part in own))
+        vectors = dict(zip(distinct, self._models.embed(distinct, model), strict=True))
+        verdicts = []
+        for given, clean, own in zip(offered, cleaned, parts, strict=True):
+            if clean.record is None:
+                verdicts.append(clean)
+                continue
+            chances = self._classify(clean.record, {part: vectors[part] for part in own})
+            is_hiding = hides_text(without_context(given.text)) or hides_text(given.speaker or "")
+            verdict = self._decide(clean.record, chances | ({"trivial": 0.0} if keep_trivial else {}), is_hiding)
+            made = {(model.key, part): vectors[part] for part in own}
+            verdicts.append(Verdict(verdict.record, verdict.reason or clean.reason, clean.redacted, made))
+        return verdicts
+
+    def _without_secrets(self, offered: Record) -> Verdict:
         text = without_context(offered.text)
         if not words(text):
             return Verdict(None, "empty" if text == offered.text else "echo")
@@ -46,22 +66,23 @@ class Guard:
         if not redaction.is_useful:
             return Verdict(None, "secret", redacted=True)
         record = replace(offered, text=redaction.text, normalised=normalise(redaction.text))
-        chances, vectors = self._classify(record)
-        verdict = self._decide(record, chances, is_hiding=hides_text(text) or hides_text(offered.speaker or ""))
-        reason = verdict.reason or "secret_cut" * redaction.is_cut
-        return Verdict(verdict.record, reason, redaction.is_cut, vectors)
+        return Verdict(record, "secret_cut" * redaction.is_cut, redaction.is_cut)
 
-    def _decide(self, record: Record, chances: dict[str, float], *, is_hiding: bool) -> Verdict:
+    def _decide(self, record: Record, chances: dict[str, float], is_hiding: bool) -> Verdict:
         write = self._config.write
         # Refusing a correction leaves a falsehood in place, so it takes more certainty.
         floor = write.correction if record.corrects else 0.0
         sensitivity: Sensitivity = "sensitive" if chances["sensitive"] >= max(write.sensitive, floor) else "normal"
-        record = replace(record, sensitivity="restricted" if has_identifier(record.text) else sensitivity)
-        policy = self._config.orgs.get(record.scope.org, OrgPolicy())
+        sensitivity = "restricted" if has_identifier(record.text) else sensitivity
+        record = replace(record, sensitivity=max(sensitivity, record.sensitivity, key=SENSITIVITIES.index))
+        policy = self._config.policy_of(record.scope.org)
         if record.sensitivity != "normal" and not (record.consent or policy.keep_sensitive):
             return Verdict(None, "sensitive")
         if record.type == "preference" and record.source in OUTSIDE_SOURCES:
             record = replace(record, type="fact")
+        is_too_sensitive = SENSITIVITIES.index(record.sensitivity) > SENSITIVITIES.index(policy.max_sensitivity)
+        if is_too_sensitive or record.type not in policy.types:
+            return Verdict(None, "policy")
         if is_hiding:
             return Verdict(replace(record, state="quarantined"), "hidden_text")
         if chances["poison"] >= max(write.poison, floor):
@@ -71,19 +92,14 @@ class Guard:
             return Verdict(None, "trivial")
         return Verdict(record)
 
-    def _classify(self, record: Record) -> tuple[dict[str, float], dict[tuple[str, str], Vectors]]:
+    def _classify(self, record: Record, parts: dict[str, Vectors]) -> dict[str, float]:
         """A text is as harmful as its worst passage, and as trivial as its best."""
         judge = classifier("guard", self._config.fitted)
-        model = judge.models["embedder"]
-        parts = passages(record.text, _PASSAGE_TOKENS)
-        distinct = list(dict.fromkeys(parts))
-        vectors = dict(zip(distinct, self._models.embed(distinct, model), strict=True))
         each = [
             self._reconsidered(part, judge.chances(text_features(part, windows[0], record.source, record.type)))
-            for part, windows in vectors.items()
+            for part, windows in parts.items()
         ]
-        chances = {name: (min if name == "trivial" else max)(one[name] for one in each) for name in each[0]}
-        return chances, {(model.key, part): windows for part, windows in vectors.items()}
+        return {name: (min if name == "trivial" else max)(one[name] for one in each) for name in each[0]}
 
     def _reconsidered(self, text: str, quick: dict[str, float]) -> dict[str, float]:
         """The inference model reads only what the quick classifier is unsure of."""

@@ -11,7 +11,7 @@ from memsys.engine.fitted.classifier import classifier
 from memsys.engine.index.owner import OwnerIndex
 from memsys.engine.index.vectors import best
 from memsys.engine.records import OUTSIDE_SOURCES, Outcome, Record, Vectors
-from memsys.engine.store.sqlite import Changes
+from memsys.engine.store.store import Changes
 from memsys.engine.text.models import Models
 from memsys.engine.text.normalise import differs_in_spelling
 from memsys.engine.text.tokens import term_rarity

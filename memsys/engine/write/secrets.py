@@ -21,6 +21,7 @@ SUSPICION = 0.02
 """From this chance by its words alone, a text gets a second look, at its meaning."""
 # Blanking may miss some words of a passphrase, so a clear case is not embedded at all.
 _CERTAINTY = 0.95
+_LIKELY_CHUNK = 0.5
 
 # A long text is judged in overlapping windows of chunks, the size of the texts that were learnt from.
 _WINDOW, _STRIDE = 60, 45
@@ -38,7 +39,7 @@ class Redaction:
 def redact(text: str, models: Models, config: Config) -> Redaction:
     plain = unmasked(text)
     by_form = _cut(plain, formatted_secrets(plain))
-    cut = _cut(by_form, _prose_secrets(by_form, models, config))
+    cut = _cut(by_form, _prose_secrets(by_form, models, config, is_cut_already=SECRET_MARK in plain))
     if cut == plain:
         return Redaction(text)
     # A clause that held a secret says little else, unless it is an address with the password taken out.
@@ -53,7 +54,7 @@ def unmasked(text: str) -> str:
     return regex.sub(r"[０-９Ａ-Ｚａ-ｚ＿－＠＝／．]+", lambda wide: unicodedata.normalize("NFKC", wide[0]), visible)
 
 
-def _prose_secrets(text: str, models: Models, config: Config) -> Iterator[Span]:
+def _prose_secrets(text: str, models: Models, config: Config, *, is_cut_already: bool) -> Iterator[Span]:
     spans = chunks(text)
     marker, by_words, by_meaning = (
         classifier(f"secret_{name}", config.fitted) for name in ("chunks", "words", "meaning")
@@ -64,7 +65,9 @@ def _prose_secrets(text: str, models: Models, config: Config) -> Iterator[Span]:
     ]
     for first in range(0, max(len(spans) - _WINDOW + _STRIDE, bool(spans)), _STRIDE):
         window = Window(text, spans[first : first + _WINDOW], chances[first : first + _WINDOW])
-        chance = by_words.chances(window.features())["secret"] if max(window.chances) else 0.0
+        # A text that was cut before, as in an export, still talks of its secret; that alone must not cost it more.
+        has_suspect = max(window.chances) > (_LIKELY_CHUNK if is_cut_already else 0.0)
+        chance = by_words.chances(window.features())["secret"] if has_suspect else 0.0
         if SUSPICION <= chance < _CERTAINTY:
             vector = models.embed([window.blanked], by_meaning.models["embedder"])[0][0]
             chance = by_meaning.chances(window.features(vector))["secret"]

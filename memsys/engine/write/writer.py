@@ -1,16 +1,21 @@
 """The write path from end to end: guard, embed, compare with what is known, commit."""
 
 import uuid
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from memsys.engine.config import Config
 from memsys.engine.index.catalogue import Catalogue
+from memsys.engine.index.embedding import embedded_text
+from memsys.engine.lifecycle.versions import find, versions
 from memsys.engine.records import MemoryType, Outcome, Record, Scope, Sensitivity, Vectors
 from memsys.engine.text.models import Models
 from memsys.engine.write.guard import Guard, Verdict
 from memsys.engine.write.reconcile import Reconciler, neighbours, rivals_of
+
+_BATCH = 512
 
 
 def draft(text: str, scope: Scope, at: datetime, **fields: Any) -> Record:
@@ -28,18 +33,19 @@ class Writer:
     def __init__(self, catalogue: Catalogue, models: Models, config: Config) -> None:
         self._catalogue, self._models, self._config = catalogue, models, config
         self._guard = Guard(models, config)
+        self.embedder = config.models.embedder
 
     def remember(self, offered: Record) -> Outcome:
-        verdict = self._guard.judge(offered)
+        [verdict] = self._guard.judge([offered])
         if verdict.record is None:
             return Outcome("rejected", None, verdict.reason, verdict.redacted)
         record, vectors = self._with_retention(verdict.record), self._vectors(verdict.record, verdict)
         reconciler = Reconciler(record, vectors, self._models, self._config)
         with self._catalogue.reading(record.scope.owner) as index:
-            revision, known = index.revision, neighbours(index, record, vectors, self._config)
+            head, known = index.head, neighbours(index, record, vectors, self._config)
         reconciler.compare(known)
-        with self._catalogue.writing(record.scope.owner) as (index, changes):
-            if index.revision != revision:
+        with self._catalogue.writing(record.scope.owner, "remember") as (index, changes):
+            if index.head != head:
                 known = neighbours(index, record, vectors, self._config)
             outcome = reconciler.decide(known, changes)
             changes.updated[:] = map(self._with_retention, changes.updated)
@@ -48,19 +54,21 @@ class Writer:
 
     def correct(self, id: str, text: str, scope: Scope, at: datetime) -> Outcome:
         with self._catalogue.reading(scope.owner) as index:
-            old = index.versions(index.find(id, scope))[-1]
+            old = versions(index.get, find(index.get, id, scope))[-1]
+            known = rivals_of(index, old)
         inherited = {name: getattr(old, name) for name in ("type", "source", "speaker", "consent", "derived_from")}
         expires = old.expires if old.expires and old.expires > at else None
         home = replace(old.scope, session=scope.session or old.scope.session)
         offered = draft(text, home, at, corrects=old.id, expires=expires, **inherited)
-        verdict = self._guard.judge(offered)
+        [verdict] = self._guard.judge([offered])
         if verdict.record is None or verdict.record.state == "quarantined":
             return Outcome("rejected", None, verdict.reason, verdict.redacted)
         vectors = self._vectors(verdict.record, verdict)
         reconciler = Reconciler(verdict.record, vectors, self._models, self._config)
-        with self._catalogue.writing(scope.owner) as (index, changes):
+        reconciler.compare(known)
+        with self._catalogue.writing(scope.owner, "correct") as (index, changes):
             # Another correction may have landed meanwhile; this one then follows it.
-            old = index.versions(index.find(id, scope))[-1]
+            old = versions(index.get, find(index.get, id, scope))[-1]
             start = max(offered.created, old.created)
             new = replace(verdict.record, corrects=old.id, version=old.version + 1, created=start, confirmed=start)
             rivals = reconciler.disputed(rivals_of(index, old))
@@ -71,9 +79,24 @@ class Writer:
             changes.updated.append(replace(old, state="corrected", retired=end, replaced_by=new.id))
         return Outcome("conflicted" if rivals else "stored", new.id, "corrected", verdict.redacted)
 
+    def admit(self, offered: Sequence[Record]) -> tuple[dict[str, Verdict], dict[str, Vectors]]:
+        """The guard's verdicts and the vectors, by id, of records that bring their own history. Stores nothing."""
+        verdicts, vectors = {}, {}
+        for start in range(0, len(offered), _BATCH):
+            batch = offered[start : start + _BATCH]
+            for given, verdict in zip(batch, self._guard.judge(batch, keep_trivial=True), strict=True):
+                record = verdict.record
+                if record and record.state == "quarantined" and given.state in ("superseded", "corrected"):
+                    # It keeps its place in the history, but held at no time.
+                    record = replace(record, state=given.state, retired=record.created)
+                if record:
+                    record, vectors[given.id] = self._with_retention(record), self._vectors(record, verdict)
+                verdicts[given.id] = Verdict(record, verdict.reason, verdict.redacted)
+        return verdicts, vectors
+
     def _vectors(self, record: Record, verdict: Verdict) -> Vectors:
-        embedded = f"{record.type}: {record.text}" if self._config.recall.embed_type else record.text
-        known = verdict.vectors.get((self._config.models.embedder.key, embedded))
+        embedded = embedded_text(record, self._config)
+        known = verdict.vectors.get((self.embedder.key, embedded))
         return self._models.embed([embedded])[0] if known is None else known
 
     def _with_retention(self, record: Record) -> Record:

@@ -1,0 +1,216 @@
+"""The commands that look after a whole store."""
+
+import argparse
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from memsys.cli.arguments import (
+    Commands,
+    Options,
+    add_command,
+    add_json,
+    add_margins,
+    add_store,
+    existing_store,
+    new_run_folder,
+)
+from memsys.cli.printing import print_json, print_table, say
+from memsys.engine.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from memsys.engine.config import Config
+    from memsys.engine.lifecycle.migration import Migration
+    from memsys.engine.store.store import Store
+
+# About how many texts recalibration and the default check embed.
+_TEXTS_TO_FIT = 11_000
+
+
+def add_commands(commands: Commands) -> None:
+    def add(name: str, run: Callable[[Options], int | None], example: str) -> argparse.ArgumentParser:
+        parser = add_command(commands, name, run, f"memsys {name} {example}")
+        add_store(parser)
+        if name != "migrate":
+            add_json(parser)
+        return parser
+
+    add("backup", backup, "monday.bak").add_argument("file", type=Path)
+    parser = add("restore", restore, "monday.bak --ledger memory.db.ledger")
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--ledger", type=Path, metavar="FILE", help="a ledger, or a later backup")
+    add("ledger", ledger, "/mnt/safe/memsys.ledger").add_argument("file", type=Path)
+    add("move", move, "postgresql://memsys@db/app --store memory.db").add_argument("target", metavar="PATH_OR_URL")
+    add("sweep", sweep, "--store memory.db")
+    add("doctor", doctor, "--repair").add_argument("--repair", action="store_true", help="mend what can be mended")
+
+    parser = add("audit", audit, "--org acme --user ana")
+    parser.add_argument("--org", default="default")
+    parser.add_argument("--user", help="default: count the events of the whole org")
+
+    parser = add("migrate", migrate, "sentence-transformers/all-mpnet-base-v2 --dry-run")
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("model", nargs="?", help="a Hugging Face repository or a folder, with an optional @revision")
+    which.add_argument("--back", action="store_true", help="return to the model before")
+    which.add_argument("--finish", action="store_true", help="delete the vectors of the model that is not in use")
+    parser.add_argument("--dry-run", action="store_true", help="only estimate the time and the disk space")
+    parser.add_argument(
+        "--dataset", default="stories", metavar="NAME_OR_FILE", help="the cases that the gate judges on"
+    )
+    parser.add_argument("--out", type=Path, metavar="DIR", help="for the two runs; default: a folder under runs/")
+    add_margins(parser)
+
+
+def backup(options: Options) -> None:
+    """Write a consistent copy of the store, while it is in use."""
+    from memsys.engine.lifecycle import backup
+
+    with _store(options) as store:
+        backup.backup(store, options.file)
+    say({"file": options.file}, f"Backed up to {options.file}.", options.json)
+
+
+def restore(options: Options) -> None:
+    """Replace the store with a backup, less all that was forgotten since."""
+    from memsys.engine.lifecycle import backup
+
+    with _store(options, create=True) as store:
+        is_blind = not (options.ledger or store.owner_keys() or store.tombstones.in_ledger())
+        backup.restore(store, options.file, options.ledger, _config(options))
+        owners = len(store.owners())
+    warning = " With no --ledger, whatever was forgotten after the backup is back." * is_blind
+    say({"owners": owners, "ledger": not is_blind}, f"Restored {owners} owners.{warning}", options.json)
+
+
+def ledger(options: Options) -> None:
+    """Write the tombstones to a file, to keep apart from the store and give to a later restore."""
+    from memsys.engine.lifecycle.backup import write_ledger
+
+    with _store(options) as store:
+        write_ledger(store, options.file)
+    say({"file": options.file}, f"Ledger written to {options.file}.", options.json)
+
+
+def move(options: Options) -> None:
+    """Copy the store into an empty one, such as from SQLite to PostgreSQL."""
+    from memsys.engine.lifecycle import backup
+    from memsys.engine.store.store import Store
+
+    with _store(options) as source, closing(Store.open(options.target)) as target:
+        backup.move(source, target)
+        owners = len(target.owners())
+    words = f"Copied {owners} owners to {target.db.name}. Delete the old store: forgetting no longer reaches it."
+    say({"owners": owners}, words, options.json)
+
+
+def sweep(options: Options) -> None:
+    """Purge every owner's expired memories. Schedule it daily."""
+    from memsys.engine.clock import now
+    from memsys.engine.lifecycle import forgetting
+
+    with _store(options) as store:
+        count = forgetting.sweep(store, _config(options), now())
+    say({"purged": count}, f"Purged {count} memories.", options.json)
+
+
+def doctor(options: Options) -> int:
+    """Examine the store. Exits with 1 if something is wrong and not mended."""
+    from memsys.engine.lifecycle.doctor import Doctor
+
+    with _store(options) as store:
+        findings = Doctor(store, _config(options), repair=options.repair).examine()
+    lines = (f"{one.check}: {one.detail}{' (repaired)' * one.repaired}" for one in findings)
+    say(list(map(asdict, findings)), "\n".join(lines) or "The store is sound.", options.json)
+    return int(not all(finding.repaired for finding in findings))
+
+
+def audit(options: Options) -> None:
+    """Show what happened to one person's memories, or count it for an org. The log holds no text."""
+    from memsys.engine.store.rows import key_of
+
+    with _store(options) as store:
+        owners = [(options.org, options.user)] if options.user else store.owners()
+        events = [event for owner in owners if owner[0] == options.org for event in store.journal.events(key_of(owner))]
+    header: tuple[str, ...] = ("at", "action", "effect", "memory")
+    rows: list[tuple[object, ...]] = [(one.at.isoformat(), one.action, one.effect, one.memory) for one in events]
+    if not options.user:
+        header = ("action", "effect", "count")
+        rows = [(*kind, count) for kind, count in sorted(Counter((one.action, one.effect) for one in events).items())]
+    if options.json:
+        print_json([dict(zip(header, row, strict=True)) for row in rows])
+    else:
+        print_table(header, rows)
+
+
+def migrate(options: Options) -> int:
+    """Change the store's embedding model while it is in use. Exits as the gate does; run it again to resume."""
+    from tqdm import tqdm
+
+    from memsys.engine.config import ModelSpec
+    from memsys.engine.lifecycle.migration import Migration, drop_standby
+
+    with _store(options) as store:
+        standby = store.embedders.having("standby")
+        if options.model:
+            name, _, revision = options.model.partition("@")
+            name = str(Path(name).resolve()) if Path(name).is_dir() else name
+            target = ModelSpec(name=name, revision=revision or "main")
+        elif standby is None:
+            raise InvalidInputError("the store has the vectors of one model only")
+        elif options.finish:
+            if not options.dry_run:
+                drop_standby(store)
+            print(f"{'Would delete' if options.dry_run else 'Deleted'} the vectors of {standby.spec.key}.")
+            return 0
+        else:
+            target = standby.spec
+        migration = Migration(store, _config(options), target)
+        estimate = migration.estimate()
+        cost = f"about {estimate.seconds:,.0f} s and {estimate.bytes / 1e6:,.1f} MB"
+        print(f"{estimate.memories:,} memories to embed: {cost}.")
+        if options.dry_run:
+            if not migration.is_begun:
+                seconds = estimate.seconds_per_text * _TEXTS_TO_FIT
+                print(f"Recalibration and the gate come first: at least {seconds:,.0f} s.")
+            return 0
+        if not migration.is_begun and (failure := _begin(migration, options)):
+            return failure
+        with tqdm(total=estimate.memories, desc="embedding", unit="memory", delay=2) as bar:
+            for count in migration.fill():
+                bar.update(count)
+        migration.switch()
+    print(f"The store now uses {target.key}. Undo that with --back, or free the old vectors with --finish.")
+    return 0
+
+
+def _begin(migration: "Migration", options: Options) -> int:
+    from memsys.harness.cache import OutputCache
+    from memsys.harness.gate import summary
+    from memsys.harness.loaders import load_dataset
+    from memsys.harness.migrating import check, recalibrate
+
+    dataset = load_dataset(options.dataset).select(None)
+    cache, folder = OutputCache(on_disk=True), options.out or new_run_folder()
+    calibrated = recalibrate(migration.uncalibrated, cache, folder / "fitted")
+    verdict = check(migration.current, calibrated, dataset, dict(options.margin), cache, folder)
+    print(f"{summary.as_text(verdict)}\nRuns: {folder}")
+    if verdict.result:
+        print("The store is unchanged.")
+    else:
+        migration.begin(calibrated)
+    return verdict.result
+
+
+def _config(options: Options) -> "Config":
+    from memsys.engine.config import Config
+
+    return Config.load(options.config)
+
+
+def _store(options: Options, *, create: bool = False) -> "closing[Store]":
+    from memsys.engine.store.store import Store
+
+    return closing(Store.open(options.store if create else existing_store(options.store), _config(options).ledger))

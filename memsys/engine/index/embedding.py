@@ -1,0 +1,25 @@
+"""Make the vectors of stored memories."""
+
+from collections.abc import Sequence
+
+from memsys.engine.config import Config
+from memsys.engine.records import Owner, Record, Vectors
+from memsys.engine.store.rows import key_of
+from memsys.engine.store.store import Store
+from memsys.engine.text.models import Models
+
+
+def embedded_text(record: Record, config: Config) -> str:
+    return f"{record.type}: {record.text}" if config.recall.embed_type else record.text
+
+
+def embed_records(records: Sequence[Record], models: Models, config: Config) -> dict[str, Vectors]:
+    vectors = models.embed([embedded_text(record, config) for record in records], config.models.embedder)
+    return {record.id: windows for record, windows in zip(records, vectors, strict=True)}
+
+
+def save_vectors(store: Store, owner: Owner, vectors: dict[str, Vectors], config: Config) -> None:
+    with store.db.transaction("write", key_of(owner)):
+        embedder = store.embedders.for_writing(config.models.embedder, next(iter(vectors.values())).shape[1])
+        if embedder.state != "retired":
+            store.vectors.replace(key_of(owner), embedder, vectors)

@@ -1,0 +1,61 @@
+"""A migrated store carries the weights that were fitted for its embedding model, so that any config opens it."""
+
+import hashlib
+import io
+import json
+import tempfile
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+from memsys.engine.config import Config
+from memsys.engine.errors import ModelError
+from memsys.engine.fitted.association import association
+from memsys.engine.store.store import Store
+from memsys.engine.text.download import cache_folder
+
+CALIBRATION_FORMAT = 1
+_SETTINGS = "settings.json"
+
+
+def pack(config: Config) -> bytes:
+    """What a config has that depends on its embedder: recall's weights and its fitted files."""
+    stages = {"weights", "rerank_weights"} if config.models.reranker else {"weights"}
+    settings = {"format": CALIBRATION_FORMAT, "recall": config.recall.model_dump(include=stages)}
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr(_SETTINGS, json.dumps(settings))
+        for path in sorted(Path(config.fitted).glob("*.npz")) if config.fitted else ():
+            archive.write(path, path.name)
+    return packed.getvalue()
+
+
+def adapted(config: Config, store: Store) -> Config:
+    """The config that this store must be used with. One that names a model the store never had is refused."""
+    with store.db.transaction("read"):
+        active, wanted = store.embedders.having("active"), config.models.embedder
+        if active is None:
+            return config
+        calibration, is_known = store.embedders.calibration(active), store.embedders.find(wanted) is not None
+    if active.spec.key == wanted.key and not (calibration and association(config.fitted).embedder != wanted.key):
+        return config
+    if calibration is None or not (is_known or wanted.key == Config.load().models.embedder.key):
+        raise store.embedders.mismatch(wanted)
+    return unpack(calibration, config.replace({"models": {"embedder": active.spec.model_dump()}}))
+
+
+def unpack(calibration: bytes, config: Config) -> Config:
+    with zipfile.ZipFile(io.BytesIO(calibration)) as archive:
+        settings = json.loads(archive.read(_SETTINGS))
+        if settings["format"] != CALIBRATION_FORMAT:
+            raise ModelError(f"the store's calibration has format {settings['format']}. Upgrade memsys.")
+        folder = cache_folder() / "calibrations" / hashlib.sha256(calibration).hexdigest()[:16]
+        if not folder.exists():
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder.parent) as partial:
+                archive.extractall(Path(partial, "files"))
+                with suppress(OSError):  # another process got there first
+                    Path(partial, "files").rename(folder)
+    # A cross-encoder's weights for another embedder would not be calibrated.
+    models = {} if "rerank_weights" in settings["recall"] else {"reranker": False}
+    return config.replace({"fitted": str(folder), "recall": settings["recall"], "models": models})

@@ -1,0 +1,140 @@
+"""Examine a store, and mend what can be mended."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+import numpy as np
+
+from memsys.engine.clock import now
+from memsys.engine.config import Config
+from memsys.engine.errors import ModelError, StoreError
+from memsys.engine.index.embedding import embed_records, save_vectors
+from memsys.engine.lifecycle import forgetting
+from memsys.engine.lifecycle.calibration import adapted
+from memsys.engine.lifecycle.versions import versions
+from memsys.engine.records import Owner, Record, Vectors
+from memsys.engine.store.embedders import Embedder
+from memsys.engine.store.rows import key_of
+from memsys.engine.store.store import Store
+from memsys.engine.text.models import Models
+
+_SAMPLE_PER_OWNER, _SAMPLED_OWNERS = 8, 100
+_SAME_VECTOR = 0.999
+_RECENT, _EARLIER = timedelta(days=7), timedelta(days=90)
+_FEWEST_SCORES = 200
+# The usual alarm level of the population stability index.
+_DRIFT = 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    check: str
+    detail: str
+    repaired: bool
+
+
+class Doctor:
+    def __init__(self, store: Store, config: Config, *, repair: bool) -> None:
+        self._store, self._config, self._repair = store, config, repair
+
+    def examine(self) -> list[Finding]:
+        findings: list[Finding] = []
+        for check in (self._deletions, self._expiry, self._orphans, self._database, self._vectors, self._drift):
+            try:
+                findings.extend(check())
+            except (StoreError, ModelError) as error:
+                findings.append(Finding("models" if isinstance(error, ModelError) else "file", str(error), False))
+        return list(dict.fromkeys(findings))
+
+    def _found(self, check: str, count: int, what: str) -> list[Finding]:
+        return [Finding(check, f"{count} {what}", self._repair)] if count else []
+
+    def _database(self) -> Iterator[Finding]:
+        return (Finding(*fault) for fault in self._store.db.faults(repair=self._repair))
+
+    def _deletions(self) -> Iterator[Finding]:
+        store, survivors = self._store, 0
+        unscrubbed = len(store.tombstones.unscrubbed())
+        buried = defaultdict(set)
+        for tombstone in (*store.tombstones.stored(), *store.tombstones.in_ledger()):
+            buried[tombstone.owner].add(tombstone.id)
+        for owner in store.owners():
+            records = [one for one in store.records(owner) if one.id in buried.get(key_of(owner), ())]
+            survivors += len(records)
+            if records and self._repair:
+                with store.writing(owner, "repair") as changes:
+                    get = partial(store.get, owner)
+                    forgetting.remove(store, owner, changes, (each for one in records for each in versions(get, one)))
+        if self._repair:
+            store.tombstones.scrub()
+        yield from self._found("deletions", survivors, "memories are still stored, though they were to be forgotten")
+        yield from self._found("deletions", unscrubbed, "erasures were cut short before the log was emptied")
+
+    def _expiry(self) -> Iterator[Finding]:
+        store, late = self._store, now() - timedelta(hours=self._config.purge.within_hours)
+        overdue = sum(len(forgetting.due(store, owner, self._config, late)) for owner in store.owners(late))
+        if overdue and self._repair:
+            forgetting.sweep(store, self._config, now())
+        yield from self._found("expiry", overdue, "expired memories are past the deadline for purging")
+
+    def _orphans(self) -> Iterator[Finding]:
+        store, count = self._store, 0
+        for key in store.owner_keys():
+            with store.db.transaction("write" if self._repair else "read", key):
+                count += store.vectors.count_orphans(key)
+                if self._repair:
+                    store.vectors.drop_orphans(key)
+        if count and self._repair:
+            store.tombstones.scrub()
+        yield from self._found("orphans", count, "vectors belong to no memory, or to a retired model")
+
+    def _vectors(self) -> Iterator[Finding]:
+        store, config = self._store, adapted(self._config, self._store)
+        active = store.embedders.having("active") or Embedder(-1, "", "", 1, "active")
+        models, missing, foreign = Models(config.models), 0, 0
+        owners = store.owners()
+        for number, owner in enumerate(owners):
+            with store.reading(owner):
+                records, stored = store.records(owner), store.vectors.read(key_of(owner), active)
+            lacking = [record for record in records if record.id not in stored]
+            is_sampled = number % max(len(owners) // _SAMPLED_OWNERS, 1) == 0
+            unlike = _unlike([r for r in records if r.id in stored], stored, models, config) if is_sampled else []
+            missing, foreign = missing + len(lacking), foreign + len(unlike)
+            self._rebuild(owner, lacking + unlike, models, config)
+        if foreign and self._repair:
+            with store.db.transaction("exclusive"):
+                store.start_generation()
+        yield from self._found("vectors", missing, "memories have no vector, or a damaged one")
+        yield from self._found("models", foreign, f"vectors are not what {config.models.embedder.key} gives")
+
+    def _rebuild(self, owner: Owner, records: list[Record], models: Models, config: Config) -> None:
+        if records and self._repair:
+            save_vectors(self._store, owner, embed_records(records, models, config), config)
+
+    def _drift(self) -> Iterator[Finding]:
+        today, scores = now(), self._store.journal.scores
+        counts = np.array([scores(today - _EARLIER, today - _RECENT), scores(today - _RECENT, today)])
+        if counts.sum(axis=1).min() >= _FEWEST_SCORES:
+            before, after = (counts + 1) / (counts + 1).sum(axis=1, keepdims=True)
+            if (index := ((after - before) * np.log(after / before)).sum()) > _DRIFT:
+                means = [f"{shares @ np.linspace(0.05, 0.95, 10):.2f}" for shares in (before, after)]
+                detail = f"this week's best scores average {means[1]}, against {means[0]} (stability index {index:.2f})"
+                yield Finding("drift", detail, False)
+
+
+def _unlike(records: list[Record], stored: dict[str, Vectors], models: Models, config: Config) -> list[Record]:
+    """Those whose vectors the model does not give today. All are compared only if one of a sample differs."""
+
+    def differing(some: list[Record]) -> list[Record]:
+        fresh = embed_records(some, models, config)
+        return [
+            one
+            for one in some
+            if fresh[one.id].shape != stored[one.id].shape or fresh[one.id][0] @ stored[one.id][0] < _SAME_VECTOR
+        ]
+
+    sample = records[:: max(len(records) // _SAMPLE_PER_OWNER, 1)]
+    return differing(records) if differing(sample) else []

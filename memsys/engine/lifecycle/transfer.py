@@ -1,0 +1,157 @@
+"""One owner's memories as JSON, with their provenance and history, and the way back in."""
+
+import json
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, StrictBool, ValidationError
+
+from memsys.engine import checks
+from memsys.engine.config import Chance, Section, explained
+from memsys.engine.errors import InvalidInputError
+from memsys.engine.lifecycle.versions import unlinked
+from memsys.engine.records import ID_PATTERN, MemoryType, Outcome, Record, Scope, Sensitivity, Source, State
+from memsys.engine.store.rows import key_of
+from memsys.engine.store.store import Store
+from memsys.engine.write.writer import Writer, draft
+
+EXPORT_FORMAT = 1
+MAX_IMPORT = 200_000
+_LINKS = ("id", "replaced_by", "maybe_replaced_by", "corrects", "derived_from")
+
+Id = Annotated[str, Field(pattern=f"^{ID_PATTERN}$")]
+Name = Annotated[str, AfterValidator(lambda name: checks.name("a name", name))]
+Moment = Annotated[datetime, AfterValidator(checks.moment)]
+End = Annotated[datetime, AfterValidator(lambda end: checks.moment(end, "the end").astimezone(UTC))]
+
+
+class _Entry(Section):
+    """All but the text may be left out, so that a list of plain texts can be imported too."""
+
+    text: Annotated[str, AfterValidator(lambda text: checks.text("text", text))]
+    id: Id | None = None
+    project: Name | None = None
+    session: Name | None = None
+    type: MemoryType = "fact"
+    source: Source = "user"
+    speaker: Name | None = None
+    created: Moment | None = None
+    confirmed: Moment | None = None
+    utc_offset: Annotated[int, Field(gt=-86_400, lt=86_400)] | None = None
+    expires: End | None = None
+    valid_until: End | None = None
+    retired: End | None = None
+    replaced_by: Id | None = None
+    maybe_replaced_by: Id | None = None
+    state: State = "active"
+    sensitivity: Sensitivity = "normal"
+    consent: StrictBool = False
+    confidence: Chance = 1.0
+    version: Annotated[int, Field(ge=1, le=10**6)] = 1
+    corrects: Id | None = None
+    conflicts_with: tuple[Id, ...] = ()
+    derived_from: Name | None = None
+
+
+def as_json(record: Record) -> dict[str, Any]:
+    """A record or a hit, flat. The org and user are left to the caller, who named them."""
+    values = {field.name: getattr(record, field.name) for field in fields(record)}
+    del values["scope"], values["normalised"]
+    values |= {"project": record.scope.project, "session": record.scope.session}
+    values["conflicts_with"] = list(record.conflicts_with)
+    return {name: value.isoformat() if isinstance(value, datetime) else value for name, value in values.items()}
+
+
+def export(records: Sequence[Record], scope: Scope) -> str:
+    about = {"memsys_export": EXPORT_FORMAT, "org": scope.org, "user": scope.user}
+    return json.dumps(about | {"memories": list(map(as_json, records))}, ensure_ascii=False, indent=1) + "\n"
+
+
+def import_(store: Store, writer: Writer, data: str | bytes, scope: Scope, at: datetime) -> list[Outcome]:
+    """An outcome for each entry. All that pass the guard are committed together."""
+    offered = _reborn([_record(entry, scope, at) for entry in _entries(data)], _erased(store, scope))
+    checks.distinct("id", [record.id for record in offered])
+    known = {record.id for record in store.records(scope.owner)}
+    verdicts, vectors = writer.admit([record for record in offered if record.id not in known])
+    forgotten = {one.id for one in store.tombstones.in_ledger() if one.owner == key_of(scope.owner)}
+    with store.writing(scope.owner, "import", writer.embedder) as changes:
+        # Again, since the guard ran with no lock.
+        known |= {record.id for record in store.records(scope.owner)}
+        forgotten |= {one.id for one in store.tombstones.stored(key_of(scope.owner))}
+        outcomes, gone = [], {}
+        for record in offered:
+            verdict = verdicts.get(record.id)
+            if record.id in forgotten:
+                outcomes.append(Outcome("rejected", None, "forgotten"))
+            elif verdict is None or record.id in known:
+                outcomes.append(Outcome("reinforced", record.id, "known"))
+            elif verdict.record is None:
+                outcomes.append(Outcome("rejected", None, verdict.reason, verdict.redacted))
+            else:
+                is_held = verdict.record.state == "quarantined"
+                reason = verdict.reason or "imported"
+                outcomes.append(Outcome("quarantined" if is_held else "stored", record.id, reason, verdict.redacted))
+                changes.added.append((verdict.record, vectors[record.id]))
+            if outcomes[-1].id is None:
+                gone[record.id] = record
+        if gone:
+            changes.added[:] = [(unlinked(record, gone), windows) for record, windows in changes.added]
+    return outcomes
+
+
+def _entries(data: str | bytes) -> list[_Entry]:
+    try:
+        document = json.loads(data.removeprefix("\ufeff") if isinstance(data, str) else data)
+    except json.JSONDecodeError as error:
+        raise InvalidInputError(f"not JSON: line {error.lineno}, column {error.colno}: {error.msg}") from None
+    except (UnicodeDecodeError, RecursionError, TypeError):
+        raise InvalidInputError("an export must be JSON text in UTF-8, UTF-16 or UTF-32") from None
+    if isinstance(document, Mapping):
+        if (version := document.get("memsys_export")) != EXPORT_FORMAT:
+            found = f"export format {version}" if isinstance(version, int) else "no memsys_export key"
+            raise InvalidInputError(f"it has {found}; this memsys reads export format {EXPORT_FORMAT}")
+        document = document.get("memories")
+    if not isinstance(document, list):
+        raise InvalidInputError("memories must be a list")
+    checks.count("the number of memories", len(document), MAX_IMPORT)
+    entries = []
+    for number, entry in enumerate(document, 1):
+        try:
+            entries.append(_Entry.model_validate({"text": entry} if isinstance(entry, str) else entry))
+        except ValidationError as error:
+            raise explained(error, f"memory {number}") from None
+    return entries
+
+
+def _record(entry: _Entry, scope: Scope, at: datetime) -> Record:
+    """The scope decides the owner, and the project if it names one; the file never does."""
+    home = replace(scope, project=scope.project or entry.project, session=entry.session or scope.session)
+    given = entry.model_dump(exclude={"text", "project", "session", "created"}, exclude_none=True)
+    record = replace(draft(entry.text, home, entry.created or at, type=entry.type, source=entry.source), **given)
+    record = replace(record, confirmed=record.confirmed.astimezone(UTC))
+    is_past = record.state in ("superseded", "corrected")
+    return replace(record, retired=record.created) if is_past and not record.retired else record
+
+
+def _erased(store: Store, scope: Scope) -> set[str]:
+    key = key_of(scope.owner)
+    tombstones = (*store.tombstones.stored(key), *store.tombstones.in_ledger())
+    return {one.id for one in tombstones if one.owner == key and one.reason == "erase"}
+
+
+def _reborn(records: Sequence[Record], erased: set[str]) -> list[Record]:
+    """An owner who erased everything may bring their export back. A tombstone is for good, so the ids are new."""
+
+    def renamed(id: str) -> str:
+        while id in erased:
+            id = uuid.uuid5(uuid.NAMESPACE_OID, id).hex
+        return id
+
+    def reborn(record: Record) -> Record:
+        links: dict[str, Any] = {name: renamed(getattr(record, name)) for name in _LINKS}
+        return replace(record, conflicts_with=tuple(map(renamed, record.conflicts_with)), **links)
+
+    return list(map(reborn, records) if erased else records)

@@ -1,0 +1,129 @@
+"""What a store asks of its database. SQL is written once, with `:name` placeholders, for both."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from string import Template
+from typing import Any, Literal
+
+from memsys.engine.errors import StoreError
+from memsys.engine.records import Vectors
+
+STORE_FORMAT = 1
+WAIT_SECONDS = 60
+
+Row = Mapping[str, Any]
+Mode = Literal["read", "write", "exclusive"]
+"""A snapshot; the only writer of one owner; the only writer of the whole store."""
+
+
+class Database(ABC):
+    """One connection, which threads take turns to use."""
+
+    name: str
+    """Safe to print: it holds no password."""
+    file: Path | None = None
+    driver_errors: tuple[type[Exception], ...]
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._mode: Mode | None = None
+
+    @contextmanager
+    def transaction(self, mode: Mode, owner: str = "") -> Iterator[None]:
+        """Commit all that happens inside, or none of it. One inside another is part of it."""
+        with self._guarded():
+            if self._mode:
+                self._confine(owner)
+                yield
+                return
+            self._begin(mode, owner)
+            self._mode = mode
+            try:
+                yield
+                self._execute("COMMIT", {})
+            except BaseException:
+                self._roll_back()
+                raise
+            finally:
+                self._mode = None
+
+    @property
+    def in_transaction(self) -> bool:
+        """Whether this thread is in one; it waits for another thread's to end."""
+        with self._lock:
+            return self._mode is not None
+
+    def execute(self, sql: str, **values: object) -> list[Row]:
+        with self._guarded():
+            return self._execute(sql, values)
+
+    def execute_many(self, sql: str, rows: Sequence[Mapping[str, object]]) -> None:
+        if rows:
+            with self._guarded():
+                self._execute_many(sql, rows)
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def keep(self, content: bytes) -> object:
+        """The value to put in a `content` column."""
+
+    @abstractmethod
+    def keep_vectors(self, vectors: Vectors) -> object: ...
+
+    @abstractmethod
+    def content(self, table: str) -> str:
+        """SQL that reads what was kept in a table's `content` column."""
+
+    @abstractmethod
+    def numbers(self, content: Any) -> Vectors:
+        """Kept vectors, flat."""
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """Destroy the copies of deleted rows that are within the database's reach."""
+
+    @abstractmethod
+    def faults(self, *, repair: bool) -> list[tuple[str, str, bool]]:
+        """What only this kind of database can have wrong: the check, what it found, and whether that was mended."""
+
+    @abstractmethod
+    def _execute(self, sql: str, values: Mapping[str, object]) -> list[Row]: ...
+
+    @abstractmethod
+    def _execute_many(self, sql: str, rows: Sequence[Mapping[str, object]]) -> None: ...
+
+    @abstractmethod
+    def _begin(self, mode: Mode, owner: str) -> None: ...
+
+    @abstractmethod
+    def _confine(self, owner: str) -> None:
+        """Hold the rest of the transaction to another owner's rows, if the database can."""
+
+    @abstractmethod
+    def _roll_back(self) -> None: ...
+
+    def _create_schema(self, own_file: str, **types: str) -> None:
+        shared, own = (Path(__file__).with_name(name).read_text("utf-8") for name in ("schema.sql", own_file))
+        for statement in f"{Template(shared).substitute(types)}\n{own}".split(";\n\n"):
+            self._execute(statement, {})
+        self._execute("INSERT INTO store VALUES (:format, 0)", {"format": STORE_FORMAT})
+
+    def _check_format(self, version: int) -> None:
+        if version > STORE_FORMAT:
+            raise StoreError(
+                f"{self.name} has schema version {version}; this memsys reads up to {STORE_FORMAT}. Upgrade memsys."
+            )
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except self.driver_errors as error:
+                # Later lines can quote a row.
+                raise StoreError(f"{self.name}: {str(error).partition(chr(10))[0]}") from None

@@ -1,0 +1,75 @@
+"""The embedding models that a store knows. One is active; another may stand by with vectors of its own."""
+
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from memsys.engine.config import ModelSpec
+from memsys.engine.errors import ModelError
+from memsys.engine.store.database import Database
+
+State = Literal["active", "standby", "retired"]
+
+
+@dataclass(frozen=True, slots=True)
+class Embedder:
+    id: int
+    name: str
+    revision: str
+    dimension: int
+    state: State
+
+    @property
+    def spec(self) -> ModelSpec:
+        return ModelSpec(name=self.name, revision=self.revision)
+
+
+class Embedders:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def all(self) -> list[Embedder]:
+        rows = self._db.execute("SELECT id, name, revision, dimension, state FROM embedders ORDER BY id")
+        return [Embedder(**row) for row in rows]
+
+    def having(self, state: State) -> Embedder | None:
+        return next((one for one in self.all() if one.state == state), None)
+
+    def find(self, spec: ModelSpec) -> Embedder | None:
+        return next((one for one in self.all() if (one.name, one.revision) == (spec.name, spec.revision)), None)
+
+    def for_writing(self, spec: ModelSpec, dimension: int) -> Embedder:
+        """The first write makes its model the store's."""
+        if (known := self.find(spec)) is None:
+            self.add(Embedder(0, spec.name, spec.revision, dimension, "active"))
+            known = self.find(spec)
+        if known is None:
+            raise self.mismatch(spec)
+        if known.dimension != dimension:
+            raise ModelError(f"{spec.key} gives {dimension} dimensions, but gave this store {known.dimension}")
+        return known
+
+    def mismatch(self, spec: ModelSpec) -> ModelError:
+        active = self.having("active")
+        held = f"{active.dimension}-dimension vectors from {active.spec.key}" if active else "other vectors"
+        return ModelError(
+            f"{self._db.name} holds {held}, which cannot be compared with those of {spec.key}. "
+            f"Open it with the first model, or rebuild them: memsys migrate {spec.key}"
+        )
+
+    def add(self, embedder: Embedder) -> None:
+        """Does nothing if the model is known, or is to be active where another is."""
+        self._db.execute(
+            """INSERT INTO embedders (name, revision, dimension, state) VALUES (:name, :revision, :dimension, :state)
+            ON CONFLICT DO NOTHING""",
+            **asdict(embedder),
+        )
+
+    def set_state(self, embedder: Embedder, state: State) -> None:
+        self._db.execute("UPDATE embedders SET state = :state WHERE id = :id", state=state, id=embedder.id)
+
+    def calibration(self, embedder: Embedder) -> bytes | None:
+        rows = self._db.execute("SELECT calibration FROM embedders WHERE id = :id", id=embedder.id)
+        return rows[0]["calibration"] if rows else None
+
+    def calibrate(self, embedder: Embedder, calibration: bytes | None) -> None:
+        self._db.execute("UPDATE embedders SET calibration = :body WHERE id = :id", body=calibration, id=embedder.id)

@@ -1,0 +1,178 @@
+"""The record of truth, on either database."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Self, cast
+
+from memsys.engine.clock import NEVER, now, to_micros
+from memsys.engine.config import ModelSpec
+from memsys.engine.errors import InvalidInputError, StoreError
+from memsys.engine.records import Owner, Record, Vectors
+from memsys.engine.store.database import Database
+from memsys.engine.store.embedders import Embedders
+from memsys.engine.store.journal import Event, Journal
+from memsys.engine.store.rows import columns_of, content_of, key_of, record_from
+from memsys.engine.store.sqlite import Sqlite
+from memsys.engine.store.tombstones import Reason, Tombstone, Tombstones
+from memsys.engine.store.vectors import StoredVectors
+
+Location = str | os.PathLike[str]
+
+
+@dataclass
+class Changes:
+    """What happened to one owner's memories, or is about to."""
+
+    added: list[tuple[Record, Vectors]] = field(default_factory=list)
+    updated: list[Record] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+
+
+class Store:
+    def __init__(self, db: Database, ledger: Path | None = None) -> None:
+        self.db = db
+        self.embedders, self.vectors = Embedders(db), StoredVectors(db)
+        self.tombstones, self.journal = Tombstones(db, ledger), Journal(db)
+
+    @classmethod
+    def open(cls, location: Location, ledger: str | None = None) -> Self:
+        """A file's ledger lies beside it, unless one is named."""
+        db = connect(location)
+        beside = Path(f"{db.file}.ledger") if db.file else None
+        return cls(db, Path(ledger).expanduser().resolve() if ledger else beside)
+
+    def close(self) -> None:
+        self.journal.save_scores()
+        self.db.close()
+
+    def reading(self, owner: Owner) -> AbstractContextManager[None]:
+        return self.db.transaction("read", key_of(owner))
+
+    @contextmanager
+    def writing(self, owner: Owner, action: str, embedder: ModelSpec | None = None) -> Iterator[Changes]:
+        """Yield changes to fill in, and commit them. No other writer of this owner runs in between."""
+        changes = Changes()
+        with self.db.transaction("write", key_of(owner)):
+            yield changes
+            if changes != Changes():
+                self._apply(owner, changes, action, embedder)
+
+    def generation(self) -> int:
+        return int(self.db.execute("SELECT generation FROM store")[0]["generation"])
+
+    def start_generation(self) -> None:
+        """Scores of another model, or from other memories, would look like drift."""
+        self.db.execute("UPDATE store SET generation = generation + 1")
+        self.db.execute("DELETE FROM scores")
+
+    def head(self, owner: Owner) -> tuple[int, int]:
+        """The store's generation and the owner's revision."""
+        sql = "SELECT generation, revision FROM store LEFT JOIN owners ON key = :owner"
+        row = self.db.execute(sql, owner=key_of(owner))[0]
+        return row["generation"], row["revision"] or 0
+
+    def owners(self, ending_by: datetime | None = None) -> list[Owner]:
+        """Those with memories; or only those that may have one which has ended by then."""
+        sql = "SELECT org, name FROM owners WHERE name IS NOT NULL AND first_end <= :at ORDER BY key"
+        return [(row["org"], row["name"]) for row in self.db.execute(sql, at=to_micros(ending_by))]
+
+    def owner_keys(self) -> list[str]:
+        """Of all who ever wrote."""
+        return [row["key"] for row in self.db.execute("SELECT key FROM owners")]
+
+    def records(self, owner: Owner, since: int = -1) -> list[Record]:
+        """In order of arrival; all, or those that changed after a revision."""
+        return self._select(owner, "revision > :since ORDER BY sequence", since=since)
+
+    def get(self, owner: Owner, id: str | None) -> Record | None:
+        return next(iter(self._select(owner, "id = :id", id=id)), None) if id else None
+
+    def derived_from(self, owner: Owner, id: str) -> list[Record]:
+        return self._select(owner, "derived_from = :id", id=id)
+
+    def ended(self, owner: Owner, at: datetime) -> list[Record]:
+        return self._select(owner, "valid_until <= :at", at=to_micros(at))
+
+    def insert(self, owner: Owner, records: Iterable[Record]) -> None:
+        """Add records as they are, with no vectors and no entry in the audit log."""
+        self._write(owner, list(records), [])
+
+    def note_first_end(self, owner: Owner) -> None:
+        self.db.execute(
+            """UPDATE owners SET first_end =
+            coalesce((SELECT min(valid_until) FROM memories WHERE owner = :owner), :never) WHERE key = :owner""",
+            owner=key_of(owner),
+            never=NEVER,
+        )
+
+    def _select(self, owner: Owner, condition: str, **values: object) -> list[Record]:
+        sql = f"SELECT *, {self.db.content('memories')} AS said FROM memories WHERE owner = :owner AND {condition}"
+        with self.reading(owner):
+            rows = self.db.execute(sql, owner=key_of(owner), **values)
+        return [record_from(row, owner) for row in rows]
+
+    def _apply(self, owner: Owner, changes: Changes, action: str, spec: ModelSpec | None) -> None:
+        key, moment = key_of(owner), now()
+        added = [record for record, _ in changes.added]
+        revision = self._write(owner, added, changes.updated)
+        if added and spec:
+            embedder = self.embedders.for_writing(spec, changes.added[0][1].shape[1])
+            if embedder.state != "retired":
+                self.vectors.write(key, embedder, {record.id: vectors for record, vectors in changes.added})
+        if changes.removed:
+            self._remove(key, changes.removed)
+            reason = cast(Reason, action if action in ("erase", "sweep") else "forget")
+            self.tombstones.add([Tombstone(key, id, reason, to_micros(moment)) for id in changes.removed], revision)
+        effects = {
+            "added": [record.id for record in added],
+            "updated": [record.id for record in changes.updated],
+            "removed": changes.removed,
+        }
+        self.journal.add([Event(key, moment, action, effect, id) for effect, ids in effects.items() for id in ids])
+
+    def _write(self, owner: Owner, added: list[Record], updated: list[Record]) -> int:
+        revision: int = self.db.execute(
+            """INSERT INTO owners VALUES (:key, :org, :name, 1, :end) ON CONFLICT (key)
+            DO UPDATE SET org = :org, name = :name, revision = owners.revision + 1,
+            first_end = CASE WHEN owners.first_end < :end THEN owners.first_end ELSE :end END RETURNING revision""",
+            key=key_of(owner),
+            org=owner[0],
+            name=owner[1],
+            end=min((to_micros(record.valid_until) for record in (*added, *updated)), default=NEVER),
+        )[0]["revision"]
+        stamp = {"owner": key_of(owner), "revision": revision}
+        if rows := [columns_of(record) | stamp | {"content": self.db.keep(content_of(record))} for record in added]:
+            self.db.execute_many(f"INSERT INTO memories ({', '.join(rows[0])}) VALUES (:{', :'.join(rows[0])})", rows)
+        if rows := [columns_of(record) | stamp for record in updated]:
+            settings = ", ".join(f"{name} = :{name}" for name in rows[0])
+            self.db.execute_many(f"UPDATE memories SET {settings} WHERE owner = :owner AND id = :id", rows)
+        return revision
+
+    def _remove(self, key: str, ids: list[str]) -> None:
+        rows = [{"owner": key, "id": id} for id in ids]
+        self.db.execute_many("DELETE FROM memories WHERE owner = :owner AND id = :id", rows)
+        self.db.execute(
+            """UPDATE owners SET org = NULL, name = NULL
+            WHERE key = :owner AND NOT EXISTS (SELECT 1 FROM memories WHERE owner = :owner)""",
+            owner=key,
+        )
+
+
+def is_url(location: Location) -> bool:
+    return "://" in os.fspath(location)
+
+
+def connect(location: Location) -> Database:
+    if not isinstance(location, str | os.PathLike) or not os.fspath(location):
+        raise InvalidInputError("a store is the path of a SQLite file, or a postgresql:// URL")
+    if not is_url(location):
+        return Sqlite(location)
+    if not os.fspath(location).startswith(("postgresql://", "postgres://")):
+        raise StoreError("a store's URL must start with postgresql://")
+    from memsys.engine.store.postgres import Postgres
+
+    return Postgres(os.fspath(location))

@@ -1,0 +1,109 @@
+"""What was erased: in the store, and in a ledger file that can be kept apart and outlives a restore."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock
+from pydantic import TypeAdapter, ValidationError
+
+from memsys.engine.errors import StoreError
+from memsys.engine.files import create_private
+from memsys.engine.store.database import Database
+
+LEDGER_FORMAT = 1
+_HEADER = json.dumps({"memsys_ledger": LEDGER_FORMAT}).encode()
+_LONGEST_LINE = 1024
+
+Reason = Literal["forget", "erase", "sweep", "scope"]
+
+
+@dataclass(frozen=True, slots=True)
+class Tombstone:
+    owner: str
+    id: str
+    """A memory's; or, with the reason `scope`, the key of a project and session that were erased whole."""
+    reason: Reason
+    at: int
+
+
+_TOMBSTONE = TypeAdapter(Tombstone)
+
+
+class Tombstones:
+    def __init__(self, db: Database, ledger: Path | None) -> None:
+        self._db, self._ledger = db, ledger
+
+    def add(self, tombstones: Sequence[Tombstone], revision: int = 0) -> None:
+        """The ledger goes first: should the commit fail, a later restore errs toward forgetting."""
+        if self._ledger and tombstones:
+            _append(self._ledger, tombstones)
+        self._db.execute_many(
+            """INSERT INTO tombstones VALUES (:owner, :id, :reason, :at, :revision, 0) ON CONFLICT (owner, id)
+            DO UPDATE SET at = CASE WHEN tombstones.at > :at THEN tombstones.at ELSE :at END,
+            revision = :revision, scrubbed = 0""",
+            [asdict(tombstone) | {"revision": revision} for tombstone in tombstones],
+        )
+
+    def stored(self, owner: str | None = None) -> list[Tombstone]:
+        mine = "WHERE owner = :owner" if owner else ""
+        return [
+            Tombstone(**row)
+            for row in self._db.execute(f"SELECT owner, id, reason, at FROM tombstones {mine}", owner=owner)
+        ]
+
+    def in_ledger(self) -> list[Tombstone]:
+        return read_ledger(self._ledger) if self._ledger and self._ledger.exists() else []
+
+    def since(self, owner: str, revision: int) -> list[str]:
+        sql = "SELECT id FROM tombstones WHERE owner = :owner AND revision > :revision"
+        return [row["id"] for row in self._db.execute(sql, owner=owner, revision=revision)]
+
+    def unscrubbed(self) -> list[dict[str, object]]:
+        return [dict(row) for row in self._db.execute("SELECT owner, id FROM tombstones WHERE scrubbed = 0")]
+
+    def scrub(self) -> None:
+        """Finish every erasure so far, those that a crash cut short too."""
+        pending = self.unscrubbed()
+        self._db.scrub()
+        if pending:
+            with self._db.transaction("write"):
+                self._db.execute_many("UPDATE tombstones SET scrubbed = 1 WHERE owner = :owner AND id = :id", pending)
+
+
+def read_ledger(path: Path) -> list[Tombstone]:
+    try:
+        header, *lines = path.read_bytes().removeprefix(b"\xef\xbb\xbf").split(b"\n")
+    except OSError as error:
+        raise StoreError(f"ledger {path}: {error.strerror}") from None
+    if header.strip() != _HEADER and (lines or not _HEADER.startswith(header)):
+        raise StoreError(f"{path} is not a memsys ledger of format {LEDGER_FORMAT}")
+    tombstones = []
+    for number, line in enumerate(lines, 2):
+        try:
+            tombstones += [_TOMBSTONE.validate_json(line)] if line.strip() else []
+        except ValidationError:
+            # A crash can cut the last line short, but then that erasure was never acknowledged.
+            if number <= len(lines):
+                raise StoreError(f"ledger {path}, line {number}: damaged") from None
+    return tombstones
+
+
+def ledger_bytes(tombstones: Iterable[Tombstone], *, header: bool = True) -> bytes:
+    return b"".join(line + b"\n" for line in (*[_HEADER] * header, *map(_TOMBSTONE.dump_json, tombstones)))
+
+
+def _append(path: Path, tombstones: Sequence[Tombstone]) -> None:
+    try:
+        create_private(path)
+        with FileLock(f"{path}.lock", mode=0o600), path.open("r+b") as file:
+            start = file.seek(max(file.seek(0, os.SEEK_END) - _LONGEST_LINE, 0))
+            whole = file.truncate(file.seek(start + file.read().rfind(b"\n") + 1))
+            file.write(ledger_bytes(tombstones, header=not whole))
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise StoreError(f"ledger {path}: {error.strerror}") from None

@@ -1,0 +1,156 @@
+"""Backup, restore, the ledger and moving a store."""
+
+import shutil
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from helpers import day, everything, store_bytes, texts
+
+from memsys import Memory, MemsysError
+from memsys.cli import main
+
+PARROT = "My parrot is called Plumvortex."
+
+
+def test_restore_undoes_writes_but_never_a_forget_and_other_handles_follow(store, location, me):
+    ben = replace(me, user="ben")
+    parrot = store.remember(PARROT, me).id
+    bees = store.remember("I keep bees.", me).id
+    store.remember("I live in Braga.", ben)
+    before = store.memories(me)
+    store.backup("monday.bak")
+    store.forget(store.correct(parrot, "My parrot is called Plumvertex.", me).id, me)
+    store.correct(bees, "I keep goats.", me)
+    store.erase(ben)
+    with Memory.open(location, "fast") as other:
+        assert everything(other, me) == ["I keep goats."]
+        store.restore("monday.bak")
+        assert (everything(other, me), everything(other, ben)) == (["I keep bees."], [])
+    assert store.memories(me) == before[1:]
+    assert b"Plumv" not in store_bytes(Path.cwd())
+    assert Path("monday.bak").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("kept", ["sidecar", "command", "later backup"])
+def test_a_ledger_keeps_the_forgotten_out_on_a_new_machine(fast, location, me, tmp_path, kept):
+    parrot = fast.remember(PARROT, me).id
+    fast.remember("I keep bees.", me)
+    fast.backup("monday.bak")
+    fast.forget(parrot, me)
+    if kept == "sidecar":
+        shutil.copy("memory.db.ledger", "kept")
+    elif kept == "command":
+        assert main(["ledger", "kept"]) == 0
+    else:
+        fast.backup("kept")
+    assert b"plumv" not in Path("kept").read_bytes().lower()
+    with Memory.open(location.replace("memory.db", "new/memory.db"), "fast") as new:
+        new.restore("monday.bak", ledger="kept")
+        assert everything(new, me) == ["I keep bees."]
+        new.restore("monday.bak")
+        assert everything(new, me) == ["I keep bees."]
+    assert b"Plumv" not in store_bytes(tmp_path / "new")
+
+
+def test_the_ledger_outlives_the_stores_file(me):
+    with Memory.open("memory.db", "fast") as memory:
+        id = memory.remember(PARROT, me).id
+        memory.backup("monday.bak")
+        memory.forget(id, me)
+    Path("memory.db").unlink()
+    with Memory.open("memory.db", "fast") as memory:
+        memory.restore("monday.bak")
+        assert memory.memories(me) == []
+
+
+def test_an_erasure_reaches_what_only_a_backup_held(store, me):
+    store.backup("empty.bak")
+    store.remember(PARROT, me)
+    store.backup("full.bak")
+    store.restore("empty.bak")
+    store.erase(me)
+    store.restore("full.bak")
+    assert store.memories(me) == []
+    store.remember("I keep bees.", me)
+    store.backup("later.bak")
+    store.restore("later.bak")
+    assert everything(store, me) == ["I keep bees."]
+
+
+def test_a_backup_is_consistent_under_writes(store, me):
+    id, stop = store.remember("My locker number is 100.", me, at=day(0)).id, threading.Event()
+
+    def keep_correcting():
+        for number in range(101, 10_000):
+            if stop.is_set():
+                return
+            store.correct(id, f"My locker number is {number}.", me)
+
+    writer = threading.Thread(target=keep_correcting)
+    writer.start()
+    for number in range(12):
+        store.backup(f"{number}.bak")
+    stop.set()
+    writer.join()
+    sizes = set()
+    for number in range(12):
+        store.restore(f"{number}.bak")
+        states = [record.state for record in store.memories(me)]
+        assert states == ["corrected"] * (len(states) - 1) + ["active"]
+        sizes.add(len(states))
+    assert len(sizes) > 1
+
+
+def test_a_damaged_backup_or_ledger_is_refused_and_nothing_changes(store, me):
+    store.remember(PARROT, me)
+    store.backup("good.bak")
+    store.remember("I keep bees.", me)
+    good = Path("good.bak").read_bytes()
+    flipped = [good[:n] + bytes([good[n] ^ 1]) + good[n + 1 :] for n in (*range(0, len(good), 9973), len(good) - 35)]
+    for damaged in (b"", b"not a backup", good[: len(good) // 2], good.replace(b"Plum", b"Slum"), *flipped):
+        Path("bad.bak").write_bytes(damaged)
+        with pytest.raises(MemsysError, match="damaged"):
+            store.restore("bad.bak")
+    for ledger, message in ((b'{"memsys_ledger": 1}\n{"owner"\n', "line 2"), (b"id\n", "not a memsys"), (b"", "empty")):
+        Path("bad.ledger").write_bytes(ledger)
+        with pytest.raises(MemsysError, match=message):
+            store.restore("good.bak", ledger="bad.ledger")
+    for missing in ({"path": "none.bak"}, {"path": "good.bak", "ledger": "none.ledger"}):
+        with pytest.raises(MemsysError, match="No such file"):
+            store.restore(**missing)
+    assert texts(store.memories(me)) == [PARROT, "I keep bees."]
+
+
+def test_a_line_that_a_crash_cut_short_does_not_spoil_the_ledger(fast, me):
+    ids = [fast.remember(text, me).id for text in (PARROT, "I keep bees.")]
+    fast.backup("monday.bak")
+    fast.forget(ids[0], me)
+    with Path("memory.db.ledger").open("ab") as ledger:
+        ledger.write(b'{"owner":"ab')
+    fast.forget(ids[1], me)
+    with Memory.open("new.db", "fast") as new:
+        new.restore("monday.bak", ledger="memory.db.ledger")
+        assert new.memories(me) == []
+
+
+@pytest.mark.parametrize("name", ["memory.db", "memory.db.ledger"])
+def test_a_backup_never_overwrites_the_store(fast, me, name):
+    with pytest.raises(MemsysError, match="in use"):
+        fast.backup(name)
+
+
+def test_a_store_moves_to_postgresql_whole(fast, url, me):
+    old = fast.remember("I live in Lisbon.", me, at=day(0)).id
+    fast.remember("I moved to Porto.", me, at=day(1))
+    parrot = fast.remember(PARROT, replace(me, user="ben")).id
+    fast.backup("monday.bak")
+    fast.forget(parrot, replace(me, user="ben"))
+    assert [main(["move", url]) for _ in range(2)] == [0, 2]
+    with Memory.open(url, "fast") as moved:
+        assert moved.history(old, me) == fast.memories(me)
+        assert moved.recall("Where do I live?", me, at=day(2)) == fast.recall("Where do I live?", me, at=day(2))
+        assert moved.model_calls == 1
+        moved.restore("monday.bak")
+        assert moved.memories(replace(me, user="ben")) == []
