@@ -131,6 +131,15 @@ class Memory:
         query, scope, at = checks.text("query", query), checks.scope(scope), checks.moment(at)
         return self._parts.recall(query, scope, at, k, min_score, types, max_sensitivity)
 
+    def recall_by_keywords(self, query: str, scope: Scope, *, k: int = 5, at: datetime | None = None) -> list[Hit]:
+        """Recall by shared words, with no model, for while `warm_up` runs. Its scores are not calibrated."""
+        checks.count("k", k, checks.MAX_K)
+        return self._parts.recall_by_keywords(checks.text("query", query), checks.scope(scope), checks.moment(at), k)
+
+    def warm_up(self) -> None:
+        """Load the models now, and not during the first call that needs each."""
+        self._parts.warm_up()
+
     def context(
         self,
         query: str,

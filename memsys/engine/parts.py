@@ -38,22 +38,35 @@ class Parts:
         types: Collection[MemoryType] | None,
         max_sensitivity: Sensitivity | None,
     ) -> list[Hit]:
-        """What the caller asks for, within what the organisation's policy allows."""
-        policy = self.config.policy_of(scope.org)
-        kinds = {*policy.types} & {*(TYPES if types is None else types)}
-        level = min(policy.max_sensitivity, max_sensitivity or SENSITIVITIES[-1], key=SENSITIVITIES.index)
-        found = self.reader.candidates(
-            query,
-            scope,
-            at,
-            k,
-            None if len(kinds) == len(TYPES) else kinds,
-            None if level == SENSITIVITIES[-1] else level,
-        )
+        found = self.reader.candidates(query, scope, at, k, *self._allowed(scope, types, max_sensitivity))
         hits = found.hits(self.config.recall, k, min_score) if found else []
         if found:
             self._store.journal.note_score(hits[0].score if hits else found.scores(self.config.recall).max())
-        if not policy.shadow:
+        return self._released(hits, scope)
+
+    def recall_by_keywords(self, query: str, scope: Scope, at: datetime, k: int) -> list[Hit]:
+        return self._released(self.reader.by_keywords(query, scope, at, k, *self._allowed(scope, None, None)), scope)
+
+    def warm_up(self) -> None:
+        pair = ("Where do I live?", "I live in Porto.")
+        self.extractor.statements(pair[1])
+        self.models.embed(pair)
+        if self.config.models.reranker:
+            self.models.rerank([pair])
+        if self.config.models.nli:
+            self.models.infer([pair])
+
+    def _allowed(
+        self, scope: Scope, types: Collection[MemoryType] | None, max_sensitivity: Sensitivity | None
+    ) -> tuple[Collection[MemoryType] | None, Sensitivity | None]:
+        """What the caller asks for, within the organisation's policy. None is no filter."""
+        policy = self.config.policy_of(scope.org)
+        kinds = {*policy.types} & {*(TYPES if types is None else types)}
+        level = min(policy.max_sensitivity, max_sensitivity or SENSITIVITIES[-1], key=SENSITIVITIES.index)
+        return None if len(kinds) == len(TYPES) else kinds, None if level == SENSITIVITIES[-1] else level
+
+    def _released(self, hits: list[Hit], scope: Scope) -> list[Hit]:
+        if not self.config.policy_of(scope.org).shadow:
             return hits
         owner, moment = key_of(scope.owner), now()
         withheld = [Event(owner, moment, "shadow", "withheld", hit.id) for hit in hits]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -132,3 +132,10 @@ class Hit(Record):
 
     score: float
     signals: Mapping[str, float] = field(default_factory=dict, hash=False)
+
+    @classmethod
+    def of(cls, record: Record, score: float, rivals: tuple[str, ...], signals: Mapping[str, float]) -> Self:
+        """`rivals` are those of its conflicts that the asker may see."""
+        values: dict[str, Any] = {name: getattr(record, name) for name in Record.__slots__}
+        values["conflicts_with"] = rivals
+        return cls(**values, score=score, signals=signals)

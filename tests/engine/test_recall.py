@@ -173,3 +173,12 @@ def test_context_stays_within_its_budget(fast, me, budget):
     block = fast.context("Where do I live?", me, max_tokens=budget, min_score=0, at=day(1))
     assert count_tokens(block) <= budget
     assert ("Porto" in block) == (budget >= 80)
+
+
+def test_keyword_recall_needs_no_model_and_keeps_to_the_scope(fast, me):
+    fast.remember("My kayak is red.", me)
+    fast.remember("My tent is blue.", me)
+    fast.remember("The club's kayak is green.", replace(me, project="club"))
+    calls = fast.model_calls
+    assert texts(fast.recall_by_keywords("What colour is my kayak?", me)) == ["My kayak is red."]
+    assert fast.model_calls == calls

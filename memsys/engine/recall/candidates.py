@@ -1,8 +1,7 @@
 """From a query's candidates to its hits. Nothing here touches a store or a model."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -57,14 +56,13 @@ class Candidates:
         return [self.hit(position, score, config) for position, score in self.select(config, k, min_score).items()]
 
     def hit(self, position: int, score: float, config: RecallConfig) -> Hit:
-        values: dict[str, Any] = {field.name: getattr(self.records[position], field.name) for field in fields(Record)}
-        values["conflicts_with"] = tuple(self.records[rival].id for rival in self._rivals(position))
+        rivals = tuple(self.records[rival].id for rival in self._rivals(position))
         places = np.flatnonzero(self.shortlist == position)
         if self.reranked and len(places):
             signals = self.reranked.explain(places[0], config.rerank_weights)
         else:
             signals = self.signals.explain(position, config.weights)
-        return Hit(**values, score=score, signals=signals)
+        return Hit.of(self.records[position], score, rivals, signals)
 
     def _rivals(self, position: int) -> list[int]:
         ids = self.records[position].conflicts_with

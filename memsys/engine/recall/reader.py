@@ -10,9 +10,10 @@ from memsys.engine.index.catalogue import Catalogue
 from memsys.engine.recall import rerank, signals
 from memsys.engine.recall.candidates import Candidates
 from memsys.engine.recall.fusion import SignalTable
+from memsys.engine.recall.keywords import by_keywords
 from memsys.engine.recall.pool import Pool
 from memsys.engine.recall.query import Query
-from memsys.engine.records import MemoryType, Scope, Sensitivity
+from memsys.engine.records import Hit, MemoryType, Scope, Sensitivity
 from memsys.engine.text.models import Models
 
 
@@ -48,3 +49,17 @@ class Reader:
         outputs = rerank.read(query, [records[row] for row in rows], self._models)
         extra = rerank.rerank_signals(outputs, rerank.need(outputs, self._config), fused[rows])
         return Candidates(query, records, pool.rows, index.vectors, table, rows, table.take(rows, extra))
+
+    def by_keywords(
+        self,
+        text: str,
+        scope: Scope,
+        at: datetime,
+        k: int,
+        types: Collection[MemoryType] | None,
+        max_sensitivity: Sensitivity | None,
+    ) -> list[Hit]:
+        with self._catalogue.reading(scope.owner) as index:
+            if not index.records:
+                return []
+            return by_keywords(index, index.visible(scope.project, at, types, max_sensitivity), text, k)

@@ -53,7 +53,7 @@ class StoredVectors:
 
     def lacking(self, owner: str, embedder: Embedder) -> list[str]:
         sql = """SELECT id FROM memories WHERE owner = :owner
-            AND NOT EXISTS (SELECT 1 FROM vectors WHERE memory = sequence AND embedder = :embedder)"""
+            AND NOT EXISTS (SELECT 1 FROM vectors WHERE memory = sequence AND embedder = :embedder) ORDER BY sequence"""
         return [row["id"] for row in self._db.execute(sql, owner=owner, embedder=embedder.id)]
 
     def count_orphans(self, owner: str) -> int:

@@ -1,0 +1,28 @@
+"""Recall by shared words alone. It needs no model, so it can stand in while the models load."""
+
+
+import numpy as np
+
+from memsys.engine.index.owner import OwnerIndex
+from memsys.engine.index.vectors import best
+from memsys.engine.records import Hit, Mask
+from memsys.engine.text.tokens import term_rarity
+
+# A shared "the" or "my" is no match.
+_TELLING = 0.15
+
+
+def by_keywords(index: OwnerIndex, visible: Mask, query: str, k: int) -> list[Hit]:
+    """A score is the share of the query's telling words that the memory holds."""
+    rarity = {term: weight for term, weight in term_rarity(query).items() if weight >= _TELLING}
+    bm25, shared = np.zeros((2, len(index)))
+    for term, match in index.keywords.match(rarity, visible).items():
+        bm25[match.rows] += rarity[term] * match.idf * match.strength
+        shared[match.rows] += rarity[term] / sum(rarity.values())
+    hits = []
+    for row in best(bm25, k).tolist():
+        if shared[row]:
+            record = index.records[row]
+            rivals = tuple(id for id in record.conflicts_with if id in index.row_of and visible[index.row_of[id]])
+            hits.append(Hit.of(record, min(float(shared[row]), 1.0), rivals, {}))
+    return hits
