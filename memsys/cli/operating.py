@@ -49,7 +49,7 @@ def add_commands(commands: Commands) -> None:
 
     parser = add("audit", audit, "--org acme --user ana")
     parser.add_argument("--org", default="default")
-    parser.add_argument("--user", help="default: count the events of the whole org")
+    parser.add_argument("--user", help="default: count the events of all in the org who have memories")
 
     parser = add("migrate", migrate, "sentence-transformers/all-mpnet-base-v2 --dry-run")
     which = parser.add_mutually_exclusive_group(required=True)
@@ -78,19 +78,20 @@ def restore(options: Options) -> None:
     from memsys.engine.lifecycle import backup
 
     with _store(options, create=True) as store:
-        is_blind = not (options.ledger or store.owner_keys() or store.tombstones.in_ledger())
+        is_blind = not (options.ledger or store.tombstones.stored() or store.tombstones.in_ledger())
         backup.restore(store, options.file, options.ledger, _config(options))
         owners = len(store.owners())
-    warning = " With no --ledger, whatever was forgotten after the backup is back." * is_blind
+    warning = " No erasure was known here: without --ledger, any that was made elsewhere is undone." * is_blind
     say({"owners": owners, "ledger": not is_blind}, f"Restored {owners} owners.{warning}", options.json)
 
 
 def ledger(options: Options) -> None:
     """Write the tombstones to a file, to keep apart from the store and give to a later restore."""
-    from memsys.engine.lifecycle.backup import write_ledger
+    from memsys.engine.store.tombstones import Tombstones
 
     with _store(options) as store:
-        write_ledger(store, options.file)
+        kept_apart = Tombstones(store.db, options.file)
+        kept_apart.append_to_ledger(kept_apart.not_in_ledger())
     say({"file": options.file}, f"Ledger written to {options.file}.", options.json)
 
 
@@ -153,7 +154,7 @@ def migrate(options: Options) -> int:
     from memsys.engine.lifecycle.migration import Migration, drop_standby
 
     with _store(options) as store:
-        standby = store.embedders.having("standby")
+        standby = store.embedders.spare()
         if options.model:
             name, _, revision = options.model.partition("@")
             name = str(Path(name).resolve()) if Path(name).is_dir() else name
@@ -165,6 +166,8 @@ def migrate(options: Options) -> int:
                 drop_standby(store)
             print(f"{'Would delete' if options.dry_run else 'Deleted'} the vectors of {standby.spec.key}.")
             return 0
+        elif standby.state == "building":
+            raise InvalidInputError(f"the store never switched to {standby.spec.key}; --finish drops that migration")
         else:
             target = standby.spec
         migration = Migration(store, _config(options), target)

@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
@@ -135,14 +136,15 @@ def forget(options: Options) -> None:
 def export(options: Options) -> None:
     """Write a person's memories, with their provenance and history, as JSON."""
     from memsys.engine.files import replacing
+    from memsys.engine.store.store import Store
 
     with _open(options) as memory:
         data = memory.export(scope_of(options)).encode()
     if options.file is None:
         sys.stdout.buffer.write(data)
         return
-    if options.file.exists() and options.file.resolve() == Path(options.store).expanduser().resolve():
-        raise InvalidInputError(f"{options.file} is the store itself")
+    with closing(Store.open(options.store, memory.config.ledger)) as store:
+        store.check_apart(options.file)
     with replacing(options.file) as partial:
         partial.write_bytes(data)
     say({"file": options.file}, f"Exported to {options.file}.", options.json)

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime
 from typing import Any, Self
 
 from memsys.engine import checks
 from memsys.engine.clock import now
 from memsys.engine.config import Config
+from memsys.engine.errors import StoreError
 from memsys.engine.lifecycle import backup, forgetting, review, transfer
 from memsys.engine.lifecycle.versions import history
 from memsys.engine.parts import Parts
@@ -42,7 +43,8 @@ class Memory:
         try:
             self._latest = Parts(self._store, config, cache)
             if self._store.tombstones.unscrubbed():
-                self._store.tombstones.scrub()
+                with suppress(StoreError):  # the next erasure or sweep tries again
+                    self._store.tombstones.scrub(wait=1)
         except BaseException:
             self._store.close()
             raise
@@ -209,7 +211,7 @@ class Memory:
         if self._location == IN_MEMORY:
             backup.backup(self._store, target)
         else:
-            with closing(Store.open(self._location)) as own_connection:
+            with closing(Store.open(self._location, self.config.ledger)) as own_connection:
                 backup.backup(own_connection, target)
 
     def restore(self, path: str | os.PathLike[str], *, ledger: str | os.PathLike[str] | None = None) -> None:

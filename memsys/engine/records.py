@@ -112,6 +112,10 @@ class Record:
         """Its state, unless it is active but has run out."""
         return "expired" if self.state == "active" and self.valid_until and self.valid_until <= at else self.state
 
+    def corrected_by(self, id: str, at: datetime) -> Self:
+        end = self.created if self.state == "quarantined" else min(at, self.retired or at)
+        return replace(self, state="corrected", retired=end, replaced_by=id)
+
     def superseded_by(self, id: str, at: datetime) -> Self:
         return replace(self, state="superseded", retired=at, replaced_by=id)
 

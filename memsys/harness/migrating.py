@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from memsys.engine.config import Config
+from memsys.engine.config import Config, OrgPolicy
 from memsys.harness.cache import OutputCache
 from memsys.harness.cases import Dataset
 from memsys.harness.evaluate import evaluate
@@ -20,7 +20,7 @@ def recalibrate(config: Config, cache: OutputCache, folder: Path) -> Config:
     folder.mkdir(parents=True, exist_ok=True)
     for path in Path(config.fitted).glob("*.npz") if config.fitted else ():
         shutil.copy(path, folder)
-    refitter = Refitter(cache, small=True)
+    refitter, config = Refitter(cache, small=True), _unrestricted(config)
     return refitter.fusion(refitter.association(config, folder), folder, without=())
 
 
@@ -30,9 +30,14 @@ def check(
     """Judge the new model with the present one as its baseline. Both runs are left in `folder`."""
     runs = {}
     for name, config in (("before", before), ("after", after)):
-        evaluation = evaluate(dataset, default_system(dataset), config, cache)
+        evaluation = evaluate(dataset, default_system(dataset), _unrestricted(config), cache)
         publish(evaluation, folder / name)
         runs[name] = evaluation.run
     verdict = gate(runs["after"], runs["before"], margins)
     summary.save(verdict, folder / "after")
     return verdict
+
+
+def _unrestricted(config: Config) -> Config:
+    """In shadow mode, both models would recall nothing and so look alike."""
+    return config.model_copy(update={"policy": OrgPolicy(), "orgs": {}})

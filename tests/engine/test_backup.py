@@ -154,3 +154,26 @@ def test_a_store_moves_to_postgresql_whole(fast, url, me):
         assert moved.model_calls == 1
         moved.restore("monday.bak")
         assert moved.memories(replace(me, user="ben")) == []
+
+
+def test_a_ledger_that_is_named_later_gets_the_earlier_erasures(fast, me):
+    ids = [fast.remember(text, me).id for text in (PARROT, "I keep bees.")]
+    fast.backup("monday.bak")
+    fast.forget(ids[0], me)
+    with Memory.open("memory.db", fast.config.replace({"ledger": "safe/ledger"})) as memory:
+        memory.forget(ids[1], me)
+        with pytest.raises(MemsysError, match="in use"):
+            memory.backup("safe/ledger")
+    with Memory.open("new.db", "fast") as new:
+        new.restore("monday.bak", ledger="safe/ledger")
+        assert new.memories(me) == []
+
+
+def test_looking_into_a_backup_does_not_spoil_it(fast, me):
+    fast.forget(fast.remember(PARROT, me).id, me)
+    fast.remember("I keep bees.", me)
+    fast.backup("monday.bak")
+    with Memory.open("monday.bak", "fast") as copy:
+        assert everything(copy, me) == ["I keep bees."]
+    assert main(["ledger", "monday.bak"]) == 2
+    fast.restore("monday.bak")

@@ -99,3 +99,20 @@ def test_drifting_scores_are_found(location, me, monkeypatch, this_week, found):
             for _ in range(50):
                 memory.recall(query, me)
     assert examine(location) == found
+
+
+def test_finishing_a_sweep_spares_the_current_version(store, location, me):
+    old = store.remember("I play the viola.", me).id
+    store.correct(old, CELLO, me)
+    damage(location, me, lambda opened, key, id: opened.tombstones.add([Tombstone(key, id, "sweep", 0)]), old)
+    examine(location, repair=True)
+    assert texts(store.memories(me)) == [CELLO]
+
+
+def test_a_garbled_text_is_reported_and_can_be_erased(fast, me):
+    fast.remember(CELLO, me)
+    with closing(sqlite3.connect("memory.db")) as db, db:
+        db.execute("UPDATE blobs SET body = zeroblob(256) WHERE id IN (SELECT content FROM memories)")
+    assert examine("memory.db") == [("file", False)]
+    fast.erase(me)
+    assert examine("memory.db") == []

@@ -11,7 +11,7 @@ from dataclasses import replace
 import pytest
 from helpers import day, everything, store_bytes, texts
 
-from memsys import Config, Memory
+from memsys import Config, Memory, NotFoundError
 from memsys.engine.store.rows import key_of
 from memsys.engine.store.sqlite import Sqlite
 from memsys.engine.store.store import Store
@@ -104,13 +104,18 @@ def test_the_work_of_one_forget_does_not_grow_with_the_store(fast, me):
     assert steps() <= small * 1.1
 
 
-def test_an_erasure_that_a_crash_cut_short_is_finished_on_opening(fast, me, tmp_path, monkeypatch):
+@pytest.mark.parametrize("then", ["open", "retry"])
+def test_an_erasure_that_was_cut_short_is_finished(fast, me, tmp_path, monkeypatch, then):
     id = fast.remember("My parrot is called Plumvortex.", me).id
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Sqlite, "scrub", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(Sqlite, "scrub", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         fast.forget(id, me)
     assert b"Plumvortex" in store_bytes(tmp_path)
-    Memory.open(tmp_path / "memory.db", "fast").close()
+    if then == "open":
+        Memory.open(tmp_path / "memory.db", "fast").close()
+    else:
+        with pytest.raises(NotFoundError):
+            fast.forget(id, me)
     assert b"Plumvortex" not in store_bytes(tmp_path)
 
 

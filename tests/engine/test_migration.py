@@ -44,7 +44,8 @@ def test_it_resumes_while_the_store_is_used_and_can_go_back(store, location, me,
     for id in (ids[1], ids[3]):
         store.forget(id, me)
     store.remember("I work at the library.", me)
-    assert states(location) == {384: "active", 768: "standby"}
+    assert main(["migrate", "--back", "--store", location]) == 2
+    assert states(location) == {384: "active", 768: "building"}
     new_vector = Models(store.config.models).embed([FACTS[1]], TARGET)[0].tobytes()
     assert new_vector[-64:] not in store_bytes(tmp_path)
     with closing(Store.open(location)) as opened:

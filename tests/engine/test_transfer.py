@@ -97,3 +97,25 @@ def test_a_bad_file_is_named_and_nothing_is_imported(fast, me, data, message):
     with pytest.raises(InvalidInputError, match=message):
         fast.import_(data, me)
     assert fast.memories(me) == []
+
+
+def test_an_erased_session_stays_out(fast, me):
+    fast.remember("I keep bees.", replace(me, session="s1"))
+    data = fast.export(me)
+    fast.erase(replace(me, session="s1"))
+    assert [outcome.reason for outcome in fast.import_(data, me)] == ["forgotten"]
+
+
+@pytest.mark.parametrize(("here", "current"), [(None, "Amorim"), ("Antunes", "Antunes")])
+def test_an_imported_correction_never_forks_a_history(fast, me, here, current):
+    id = fast.remember("My dentist is Dr Amaral.", me).id
+    fast.backup("before.bak")
+    fast.correct(id, "My dentist is Dr Amorim.", me)
+    data = fast.export(me)
+    fast.restore("before.bak")
+    if here:
+        fast.correct(id, f"My dentist is Dr {here}.", me)
+    fast.import_(data, me)
+    assert everything(fast, me) == [f"My dentist is Dr {current}."]
+    fast.forget(id, me)
+    assert fast.memories(me) == []

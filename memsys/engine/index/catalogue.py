@@ -59,7 +59,8 @@ class Catalogue:
         store, key = self._store, key_of(owner)
         with store.reading(owner):
             head = store.head(owner)
-            if head[0] != index.head[0]:
+            # A revision goes down when the database itself was rolled back.
+            if head[0] != index.head[0] or head < index.head:
                 index = OwnerIndex(self._config.recall)
             since = index.head[1]
             removed = store.tombstones.since(key, since) if index.records else []

@@ -3,7 +3,6 @@
 import hashlib
 import struct
 from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
@@ -12,13 +11,12 @@ from memsys.engine.config import Config
 from memsys.engine.errors import InvalidInputError, StoreError
 from memsys.engine.files import replacing
 from memsys.engine.lifecycle.calibration import adapted
-from memsys.engine.lifecycle.forgetting import parts_of
-from memsys.engine.lifecycle.versions import unlinked, versions
-from memsys.engine.records import Record
+from memsys.engine.lifecycle.forgetting import buried
+from memsys.engine.lifecycle.versions import unlinked
 from memsys.engine.store.rows import key_of
 from memsys.engine.store.sqlite import Sqlite
 from memsys.engine.store.store import Store
-from memsys.engine.store.tombstones import Tombstone, ledger_bytes, read_ledger
+from memsys.engine.store.tombstones import Tombstone, read_ledger
 
 _MARK = b"memsys backup 1\n"
 _TRAILER = struct.Struct(f">{len(_MARK)}sq32s")
@@ -28,11 +26,13 @@ _SQLITE_MARK = b"SQLite format 3\0"
 
 def backup(store: Store, path: Path) -> None:
     """The file appears whole or not at all."""
-    _check_target(store, path)
+    store.check_apart(path)
     taken = to_micros(now())
     with replacing(path) as partial:
-        with closing(Store(Sqlite(partial))) as copy, store.db.transaction("read"), copy.db.transaction("exclusive"):
-            _copy(store, copy, [], taken)
+        with closing(Store(Sqlite(partial))) as copy:
+            with store.db.transaction("read"), copy.db.transaction("exclusive"):
+                _copy(store, copy, [], taken)
+            copy.tombstones.scrub()  # so that opening the backup to look at it writes nothing
         with partial.open("ab") as file:
             file.write(_TRAILER.pack(_MARK, taken, _checksum(partial, partial.stat().st_size, taken)))
 
@@ -62,20 +62,13 @@ def move(source: Store, target: Store) -> None:
     target.tombstones.scrub()
 
 
-def write_ledger(store: Store, path: Path) -> None:
-    """What the file holds already is kept: it may know of more than this store does."""
-    known = read_ledger(path) if path.exists() else []
-    with replacing(path) as partial:
-        partial.write_bytes(ledger_bytes(dict.fromkeys((*known, *store.tombstones.stored()))))
-
-
 def _copy(source: Store, target: Store, forgotten: list[Tombstone], taken: int) -> None:
     """Leaves out all that either store, or the list, has a tombstone for."""
-    known = set(target.tombstones.stored())
-    tombstones = known | {*source.tombstones.stored(), *forgotten}
+    known, applied = set(target.tombstones.stored()), set(source.tombstones.stored())
+    tombstones = known | applied | {*forgotten}
     target.tombstones.add(sorted(tombstones - known, key=lambda tombstone: tombstone.at))
     by_owner = defaultdict(list)
-    for tombstone in tombstones:
+    for tombstone in tombstones - {one for one in applied if one.reason == "scope"}:
         by_owner[tombstone.owner].append(tombstone)
     embedders = {}
     for embedder in source.embedders.all():
@@ -84,7 +77,10 @@ def _copy(source: Store, target: Store, forgotten: list[Tombstone], taken: int) 
         target.embedders.calibrate(twin, source.embedders.calibration(embedder))
     for owner in source.owners():
         key = key_of(owner)
-        if records := _survivors(source.records(owner), by_owner[key], taken):
+        records = source.records(owner)
+        if gone := buried(records, by_owner[key], scopes_after=taken):
+            records = [unlinked(record, gone) for record in records if record.id not in gone]
+        if records:
             with source.reading(owner), target.db.transaction("write", key):
                 target.insert(owner, records)
                 for embedder, twin in embedders.items():
@@ -93,19 +89,6 @@ def _copy(source: Store, target: Store, forgotten: list[Tombstone], taken: int) 
     for key in source.journal.owners():
         target.journal.add(source.journal.events(key))
     target.start_generation()
-
-
-def _survivors(records: list[Record], tombstones: Iterable[Tombstone], taken: int) -> list[Record]:
-    by_id: dict[str | None, Record] = {record.id: record for record in records}
-    reasons = {one.id: one.reason for one in tombstones if one.reason != "scope" or one.at > taken}
-    has_scopes = "scope" in reasons.values()
-    gone = {}
-    for record in records:
-        if reasons.get(record.id) == "sweep":
-            gone[record.id] = record
-        elif record.id in reasons or (has_scopes and not reasons.keys().isdisjoint(parts_of(record.scope))):
-            gone |= {version.id: version for version in versions(by_id.get, record)}
-    return [unlinked(record, gone) for record in records if record.id not in gone] if gone else records
 
 
 def _tombstones_in(path: Path) -> list[Tombstone]:
@@ -146,9 +129,3 @@ def _starts_with(path: Path, mark: bytes) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(len(mark)) == mark
-
-
-def _check_target(store: Store, path: Path) -> None:
-    own = [f"{store.db.file}{suffix}" for suffix in ("", "-wal", "-shm", ".ledger")]
-    if str(path.resolve()) in own or Path(f"{path}-wal").exists():
-        raise InvalidInputError(f"{path} belongs to a store that is in use; back up to another file")

@@ -4,20 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
 
 import numpy as np
 
-from memsys.engine.clock import now
+from memsys.engine.clock import NEVER, now
 from memsys.engine.config import Config
 from memsys.engine.errors import ModelError, StoreError
 from memsys.engine.index.embedding import embed_records, save_vectors
 from memsys.engine.lifecycle import forgetting
 from memsys.engine.lifecycle.calibration import adapted
-from memsys.engine.lifecycle.versions import versions
 from memsys.engine.records import Owner, Record, Vectors
 from memsys.engine.store.embedders import Embedder
-from memsys.engine.store.rows import key_of
+from memsys.engine.store.rows import DAMAGED_TEXT, key_of
 from memsys.engine.store.store import Store
 from memsys.engine.text.models import Models
 
@@ -57,21 +55,22 @@ class Doctor:
 
     def _deletions(self) -> Iterator[Finding]:
         store, survivors = self._store, 0
-        unscrubbed = len(store.tombstones.unscrubbed())
-        buried = defaultdict(set)
+        unscrubbed, unlisted = len(store.tombstones.unscrubbed()), store.tombstones.not_in_ledger()
+        buried = defaultdict(list)
         for tombstone in (*store.tombstones.stored(), *store.tombstones.in_ledger()):
-            buried[tombstone.owner].add(tombstone.id)
+            buried[tombstone.owner].append(tombstone)
         for owner in store.owners():
-            records = [one for one in store.records(owner) if one.id in buried.get(key_of(owner), ())]
-            survivors += len(records)
-            if records and self._repair:
+            doomed = forgetting.buried(store.records(owner), buried.get(key_of(owner), ()), scopes_after=NEVER)
+            survivors += len(doomed)
+            if doomed and self._repair:
                 with store.writing(owner, "repair") as changes:
-                    get = partial(store.get, owner)
-                    forgetting.remove(store, owner, changes, (each for one in records for each in versions(get, one)))
+                    forgetting.remove(store, owner, changes, doomed.values())
         if self._repair:
+            store.tombstones.append_to_ledger(unlisted)
             store.tombstones.scrub()
         yield from self._found("deletions", survivors, "memories are still stored, though they were to be forgotten")
         yield from self._found("deletions", unscrubbed, "erasures were cut short before the log was emptied")
+        yield from self._found("deletions", len(unlisted), "erasures are missing from the ledger")
 
     def _expiry(self) -> Iterator[Finding]:
         store, late = self._store, now() - timedelta(hours=self._config.purge.within_hours)
@@ -94,19 +93,24 @@ class Doctor:
     def _vectors(self) -> Iterator[Finding]:
         store, config = self._store, adapted(self._config, self._store)
         active = store.embedders.having("active") or Embedder(-1, "", "", 1, "active")
-        models, missing, foreign = Models(config.models), 0, 0
+        models, missing, foreign, garbled = Models(config.models), 0, 0, 0
         owners = store.owners()
         for number, owner in enumerate(owners):
             with store.reading(owner):
                 records, stored = store.records(owner), store.vectors.read(key_of(owner), active)
+            garbled += sum(record.text == DAMAGED_TEXT for record in records)
+            records = [record for record in records if record.text != DAMAGED_TEXT]
             lacking = [record for record in records if record.id not in stored]
             is_sampled = number % max(len(owners) // _SAMPLED_OWNERS, 1) == 0
             unlike = _unlike([r for r in records if r.id in stored], stored, models, config) if is_sampled else []
             missing, foreign = missing + len(lacking), foreign + len(unlike)
             self._rebuild(owner, lacking + unlike, models, config)
-        if foreign and self._repair:
+        if self._repair:
+            # Open processes may hold indexes of what was just mended, or of a database that was rolled back.
             with store.db.transaction("exclusive"):
                 store.start_generation()
+        if garbled:
+            yield Finding("file", f"{garbled} memories' texts are damaged; forget them, or restore a backup", False)
         yield from self._found("vectors", missing, "memories have no vector, or a damaged one")
         yield from self._found("models", foreign, f"vectors are not what {config.models.embedder.key} gives")
 

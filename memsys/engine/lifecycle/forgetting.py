@@ -6,6 +6,7 @@ from functools import partial
 
 from memsys.engine.clock import now, to_micros
 from memsys.engine.config import Config
+from memsys.engine.errors import NotFoundError
 from memsys.engine.lifecycle.versions import find, linked_ids, unlinked, versions
 from memsys.engine.records import Owner, Record, Scope
 from memsys.engine.store.rows import key_of
@@ -14,17 +15,23 @@ from memsys.engine.store.tombstones import Tombstone
 
 
 def forget(store: Store, id: str, scope: Scope) -> None:
-    with store.writing(scope.owner, "forget") as changes:
-        record = find(partial(store.get, scope.owner), id, scope)
-        remove(store, scope.owner, changes, _with_kin(store, scope.owner, [record]))
+    try:
+        with store.writing(scope.owner, "forget") as changes:
+            record = find(partial(store.get, scope.owner), id, scope)
+            remove(store, scope.owner, changes, _with_kin(store, scope.owner, [record]))
+    except NotFoundError:
+        # This may be the second try at an erasure that failed after its commit.
+        if store.tombstones.unscrubbed():
+            store.tombstones.scrub()
+        raise
     store.tombstones.scrub()
 
 
 def erase(store: Store, scope: Scope) -> None:
     """The scope gets a tombstone of its own, for what a backup holds of it and the store does not."""
-    with store.writing(scope.owner, "erase") as changes:
+    with store.writing(scope.owner, "erase" if scope.project or scope.session else "erase_owner") as changes:
         part = key_of((scope.project, scope.session))
-        named = [record for record in store.records(scope.owner) if part in parts_of(record.scope)]
+        named = [record for record in store.records(scope.owner) if part in _parts_of(record.scope)]
         remove(store, scope.owner, changes, _with_kin(store, scope.owner, named))
         store.tombstones.add([Tombstone(key_of(scope.owner), part, "scope", to_micros(now()))])
     store.tombstones.scrub()
@@ -62,7 +69,21 @@ def due(store: Store, owner: Owner, config: Config, at: datetime) -> list[Record
     return list(filter(is_due, store.ended(owner, at)))
 
 
-def parts_of(scope: Scope) -> set[str]:
+def buried(records: list[Record], tombstones: Iterable[Tombstone], scopes_after: int) -> dict[str, Record]:
+    """Those of an owner's records that these tombstones cover. A scope's counts only if it is later than a time."""
+    by_id: dict[str | None, Record] = {record.id: record for record in records}
+    reasons = {one.id: one.reason for one in tombstones if one.reason != "scope" or one.at > scopes_after}
+    has_scopes = "scope" in reasons.values()
+    gone = {}
+    for record in records:
+        if reasons.get(record.id) == "sweep" and record.state == "corrected":
+            gone[record.id] = record
+        elif record.id in reasons or (has_scopes and not reasons.keys().isdisjoint(_parts_of(record.scope))):
+            gone |= {version.id: version for version in versions(by_id.get, record)}
+    return gone
+
+
+def _parts_of(scope: Scope) -> set[str]:
     """The keys of the parts of an owner's memory that a scope lies in, the whole among them."""
     return {key_of((project, session)) for project in (None, scope.project) for session in (None, scope.session)}
 

@@ -44,7 +44,7 @@ class Migration:
 
     @property
     def is_begun(self) -> bool:
-        standby = self._store.embedders.having("standby")
+        standby = self._store.embedders.spare()
         return standby is not None and standby.spec.key == self._target.key
 
     def estimate(self) -> Estimate:
@@ -71,9 +71,9 @@ class Migration:
             own = self.current.models.embedder
             embedders.for_writing(own, self._models.embed(["."], own)[0].shape[1])
         with self._store.db.transaction("exclusive"):
-            embedders.add(Embedder(0, target.name, target.revision, dimension, "standby"))
+            embedders.add(Embedder(0, target.name, target.revision, dimension, "building"))
             standby = embedders.for_writing(target, dimension)
-            embedders.set_state(standby, "standby")
+            embedders.set_state(standby, "building")
             embedders.calibrate(standby, calibration.pack(calibrated))
 
     def fill(self) -> Iterator[int]:
@@ -97,9 +97,10 @@ class Migration:
                 embedders.set_state(active, "standby")
             embedders.set_state(standby, "active")
             self._store.start_generation()
+            self._store.journal.clear_scores()  # another model's would look like drift
 
     def _standby(self) -> Embedder:
-        standby = self._store.embedders.having("standby")
+        standby = self._store.embedders.spare()
         if standby is None or standby.spec.key != self._target.key:
             raise InvalidInputError(f"{self._target.key} is not the store's standby model")
         return standby
@@ -120,7 +121,7 @@ class Migration:
 
 def drop_standby(store: Store) -> None:
     """Delete the standby model's vectors, and with them the quick way back."""
-    if standby := store.embedders.having("standby"):
+    if standby := store.embedders.spare():
         with store.db.transaction("exclusive"):
             store.embedders.set_state(standby, "retired")
         for key in store.owner_keys():

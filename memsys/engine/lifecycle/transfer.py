@@ -13,7 +13,7 @@ from memsys.engine import checks
 from memsys.engine.config import Chance, Section, explained
 from memsys.engine.errors import InvalidInputError
 from memsys.engine.lifecycle.versions import unlinked
-from memsys.engine.records import ID_PATTERN, MemoryType, Outcome, Record, Scope, Sensitivity, Source, State
+from memsys.engine.records import ID_PATTERN, MemoryType, Outcome, Record, Scope, Sensitivity, Source, State, Status
 from memsys.engine.store.rows import key_of
 from memsys.engine.store.store import Store
 from memsys.engine.write.writer import Writer, draft
@@ -72,30 +72,36 @@ def export(records: Sequence[Record], scope: Scope) -> str:
 
 def import_(store: Store, writer: Writer, data: str | bytes, scope: Scope, at: datetime) -> list[Outcome]:
     """An outcome for each entry. All that pass the guard are committed together."""
-    offered = _reborn([_record(entry, scope, at) for entry in _entries(data)], _erased(store, scope))
+    erased = {id for id, reason in _tombstones(store, scope).items() if reason == "erase"}
+    offered = _reborn([_record(entry, scope, at) for entry in _entries(data)], erased)
     checks.distinct("id", [record.id for record in offered])
     known = {record.id for record in store.records(scope.owner)}
     verdicts, vectors = writer.admit([record for record in offered if record.id not in known])
-    forgotten = {one.id for one in store.tombstones.in_ledger() if one.owner == key_of(scope.owner)}
     with store.writing(scope.owner, "import", writer.embedder) as changes:
-        # Again, since the guard ran with no lock.
-        known |= {record.id for record in store.records(scope.owner)}
-        forgotten |= {one.id for one in store.tombstones.stored(key_of(scope.owner))}
-        outcomes, gone = [], {}
+        # Read again, since the guard ran with no lock.
+        stored = {record.id: record for record in store.records(scope.owner)}
+        buried = _tombstones(store, scope)
+        outcomes, gone = [], dict[str, Record]()
         for record in offered:
-            verdict = verdicts.get(record.id)
-            if record.id in forgotten:
-                outcomes.append(Outcome("rejected", None, "forgotten"))
-            elif verdict is None or record.id in known:
-                outcomes.append(Outcome("reinforced", record.id, "known"))
+            parent = unlinked(record, gone).corrects or ""
+            earlier, verdict = stored.get(parent), verdicts.get(record.id)
+            if record.id in buried or buried.get(parent) == "forget":
+                outcome = Outcome("rejected", None, "forgotten")
+            elif verdict is None or record.id in stored:
+                outcome = Outcome("reinforced", record.id, "known")
+            elif earlier and earlier.state == "corrected" and earlier.replaced_by != record.id:
+                outcome = Outcome("rejected", None, "corrected_since")
             elif verdict.record is None:
-                outcomes.append(Outcome("rejected", None, verdict.reason, verdict.redacted))
+                outcome = Outcome("rejected", None, verdict.reason, verdict.redacted)
             else:
-                is_held = verdict.record.state == "quarantined"
-                reason = verdict.reason or "imported"
-                outcomes.append(Outcome("quarantined" if is_held else "stored", record.id, reason, verdict.redacted))
+                status: Status = "quarantined" if verdict.record.state == "quarantined" else "stored"
+                outcome = Outcome(status, record.id, verdict.reason or "imported", verdict.redacted)
                 changes.added.append((verdict.record, vectors[record.id]))
-            if outcomes[-1].id is None:
+                if earlier:
+                    stored[parent] = earlier.corrected_by(record.id, record.created)
+                    changes.updated.append(stored[parent])
+            outcomes.append(outcome)
+            if outcome.id is None:
                 gone[record.id] = record
         if gone:
             changes.added[:] = [(unlinked(record, gone), windows) for record, windows in changes.added]
@@ -107,7 +113,7 @@ def _entries(data: str | bytes) -> list[_Entry]:
         document = json.loads(data.removeprefix("\ufeff") if isinstance(data, str) else data)
     except json.JSONDecodeError as error:
         raise InvalidInputError(f"not JSON: line {error.lineno}, column {error.colno}: {error.msg}") from None
-    except (UnicodeDecodeError, RecursionError, TypeError):
+    except (ValueError, RecursionError, TypeError):
         raise InvalidInputError("an export must be JSON text in UTF-8, UTF-16 or UTF-32") from None
     if isinstance(document, Mapping):
         if (version := document.get("memsys_export")) != EXPORT_FORMAT:
@@ -136,10 +142,11 @@ def _record(entry: _Entry, scope: Scope, at: datetime) -> Record:
     return replace(record, retired=record.created) if is_past and not record.retired else record
 
 
-def _erased(store: Store, scope: Scope) -> set[str]:
+def _tombstones(store: Store, scope: Scope) -> dict[str, str]:
+    """Reasons by id."""
     key = key_of(scope.owner)
     tombstones = (*store.tombstones.stored(key), *store.tombstones.in_ledger())
-    return {one.id for one in tombstones if one.owner == key and one.reason == "erase"}
+    return {one.id: one.reason for one in tombstones if one.owner == key}
 
 
 def _reborn(records: Sequence[Record], erased: set[str]) -> list[Record]:

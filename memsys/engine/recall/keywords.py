@@ -1,6 +1,5 @@
 """Recall by shared words alone. It needs no model, so it can stand in while the models load."""
 
-
 import numpy as np
 
 from memsys.engine.index.owner import OwnerIndex

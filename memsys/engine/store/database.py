@@ -84,7 +84,7 @@ class Database(ABC):
         """Kept vectors, flat."""
 
     @abstractmethod
-    def scrub(self) -> None:
+    def scrub(self, wait: float) -> None:
         """Destroy the copies of deleted rows that are within the database's reach."""
 
     @abstractmethod

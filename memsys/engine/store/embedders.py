@@ -7,7 +7,8 @@ from memsys.engine.config import ModelSpec
 from memsys.engine.errors import ModelError
 from memsys.engine.store.database import Database
 
-State = Literal["active", "standby", "retired"]
+State = Literal["active", "building", "standby", "retired"]
+"""In use; being migrated to; in use before, with its vectors kept; without vectors."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,10 @@ class Embedders:
 
     def having(self, state: State) -> Embedder | None:
         return next((one for one in self.all() if one.state == state), None)
+
+    def spare(self) -> Embedder | None:
+        """The other model that has vectors."""
+        return self.having("building") or self.having("standby")
 
     def find(self, spec: ModelSpec) -> Embedder | None:
         return next((one for one in self.all() if (one.name, one.revision) == (spec.name, spec.revision)), None)

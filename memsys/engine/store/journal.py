@@ -68,6 +68,9 @@ class Journal:
                 [{"day": day, "tenth": tenth, "count": count} for (day, tenth), count in tally.items()],
             )
 
+    def clear_scores(self) -> None:
+        self._db.execute("DELETE FROM scores")
+
     def scores(self, after: datetime, until: datetime) -> list[int]:
         """The count in each tenth, over these days."""
         sql = "SELECT tenth, count FROM scores WHERE day > :after AND day <= :until"

@@ -74,7 +74,7 @@ class Postgres(Database):
     def numbers(self, content: Any) -> Vectors:
         return np.concatenate([np.empty(0, np.float32), *(window.to_numpy() for window in content)])
 
-    def scrub(self) -> None:
+    def scrub(self, wait: float) -> None:
         """Dead rows, the server's log and its replicas are beyond a client's reach."""
 
     def faults(self, *, repair: bool) -> list[tuple[str, str, bool]]:

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from memsys.engine.clock import from_micros, to_micros
-from memsys.engine.errors import StoreError
 from memsys.engine.records import Owner, Record, Scope
+
+DAMAGED_TEXT = "[damaged]"
+"""Stands for a text that cannot be read, so that one bad row does not keep its owner from being erased."""
 
 _CONTENT = ("text", "normalised", "speaker")
 _TIMES = ("created", "confirmed", "expires", "valid_until", "retired")
@@ -43,7 +45,7 @@ def record_from(row: Mapping[str, Any], owner: Owner) -> Record:
     try:
         content = json.loads(row["said"])
     except (TypeError, ValueError):
-        raise StoreError(f"the text of memory {row['id']} is damaged; restore a backup") from None
+        content = {"text": DAMAGED_TEXT}
     values: dict[str, Any] = {
         **content,
         **{name: row[name] for name in _PLAIN},

@@ -61,9 +61,9 @@ class Sqlite(Database):
     def numbers(self, content: Any) -> Vectors:
         return np.frombuffer(content, "<f4", len(content) // 4)
 
-    def scrub(self) -> None:
+    def scrub(self, wait: float) -> None:
         """Empty the write-ahead log, which still holds the old pages of what was erased."""
-        self._retry_while_busy("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._retry_while_busy("PRAGMA wal_checkpoint(TRUNCATE)", wait)
 
     def faults(self, *, repair: bool) -> list[tuple[str, str, bool]]:
         found = []
@@ -75,7 +75,7 @@ class Sqlite(Database):
         if count := self.execute(f"SELECT count(*) AS n {_UNUSED_BLOBS}")[0]["n"]:
             if repair:
                 self.execute(f"INSERT OR REPLACE INTO spare_blobs SELECT length(body), id {_UNUSED_BLOBS}")
-                self.scrub()
+                self.scrub(WAIT_SECONDS)
             found.append(("deletions", f"{count} texts or vectors outlived their memories", repair))
         if self.file and os.name == "posix" and self.file.stat().st_mode & 0o077:
             if repair:
@@ -111,7 +111,7 @@ class Sqlite(Database):
         self._db.rollback()
 
     def _prepare(self, is_empty: bool) -> None:
-        self._retry_while_busy("PRAGMA journal_mode = WAL")
+        self._retry_while_busy("PRAGMA journal_mode = WAL", WAIT_SECONDS)
         for pragma in ("secure_delete = ON", "foreign_keys = ON", "synchronous = FULL", "temp_store = MEMORY"):
             self._db.execute(f"PRAGMA {pragma}")
         if is_empty:
@@ -133,16 +133,22 @@ class Sqlite(Database):
         self._check_format(version)
         return not tables
 
-    def _retry_while_busy(self, pragma: str) -> None:
-        """These pragmas can give up at once when another connection holds a lock, whatever the time-out."""
-        deadline = time.monotonic() + WAIT_SECONDS
+    def _retry_while_busy(self, pragma: str, wait: float) -> None:
+        """In short tries, because a checkpoint that waits for a reader keeps every writer waiting too."""
+        deadline = time.monotonic() + wait
+        while not self._succeeds(pragma):
+            if time.monotonic() > deadline:
+                raise StoreError(f"{self.name}: another program has held the database for {wait:g} s")
+            time.sleep(0.02)
+
+    def _succeeds(self, pragma: str) -> bool:
         with self._guarded():
-            while time.monotonic() < deadline:
-                try:
-                    if self._db.execute(pragma).fetchone()[0] != 1:
-                        return
-                except sqlite3.OperationalError as error:
-                    if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
-                        raise
-                time.sleep(0.01)
-        raise StoreError(f"{self.name}: another program has held the database for {WAIT_SECONDS} s")
+            self._db.execute("PRAGMA busy_timeout = 100")
+            try:
+                return bool(self._db.execute(pragma).fetchone()[0] != 1)
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                    raise
+                return False
+            finally:
+                self._db.execute(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000}")

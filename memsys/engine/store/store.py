@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Self, cast
+from typing import Self
 
 from memsys.engine.clock import NEVER, now, to_micros
 from memsys.engine.config import ModelSpec
@@ -21,6 +21,7 @@ from memsys.engine.store.tombstones import Reason, Tombstone, Tombstones
 from memsys.engine.store.vectors import StoredVectors
 
 Location = str | os.PathLike[str]
+_REASONS: dict[str, Reason] = {"erase_owner": "erase", "sweep": "sweep"}
 
 
 @dataclass
@@ -49,6 +50,12 @@ class Store:
         self.journal.save_scores()
         self.db.close()
 
+    def check_apart(self, path: Path) -> None:
+        """Refuse to let a backup or an export take the place of a store's own file."""
+        own = [f"{self.db.file}{suffix}" for suffix in ("", "-wal", "-shm", ".ledger")]
+        if str(path.resolve()) in (*own, str(self.tombstones.ledger)) or Path(f"{path}-wal").exists():
+            raise InvalidInputError(f"{path} belongs to a store that is in use; write to another file")
+
     def reading(self, owner: Owner) -> AbstractContextManager[None]:
         return self.db.transaction("read", key_of(owner))
 
@@ -65,9 +72,7 @@ class Store:
         return int(self.db.execute("SELECT generation FROM store")[0]["generation"])
 
     def start_generation(self) -> None:
-        """Scores of another model, or from other memories, would look like drift."""
         self.db.execute("UPDATE store SET generation = generation + 1")
-        self.db.execute("DELETE FROM scores")
 
     def head(self, owner: Owner) -> tuple[int, int]:
         """The store's generation and the owner's revision."""
@@ -125,7 +130,7 @@ class Store:
                 self.vectors.write(key, embedder, {record.id: vectors for record, vectors in changes.added})
         if changes.removed:
             self._remove(key, changes.removed)
-            reason = cast(Reason, action if action in ("erase", "sweep") else "forget")
+            reason = _REASONS.get(action, "forget")
             self.tombstones.add([Tombstone(key, id, reason, to_micros(moment)) for id in changes.removed], revision)
         effects = {
             "added": [record.id for record in added],

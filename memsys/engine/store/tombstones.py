@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from memsys.engine.errors import StoreError
 from memsys.engine.files import create_private
-from memsys.engine.store.database import Database
+from memsys.engine.store.database import WAIT_SECONDS, Database
 
 LEDGER_FORMAT = 1
 _HEADER = json.dumps({"memsys_ledger": LEDGER_FORMAT}).encode()
@@ -35,12 +35,12 @@ _TOMBSTONE = TypeAdapter(Tombstone)
 
 class Tombstones:
     def __init__(self, db: Database, ledger: Path | None) -> None:
-        self._db, self._ledger = db, ledger
+        self._db, self.ledger = db, ledger
 
     def add(self, tombstones: Sequence[Tombstone], revision: int = 0) -> None:
         """The ledger goes first: should the commit fail, a later restore errs toward forgetting."""
-        if self._ledger and tombstones:
-            _append(self._ledger, tombstones)
+        if self.ledger and tombstones:
+            self.append_to_ledger([*(() if self.ledger.exists() else self.stored()), *tombstones])
         self._db.execute_many(
             """INSERT INTO tombstones VALUES (:owner, :id, :reason, :at, :revision, 0) ON CONFLICT (owner, id)
             DO UPDATE SET at = CASE WHEN tombstones.at > :at THEN tombstones.at ELSE :at END,
@@ -56,7 +56,18 @@ class Tombstones:
         ]
 
     def in_ledger(self) -> list[Tombstone]:
-        return read_ledger(self._ledger) if self._ledger and self._ledger.exists() else []
+        return read_ledger(self.ledger) if self.ledger and self.ledger.exists() else []
+
+    def not_in_ledger(self) -> list[Tombstone]:
+        stored = self.stored() if self.ledger else []
+        listed = {(one.owner, one.id): one.at for one in sorted(self.in_ledger(), key=lambda one: one.at)}
+        return [one for one in stored if listed.get((one.owner, one.id), -1) < one.at]
+
+    def append_to_ledger(self, tombstones: Sequence[Tombstone]) -> None:
+        if self.ledger and self.ledger.resolve() == self._db.file:
+            raise StoreError(f"{self.ledger} is the store, and cannot be its ledger")
+        if self.ledger:
+            _append(self.ledger, tombstones)
 
     def since(self, owner: str, revision: int) -> list[str]:
         sql = "SELECT id FROM tombstones WHERE owner = :owner AND revision > :revision"
@@ -65,10 +76,10 @@ class Tombstones:
     def unscrubbed(self) -> list[dict[str, object]]:
         return [dict(row) for row in self._db.execute("SELECT owner, id FROM tombstones WHERE scrubbed = 0")]
 
-    def scrub(self) -> None:
+    def scrub(self, wait: float = WAIT_SECONDS) -> None:
         """Finish every erasure so far, those that a crash cut short too."""
         pending = self.unscrubbed()
-        self._db.scrub()
+        self._db.scrub(wait)
         if pending:
             with self._db.transaction("write"):
                 self._db.execute_many("UPDATE tombstones SET scrubbed = 1 WHERE owner = :owner AND id = :id", pending)
@@ -76,11 +87,10 @@ class Tombstones:
 
 def read_ledger(path: Path) -> list[Tombstone]:
     try:
-        header, *lines = path.read_bytes().removeprefix(b"\xef\xbb\xbf").split(b"\n")
+        header, *lines = path.read_bytes().split(b"\n")
     except OSError as error:
         raise StoreError(f"ledger {path}: {error.strerror}") from None
-    if header.strip() != _HEADER and (lines or not _HEADER.startswith(header)):
-        raise StoreError(f"{path} is not a memsys ledger of format {LEDGER_FORMAT}")
+    _check_header(path, header + b"\n" * bool(lines))
     tombstones = []
     for number, line in enumerate(lines, 2):
         try:
@@ -92,17 +102,20 @@ def read_ledger(path: Path) -> list[Tombstone]:
     return tombstones
 
 
-def ledger_bytes(tombstones: Iterable[Tombstone], *, header: bool = True) -> bytes:
-    return b"".join(line + b"\n" for line in (*[_HEADER] * header, *map(_TOMBSTONE.dump_json, tombstones)))
+def _check_header(path: Path, line: bytes) -> None:
+    """A crash can leave only the start of it."""
+    if line.removeprefix(b"\xef\xbb\xbf").strip() != _HEADER and not _HEADER.startswith(line):
+        raise StoreError(f"{path} is not a memsys ledger of format {LEDGER_FORMAT}")
 
 
 def _append(path: Path, tombstones: Sequence[Tombstone]) -> None:
     try:
         create_private(path)
         with FileLock(f"{path}.lock", mode=0o600), path.open("r+b") as file:
+            _check_header(path, file.readline(_LONGEST_LINE))
             start = file.seek(max(file.seek(0, os.SEEK_END) - _LONGEST_LINE, 0))
             whole = file.truncate(file.seek(start + file.read().rfind(b"\n") + 1))
-            file.write(ledger_bytes(tombstones, header=not whole))
+            file.writelines(line + b"\n" for line in (*[_HEADER] * (not whole), *map(_TOMBSTONE.dump_json, tombstones)))
             file.flush()
             os.fsync(file.fileno())
     except OSError as error:

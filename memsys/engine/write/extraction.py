@@ -72,7 +72,7 @@ class Extractor:
 
 
 def _read(position: int, message: object) -> tuple[str, str, datetime | None] | None:
-    """A user's message as its id, text and time. The id defaults to its position."""
+    """A user's message as its id, text and time. The id defaults to its position, as no memory's id is written."""
     what = f"messages[{position}]"
     if not isinstance(message, Mapping) or "role" not in message:
         raise InvalidInputError(f"{what} must be a mapping with 'role' and 'content'")
@@ -82,4 +82,8 @@ def _read(position: int, message: object) -> tuple[str, str, datetime | None] | 
     if isinstance(content, list):  # the parts of a multimodal message
         content = "\n".join(str(part.get("text", "")) for part in content if isinstance(part, Mapping))
     time = None if message.get("at") is None else checks.moment(message["at"])
-    return (checks.name(f"{what}.id", str(message.get("id", position))), checks.text(f"{what}.content", content), time)
+    return (
+        checks.name(f"{what}.id", str(message.get("id", f"#{position}"))),
+        checks.text(f"{what}.content", content),
+        time,
+    )

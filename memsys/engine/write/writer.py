@@ -75,8 +75,7 @@ class Writer:
             changes.updated += [replace(rival, conflicts_with=(*rival.conflicts_with, new.id)) for rival in rivals]
             new = replace(new, conflicts_with=tuple(rival.id for rival in rivals))
             changes.added.append((self._with_retention(new), vectors))
-            end = old.created if old.state == "quarantined" else min(start, old.retired or start)
-            changes.updated.append(replace(old, state="corrected", retired=end, replaced_by=new.id))
+            changes.updated.append(old.corrected_by(new.id, start))
         return Outcome("conflicted" if rivals else "stored", new.id, "corrected", verdict.redacted)
 
     def admit(self, offered: Sequence[Record]) -> tuple[dict[str, Verdict], dict[str, Vectors]]:
