@@ -21,7 +21,7 @@ def test_only_the_users_durable_statements_are_kept_typed_and_linked(memory, me)
     assert [outcome.status for outcome in memory.extract(CHAT, me)] == ["stored", "stored"]
     assert [(record.text, record.type, record.derived_from) for record in memory.memories(me)] == [
         ("I can't stand horror.", "preference", "m1"),
-        ("A minha filha chama-se Inês.", "fact", "3"),
+        ("A minha filha chama-se Inês.", "fact", "#3"),
     ]
 
 
