@@ -17,6 +17,7 @@ from memsys.engine.write.guard import models_needed
 from memsys.harness import baselines
 from memsys.harness.cases import Dataset
 from memsys.harness.extracting import Extracting
+from memsys.harness.hermes_files import HermesFiles
 from memsys.harness.scratch import ScratchMemory
 
 ENGINE, EXTRACTION = "memsys", "extraction"
@@ -39,6 +40,7 @@ _BUILT_IN: dict[str, Callable[[Path, Config, OutputCache], object]] = {
     "dense": lambda folder, config, cache: baselines.Dense(Models(config.models, cache)),
     "bm25": lambda *_: baselines.Bm25(),
     "recent": lambda *_: baselines.Recent(),
+    "hermes-files": lambda *_: HermesFiles(),
     "none": lambda *_: baselines.Nothing(),
 }
 

@@ -1,0 +1,182 @@
+"""Search Hermes' past conversations by meaning and keyword, each owner's apart."""
+
+import json
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from memsys.engine import checks
+from memsys.engine.errors import InvalidInputError, NotFoundError
+from memsys.engine.memory import Memory
+from memsys.engine.records import Hit, Scope
+from memsys.engine.text.normalise import fold
+from memsys.engine.text.tokens import count_tokens, passages, sentences
+from memsys.hermes.history_progress import Progress
+from memsys.hermes.state_db import Message, Session, StateDb, reading
+from memsys.hermes.statements import digest, runs, share_held, telling_words
+
+ScopeOf = Callable[[str | None, str | None], Scope | None]
+
+# Only at this machine's own keyboard does a session with no user have a known one.
+_LOCAL_SOURCES = ("cli", "tui", "acp", "desktop")
+_MACHINE_SOURCES = ("cron", "subagent", "tool")
+# A turn lasts as long as Hermes keeps it, not the 30 days of the engine's retention.
+_NO_END = "9999-01-01T00:00:00Z"
+_BATCH = 64
+_HELD_SHARE = 0.75
+_PASSAGE_TOKENS = 90
+_SHORTEST_STATEMENT = 3
+_WHOLE = 0
+"""The length in a mark that stands for a whole message, and not for a run of words."""
+
+logger = logging.getLogger(__name__)
+
+
+class History:
+    """`memory` is a store for turns alone. `scope_of(source, user_id)` gives a session's owner, or None to skip it."""
+
+    def __init__(self, home: Path, memory: Memory, scope_of: ScopeOf) -> None:
+        self._path, self._memory, self._scope_of = Path(home, "state.db"), memory, scope_of
+        self._progress = Progress(Path(home, "memsys", "history-progress.db"))
+
+    def note_session(self, session_id: str, scope: Scope) -> None:
+        """Record a live session's owner, which Hermes often does not."""
+        self._progress.note(checks.name("session_id", session_id), checks.scope(scope))
+
+    def update(self, limit: int | None = None) -> int:
+        """Take up to `limit` new messages, and drop what Hermes deleted. Returns how many it took; 0 means no more."""
+        if limit is not None:
+            checks.count("limit", limit)
+        if not self._path.exists():
+            return 0
+        taken, imported = 0, self._progress.imported()
+        with reading(self._path) as db:
+            owned = dict(self._owned(db))
+            scopes = set(owned.values())
+            for id, (scope, _) in imported.items():
+                if scope not in scopes:
+                    self._memory.erase(scope)
+                    self._progress.drop(id)
+            for session, scope in owned.items():
+                if taken != limit and imported.get(session.id) != (scope, session.revision):
+                    taken += self._follow(session, db.messages(session.id), scope, limit and limit - taken)
+        return taken
+
+    def search(self, query: str, scope: Scope, k: int = 5) -> list[Hit]:
+        """The best turns, however unlikely. A hit's `.scope.session` names its conversation."""
+        # Compression copies turns into the next session, so some hits are the same.
+        wanted = min(2 * checks.count("k", k, checks.MAX_K), checks.MAX_K)
+        distinct: dict[str, Hit] = {}
+        for hit in self._memory.recall(query, scope, k=wanted, min_score=0):
+            distinct.setdefault(hit.text, hit)
+        return list(distinct.values())[:k]
+
+    def forget_text(self, text: str, scope: Scope) -> int:
+        """Erase the owner's turns that hold a statement, and never import another. Returns how many were erased."""
+        owner = replace(checks.scope(scope), project=None, session=None)
+        if not (text := checks.text("text", text).strip()):
+            return 0
+        said = {text, *(one for one in sentences(text) if len(telling_words(one)) >= _SHORTEST_STATEMENT)}
+        marks = {(len(words), digest(words)) for words in map(telling_words, said) if words} | {_mark(text)}
+
+        def holds(turn: str) -> bool:
+            return _is_marked(turn, marks) or any(_holds(turn, statement) for statement in said)
+
+        # Marks come first: an import that is running now looks at them again when it has written.
+        self._progress.add_forgotten(owner, marks)
+        try:
+            self._progress.add_forgotten(owner, [_mark(turn) for turn in self._said_by(owner) if holds(turn)])
+        finally:
+            doomed = [record.id for record in self._memory.memories(owner) if holds(record.text)]
+            for id in doomed:
+                self._forget(id, owner)
+        return len(doomed)
+
+    def _owned(self, db: StateDb) -> Iterator[tuple[Session, Scope]]:
+        noted = self._progress.noted()
+        for session in db.sessions():
+            try:
+                if scope := noted[session.id] if session.id in noted else self._owner_of(session):
+                    yield session, scope
+            except InvalidInputError as error:
+                logger.warning("a session of %s is left out: %s", self._path, error)
+
+    def _owner_of(self, session: Session) -> Scope | None:
+        is_unknown = session.user_id is None and session.source not in _LOCAL_SOURCES
+        if is_unknown or session.is_group_thread or session.source in _MACHINE_SOURCES:
+            return None
+        scope = self._scope_of(session.source, session.user_id)
+        return scope and replace(scope, session=checks.name("its id", session.id))
+
+    def _said_by(self, owner: Scope) -> Iterator[str]:
+        if self._path.exists():
+            with reading(self._path) as db:
+                for session, scope in self._owned(db):
+                    if scope.owner == owner.owner:
+                        yield from (message.text for message in db.messages(session.id))
+
+    def _follow(self, session: Session, messages: list[Message], scope: Scope, limit: int | None) -> int:
+        """Messages are known by their words, because Hermes writes them again when it compresses or retries."""
+        current: dict[str, Message] = {}
+        for message in messages:
+            current.setdefault(digest(message.role, message.text), message)
+        known = self._progress.turns(session.id)
+        self._progress.mark(session.id, scope, None)
+        for key in known.keys() - current.keys():
+            self._forget(known[key], scope)
+            self._progress.drop_turn(session.id, key)
+        fresh = [key for key in current if key not in known]
+        taken = fresh[:limit]
+        for start in range(0, len(taken), _BATCH):
+            ids = {key: digest(session.id, current[key].id, key) for key in taken[start : start + _BATCH]}
+            self._import({id: current[key] for key, id in ids.items()}, scope)
+            self._progress.add_turns(session.id, ids)
+        if taken == fresh:
+            self._progress.mark(session.id, scope, session.revision)
+        return len(taken)
+
+    def _import(self, messages: Mapping[str, Message], scope: Scope) -> None:
+        marks = self._progress.forgotten(scope)
+        entries = [
+            {
+                "id": id,
+                "text": message.text,
+                "type": "turn",
+                "source": "user" if message.role == "user" else "agent",
+                "speaker": message.role,
+                "created": message.at.isoformat(),
+                "expires": _NO_END,
+            }
+            for id, message in messages.items()
+            if not _is_marked(message.text, marks)
+        ]
+        self._memory.import_(json.dumps(entries), scope)
+        since = self._progress.forgotten(scope) - marks
+        for id, message in messages.items():
+            if _is_marked(message.text, since):
+                self._forget(id, scope)
+
+    def _forget(self, id: str, scope: Scope) -> None:
+        with suppress(NotFoundError):
+            self._memory.forget(id, scope)
+
+
+def _holds(turn: str, statement: str) -> bool:
+    """Within one passage, since a long turn holds most words somewhere."""
+    if share_held(statement, turn) < _HELD_SHARE:
+        return False
+    parts = passages(turn, max(_PASSAGE_TOKENS, 2 * count_tokens(statement)))
+    return any(share_held(statement, part) >= _HELD_SHARE for part in parts)
+
+
+def _mark(turn: str) -> tuple[int, str]:
+    return _WHOLE, digest(fold(turn))
+
+
+def _is_marked(turn: str, marks: set[tuple[int, str]]) -> bool:
+    if not marks:
+        return False
+    words, lengths = telling_words(turn), {length for length, _ in marks} - {_WHOLE}
+    return _mark(turn) in marks or any((n, digest(run)) in marks for n in lengths for run in runs(words, n))

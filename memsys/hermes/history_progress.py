@@ -1,0 +1,102 @@
+"""What an import of Hermes' history must know from one run to the next. It holds digests, and no text."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from memsys.engine.errors import StoreError
+from memsys.engine.files import create_private
+from memsys.engine.records import Scope
+from memsys.hermes.statements import digest
+
+PROGRESS_FORMAT = 1
+
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS noted (session TEXT PRIMARY KEY, owner TEXT);
+CREATE TABLE IF NOT EXISTS imported (session TEXT PRIMARY KEY, owner TEXT NOT NULL, revision TEXT);
+CREATE TABLE IF NOT EXISTS turns (session TEXT, digest TEXT, id TEXT NOT NULL, PRIMARY KEY (session, digest));
+CREATE TABLE IF NOT EXISTS forgotten (owner TEXT, length INTEGER, digest TEXT, PRIMARY KEY (owner, length, digest));
+PRAGMA user_version = {PROGRESS_FORMAT};
+COMMIT;
+"""
+
+
+class Progress:
+    """Each call has a connection of its own, so threads and processes may share the file."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def note(self, session: str, scope: Scope) -> None:
+        """A session that two people claim is neither's, for good."""
+        with self._transaction() as db:
+            db.execute(
+                "INSERT INTO noted VALUES (?, ?)"
+                " ON CONFLICT (session) DO UPDATE SET owner = NULL WHERE owner != excluded.owner",
+                (session, _encoded(scope)),
+            )
+
+    def noted(self) -> dict[str, Scope | None]:
+        with self._transaction() as db:
+            return {id: _decoded(owner, id) if owner else None for id, owner in db.execute("SELECT * FROM noted")}
+
+    def imported(self) -> dict[str, tuple[Scope, str | None]]:
+        """Whom each session went to, and its revision if all of it did."""
+        with self._transaction() as db:
+            return {id: (_decoded(owner, id), revision) for id, owner, revision in db.execute("SELECT * FROM imported")}
+
+    def mark(self, session: str, scope: Scope, revision: str | None) -> None:
+        with self._transaction() as db:
+            db.execute("REPLACE INTO imported VALUES (?, ?, ?)", (session, _encoded(scope), revision))
+
+    def drop(self, session: str) -> None:
+        with self._transaction() as db:
+            db.execute("DELETE FROM imported WHERE session = ?", (session,))
+            db.execute("DELETE FROM turns WHERE session = ?", (session,))
+
+    def turns(self, session: str) -> dict[str, str]:
+        """Ids by digest of the messages that were offered to the store, whether or not it has them now."""
+        with self._transaction() as db:
+            return dict(db.execute("SELECT digest, id FROM turns WHERE session = ?", (session,)))
+
+    def add_turns(self, session: str, ids: Mapping[str, str]) -> None:
+        with self._transaction() as db:
+            db.executemany("REPLACE INTO turns VALUES (?, ?, ?)", [(session, *pair) for pair in ids.items()])
+
+    def drop_turn(self, session: str, key: str) -> None:
+        with self._transaction() as db:
+            db.execute("DELETE FROM turns WHERE session = ? AND digest = ?", (session, key))
+
+    def forgotten(self, scope: Scope) -> set[tuple[int, str]]:
+        with self._transaction() as db:
+            return set(db.execute("SELECT length, digest FROM forgotten WHERE owner = ?", (digest(scope.owner),)))
+
+    def add_forgotten(self, scope: Scope, marks: Iterable[tuple[int, str]]) -> None:
+        with self._transaction() as db:
+            db.executemany("REPLACE INTO forgotten VALUES (?, ?, ?)", [(digest(scope.owner), *mark) for mark in marks])
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            create_private(self._path)
+            with closing(sqlite3.connect(self._path, timeout=60)) as db, db:
+                [version] = db.execute("PRAGMA user_version").fetchone()
+                if version > PROGRESS_FORMAT:
+                    raise StoreError(f"{self._path} has format {version}; this memsys reads format {PROGRESS_FORMAT}")
+                if not version:
+                    db.executescript(_SCHEMA)
+                yield db
+        except (sqlite3.Error, OSError) as error:
+            raise StoreError(f"{self._path}: {error}") from None
+
+
+def _encoded(scope: Scope) -> str:
+    return json.dumps([scope.org, scope.user, scope.project])
+
+
+def _decoded(owner: str, session: str) -> Scope:
+    org, user, project = json.loads(owner)
+    return Scope(org=org, user=user, project=project, session=session)

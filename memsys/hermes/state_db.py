@@ -1,0 +1,138 @@
+"""Read what people and the agent said from Hermes' `state.db`, without ever writing to it."""
+
+import json
+import re
+import sqlite3
+import textwrap
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from memsys.engine import checks
+from memsys.engine.clock import now
+from memsys.engine.errors import StoreError
+
+_REQUIRED = {"sessions": {"id", "source"}, "messages": {"id", "session_id", "role", "content", "timestamp"}}
+_STRUCTURED = "\0json:"
+_SKILL_CALL = "[IMPORTANT: The user has invoked the "
+_SKILL_INSTRUCTION = re.compile(
+    r".*alongside the skill invocation: (.*?)(?:\n\n\[Runtime note:|\Z)"
+    r"|.*?\nUser instruction: (.*?)(?:\n\n\[Loaded as part of the |\Z)",
+    re.DOTALL,
+)
+# What Hermes adds to a conversation: recalled memories, and the summaries and task lists of compression.
+_SCAFFOLDING = re.compile(
+    r"<memory-context>.*?(?:</memory-context>|\Z)"
+    r"|^\[(?:END OF )?PRIOR CONTEXT — [^\]\n]{0,80}\]"
+    r"|^\[CONTEXT (?:COMPACTION|SUMMARY).*?(?:--- END OF CONTEXT SUMMARY[^\n]*|\Z)"
+    r"|^\[Your active task list was preserved.*",
+    re.DOTALL | re.MULTILINE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    id: str
+    source: str | None
+    user_id: str | None
+    is_group_thread: bool
+    """Hermes gives such a thread one session for all who speak in it."""
+    revision: str
+    """Changes when a message is added, undone or deleted."""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    id: int
+    role: str
+    text: str
+    at: datetime
+
+
+class StateDb:
+    """Columns come and go between Hermes' schemas, so all but a few are optional."""
+
+    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+        self._connection = connection
+        self._columns = {
+            table: {row[1] for row in connection.execute(f"PRAGMA table_info({table})")} for table in _REQUIRED
+        }
+        for table, required in _REQUIRED.items():
+            if missing := sorted(required - self._columns[table]):
+                raise StoreError(f"{path} is not a history that memsys can read: it has no {table}.{missing[0]}")
+        active = self._column("messages", "active", "1")
+        compacted, observed = (self._column("messages", name, "0") for name in ("compacted", "observed"))
+        # An observed message is what others said in a group while the agent listened.
+        self._is_said = f"role IN ('user', 'assistant') AND ({active} OR {compacted}) AND NOT COALESCE({observed}, 0)"
+
+    def sessions(self) -> list[Session]:
+        """Those with messages, the latest first."""
+        user, chat, thread = (self._column("sessions", name) for name in ("user_id", "chat_type", "thread_id"))
+        rows = self._connection.execute(
+            f"SELECT sessions.id, sessions.source, {user}, {chat} != 'dm' AND {thread} != '', revision FROM sessions"
+            " JOIN (SELECT session_id, MAX(id) AS last, COUNT(*) || '/' || SUM(id) || '/' || MAX(timestamp) AS revision"
+            f" FROM messages WHERE {self._is_said} GROUP BY session_id) ON session_id = sessions.id ORDER BY last DESC"
+        )
+        return [
+            Session(id, source, user or None, bool(shared), revision) for id, source, user, shared, revision in rows
+        ]
+
+    def messages(self, session_id: str) -> list[Message]:
+        """In order. One that is too long for the engine comes in pieces."""
+        rows = self._connection.execute(
+            f"SELECT id, role, content, timestamp FROM messages WHERE session_id = ? AND {self._is_said} ORDER BY id",
+            (session_id,),
+        ).fetchall()
+        return [
+            Message(id, role, checks.text("text", piece), _moment(timestamp))
+            for id, role, content, timestamp in rows
+            for piece in _pieces(_spoken(content))
+        ]
+
+    def _column(self, table: str, name: str, default: str = "NULL") -> str:
+        return f"{table}.{name}" if name in self._columns[table] else default
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[StateDb]:
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=10)) as connection:
+            connection.text_factory = lambda data: data.decode("utf-8", "replace")
+            yield StateDb(connection, path)
+    except sqlite3.Error as error:
+        raise StoreError(f"{path}: {error}") from None
+
+
+def _spoken(content: object) -> str:
+    if not isinstance(content, str):
+        return ""
+    text = _text_parts(content.removeprefix(_STRUCTURED)) if content.startswith(_STRUCTURED) else content
+    if text.startswith(_SKILL_CALL):
+        found = _SKILL_INSTRUCTION.match(text)
+        text = (found[1] or found[2] or "") if found else ""
+    return _SCAFFOLDING.sub("", text).replace("\0", " ").strip()
+
+
+def _text_parts(encoded: str) -> str:
+    try:
+        parts = json.loads(encoded)
+    except (ValueError, RecursionError):
+        return ""
+    listed = parts if isinstance(parts, list) else [parts]
+    texts = [part.get("text") if isinstance(part, dict) else part for part in listed]
+    return "\n".join(text for text in texts if isinstance(text, str))
+
+
+def _pieces(text: str) -> list[str]:
+    if len(text) <= checks.MAX_TEXT_CHARS:
+        return [text] if text else []
+    return textwrap.wrap(text, checks.MAX_TEXT_CHARS, expand_tabs=False, replace_whitespace=False)
+
+
+def _moment(timestamp: object) -> datetime:
+    """A time in the future would hide the turn until then."""
+    if isinstance(timestamp, int | float) and 0 <= timestamp <= now().timestamp():
+        return datetime.fromtimestamp(timestamp, UTC)
+    return now()

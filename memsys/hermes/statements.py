@@ -1,0 +1,58 @@
+"""Whether one text says what another does, judged by their words alone."""
+
+import hashlib
+import json
+
+from memsys.engine.records import SECRET_MARK
+from memsys.engine.text.tokens import sentences, term_rarity, word_rarity, words
+from memsys.engine.text.values import normalise
+
+# Commoner words, such as "the", "my" and "your", say nothing of the subject.
+TELLING = 0.15
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+def statements(text: str) -> list[str]:
+    """Its sentences and lines, in one spelling."""
+    return [_spelling(sentence) for sentence in sentences(text)]
+
+
+def without(text: str, unwanted: set[str]) -> str:
+    """The text less some `statements`. Other lines keep their form."""
+    lines = []
+    for line in text.split("\n"):
+        parts = sentences(line)
+        kept = [part for part in parts if _spelling(part) not in unwanted]
+        if kept == parts:
+            lines.append(line)
+        elif kept:
+            lines.append(" ".join(kept))
+    return "\n".join(lines).strip()
+
+
+def telling_words(text: str) -> list[str]:
+    every = words(normalise(text.replace(SECRET_MARK, " ")))
+    # Digits are common, yet they tell one locker from another.
+    return [word for word in every if not word.isalpha() or word_rarity(word) >= TELLING]
+
+
+def runs(words: list[str], length: int) -> list[list[str]]:
+    return [words[start : start + length] for start in range(len(words) - length + 1)]
+
+
+def telling_terms(text: str) -> dict[str, float]:
+    rarity = term_rarity(text.replace(SECRET_MARK, " "))
+    return {term: weight for term, weight in rarity.items() if weight >= TELLING}
+
+
+def share_held(statement: str, text: str) -> float:
+    """How much of a statement's telling terms, weighted by rarity, a text holds."""
+    wanted, held = telling_terms(statement), term_rarity(text)
+    return sum(weight for term, weight in wanted.items() if term in held) / (sum(wanted.values()) or 1.0)
+
+
+def _spelling(sentence: str) -> str:
+    return normalise(sentence).rstrip(";")
