@@ -105,7 +105,7 @@ class History:
 
     def _owner_of(self, session: Session) -> Scope | None:
         is_unknown = session.user_id is None and session.source not in _LOCAL_SOURCES
-        if is_unknown or session.is_group_thread or session.source in _MACHINE_SOURCES:
+        if is_unknown or session.is_group or session.source in _MACHINE_SOURCES:
             return None
         scope = self._scope_of(session.source, session.user_id)
         return scope and replace(scope, session=checks.name("its id", session.id))

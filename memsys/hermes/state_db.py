@@ -37,8 +37,8 @@ class Session:
     id: str
     source: str | None
     user_id: str | None
-    is_group_thread: bool
-    """Hermes gives such a thread one session for all who speak in it."""
+    is_group: bool
+    """Several people may speak in a group's session, and `user_id` names only the first."""
     revision: str
     """Changes when a message is added, undone or deleted."""
 
@@ -69,9 +69,9 @@ class StateDb:
 
     def sessions(self) -> list[Session]:
         """Those with messages, the latest first."""
-        user, chat, thread = (self._column("sessions", name) for name in ("user_id", "chat_type", "thread_id"))
+        user, chat = (self._column("sessions", name) for name in ("user_id", "chat_type"))
         rows = self._connection.execute(
-            f"SELECT sessions.id, sessions.source, {user}, {chat} != 'dm' AND {thread} != '', revision FROM sessions"
+            f"SELECT sessions.id, sessions.source, {user}, {chat} != 'dm', revision FROM sessions"
             " JOIN (SELECT session_id, MAX(id) AS last, COUNT(*) || '/' || SUM(id) || '/' || MAX(timestamp) AS revision"
             f" FROM messages WHERE {self._is_said} GROUP BY session_id) ON session_id = sessions.id ORDER BY last DESC"
         )
