@@ -1,0 +1,83 @@
+"""Put the plug-in into a Hermes home, and take it out again."""
+
+import os
+import shutil
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from memsys.engine.config import PRESETS, Config
+from memsys.engine.errors import InvalidInputError
+from memsys.engine.files import replacing
+from memsys.engine.memory import Memory
+from memsys.engine.store.store import is_url
+from memsys.engine.text.download import cache_folder, fetch_models
+from memsys.engine.write.guard import models_needed
+from memsys.hermes.plugin.failures import clear_failures
+from memsys.hermes.plugin.settings import Settings, data_folder, settings_file
+from memsys.hermes.selection import HermesConfig
+from memsys.hermes.workspace import read_settings
+
+NAME = "memsys"
+
+
+def plugin_folder(home: Path) -> Path:
+    return home / "plugins" / NAME
+
+
+def plugin_files() -> dict[str, bytes]:
+    source = Path(__file__).with_name("plugin")
+    return {path.name: path.read_bytes() for path in source.iterdir() if path.suffix in (".py", ".yaml")}
+
+
+def install(home: Path, config: str | None = None, store: str | None = None) -> Settings:
+    """What is not given stays as the last install left it. Hermes is switched over last, once all else works."""
+    hermes, earlier = HermesConfig(home), read_settings(home)
+    if store is not None and not store.strip():
+        raise InvalidInputError("the store must be the path of a file or a postgresql:// URL")
+    settings = Settings(
+        python=sys.executable,
+        environment=_environment(),
+        config=earlier.config if not config else config if config in PRESETS else _absolute(config),
+        store=earlier.store if store is None else store if is_url(store) else _absolute(store),
+        earlier_provider=earlier.earlier_provider if hermes.provider == NAME else hermes.provider,
+    )
+    loaded = Config.load(settings.config)
+    fetch_models(models_needed(loaded))
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    data_folder(home).mkdir(mode=0o700, exist_ok=True)
+    with closing(Memory.open(settings.location(home), loaded)), replacing(settings_file(home)) as partial:
+        partial.write_text(settings.to_json(), "utf-8")
+    files = plugin_files()
+    for name, content in files.items():
+        with replacing(plugin_folder(home) / name) as partial:
+            partial.write_bytes(content)
+    # Hermes runs every module in the folder, an earlier version's too.
+    for path in plugin_folder(home).glob("*.py"):
+        if path.name not in files:
+            path.unlink()
+    hermes.select(NAME)
+    clear_failures(home)
+    return settings
+
+
+def uninstall(home: Path) -> str:
+    """Returns the provider that Hermes now uses, if any. The memories and settings stay."""
+    hermes = HermesConfig(home)
+    provider = read_settings(home).earlier_provider if hermes.provider == NAME else hermes.provider
+    hermes.select(provider)
+    if plugin_folder(home).exists():
+        shutil.rmtree(plugin_folder(home))
+    return provider
+
+
+def _environment() -> dict[str, str]:
+    """A gateway that runs as a service has none of this shell's variables."""
+    environment = {"MEMSYS_CACHE_DIR": _absolute(cache_folder())}
+    if path := os.environ.get("PYTHONPATH"):
+        environment["PYTHONPATH"] = os.pathsep.join(map(_absolute, path.split(os.pathsep)))
+    return environment
+
+
+def _absolute(path: str | Path) -> str:
+    return str(Path(path).expanduser().absolute())

@@ -1,0 +1,175 @@
+"""Keep the engine in step with the built-in files.
+
+Hermes reports only some of its writes and no hand edits, so the files themselves are compared with a record of them.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock
+from pydantic import BaseModel, ValidationError
+
+from memsys.engine.errors import MemsysError, NotFoundError, StoreError
+from memsys.engine.files import replacing
+from memsys.engine.lifecycle.versions import versions
+from memsys.engine.memory import Memory
+from memsys.engine.records import Owner, Record, Scope
+from memsys.engine.store.rows import key_of
+from memsys.engine.store.store import Store
+from memsys.hermes.file_format import TARGETS, tidy
+from memsys.hermes.files import MemoryFiles
+from memsys.hermes.plugin.settings import data_folder
+from memsys.hermes.scopes import local_scope
+
+
+class Copy(BaseModel):
+    """An entry's counterpart in the engine."""
+
+    owner: Owner | None
+    id: str | None = None
+    """None if the guard refused the entry, or nobody owns it."""
+    confirmed: datetime | None = None
+    """The memory's own, as the mirror left it. If it has moved on, the memory no longer rests on the file alone."""
+
+
+class State(BaseModel):
+    format: Literal[1] = 1
+    copies: dict[str, Copy] = {}
+    """By the entry's digest, so that this file holds no text."""
+
+
+class MirroredFiles(MemoryFiles):
+    def __init__(self, home: Path, memory: Memory, store: Store) -> None:
+        super().__init__(home, memory, local_scope(home))
+        self._store = store
+        self._path = data_folder(home) / "mirror.json"
+        self._lock = FileLock(f"{self._path}.lock", mode=0o600)
+        self._moving = data_folder(home) / "mirror.moving"
+        """While this exists, after a crash too, an entry that left a file was moved and not removed."""
+        self._authors: dict[str, Scope | None] = {}
+
+    def note_author(self, entry: str, scope: Scope | None) -> None:
+        """All users share the files, but a copy belongs to the one whose agent wrote it; by default the local user."""
+        if entry := tidy(entry):
+            self._authors[_digest(entry)] = scope
+
+    def is_behind(self) -> bool:
+        return self._entries().keys() != self._read().copies.keys()
+
+    def reconcile(self) -> list[tuple[str, Scope]]:
+        """Returns the entries that left the files because their memories were forgotten, with their owners."""
+        with self._copies() as copies:
+            forgotten = self._follow_engine(copies)
+            self._follow_files(copies)
+        return forgotten
+
+    def make_room(self, target: str, needed: int = 0) -> list[str]:
+        """Consolidation gives what it moves to the local user, so it runs only if all the entries are theirs."""
+        with self._lock:
+            with self._copies() as copies:
+                self._follow_files(copies)
+            if any(copy.owner != self._scope.owner for copy in copies.values()):
+                return []
+            self._moving.touch(mode=0o600)
+            try:
+                return super().make_room(target, needed)
+            finally:
+                with self._copies() as copies:
+                    self._follow_files(copies)
+
+    def _follow_engine(self, copies: dict[str, Copy]) -> list[tuple[str, Scope]]:
+        forgotten = []
+        for digest, (target, entry) in self._entries().items():
+            copy = copies.get(digest)
+            if not (copy and copy.owner and copy.id):
+                continue
+            record = self._store.get(copy.owner, copy.id)
+            if record is None:
+                reasons = {one.id: one.reason for one in self._store.tombstones.stored(key_of(copy.owner))}
+                if reasons.get(copy.id) in ("forget", "erase"):
+                    self.discard(entry)
+                    forgotten.append((entry, _scope(copy.owner)))
+                elif copy.id not in reasons:  # another store, or an older backup: copy it again
+                    self._authors[digest] = _scope(copy.owner)
+                    del copies[digest]
+            elif record.state == "corrected":
+                latest = versions(partial(self._store.get, copy.owner), record)[-1]
+                try:
+                    self.replace(target, entry, latest.text)
+                except MemsysError:  # the wrong text must go, even if the right one does not fit
+                    self.discard(entry)
+                del copies[digest]
+                copies[_digest(latest.text)] = Copy(owner=copy.owner, id=latest.id)
+        return forgotten
+
+    def _follow_files(self, copies: dict[str, Copy]) -> None:
+        entries, is_moving = self._entries(), self._moving.exists()
+        # Removals go first, or a reworded entry would count as a repeat of the one that it replaces.
+        for digest in copies.keys() - entries.keys():
+            copy = copies[digest]
+            is_needed = any(other.id == copy.id for key, other in copies.items() if key != digest)
+            if copy.owner and copy.id and not (is_moving or is_needed) and self._rests_on_file(copy):
+                with suppress(NotFoundError):
+                    self._memory.forget(copy.id, _scope(copy.owner))
+            del copies[digest]
+        for digest, (_, entry) in entries.items():
+            if digest not in copies:
+                copies[digest] = self._copy(entry, self._authors.get(digest, self._scope), copies)
+            self._authors.pop(digest, None)
+
+    def _copy(self, entry: str, scope: Scope | None, copies: dict[str, Copy]) -> Copy:
+        if scope is None:
+            return Copy(owner=None)
+        mine = {copy.id for copy in copies.values() if copy.owner == scope.owner and self._rests_on_file(copy)}
+        outcome = self._memory.remember(entry, scope, source="agent", at=datetime.now().astimezone())
+        copy = Copy(owner=scope.owner, id=outcome.id)
+        if (record := self._record(copy)) and (outcome.status != "reinforced" or outcome.id in mine):
+            for one in (copy, *copies.values()):
+                if one.id == outcome.id:
+                    one.confirmed = record.confirmed
+        return copy
+
+    def _rests_on_file(self, copy: Copy) -> bool:
+        """Not if it was also said in a chat, before or since."""
+        record = self._record(copy)
+        return record is not None and record.confirmed == copy.confirmed
+
+    def _record(self, copy: Copy) -> Record | None:
+        return self._store.get(copy.owner, copy.id) if copy.owner and copy.id else None
+
+    def _entries(self) -> dict[str, tuple[str, str]]:
+        return {_digest(entry): (target, entry) for target in TARGETS for entry in self.entries(target)}
+
+    def _read(self) -> State:
+        try:
+            return State.model_validate_json(self._path.read_bytes())
+        except FileNotFoundError:
+            return State()
+        except ValidationError:
+            raise StoreError(f"{self._path} is damaged or of a newer format; delete it to mirror afresh") from None
+
+    @contextmanager
+    def _copies(self) -> Iterator[dict[str, Copy]]:
+        with self._lock:
+            state = self._read()
+            before = state.model_dump_json()
+            try:
+                yield state.copies
+            finally:
+                if (after := state.model_dump_json()) != before:
+                    with replacing(self._path) as partial_file:
+                        partial_file.write_text(after, "utf-8")
+            self._moving.unlink(missing_ok=True)
+
+
+def _digest(entry: str) -> str:
+    return hashlib.sha256(entry.encode(errors="replace")).hexdigest()
+
+
+def _scope(owner: Owner) -> Scope:
+    return Scope(org=owner[0], user=owner[1])

@@ -1,0 +1,126 @@
+"""Hermes' hooks for one agent. Each passes its work to the worker, and waits only as long as it must."""
+
+import json
+import time
+from copy import deepcopy
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from .failures import note_failure
+from .link import Link, Request, link_to
+from .schemas import GUIDE, SHARED_FILES, TOOLS
+from .settings import hermes_home
+
+# Hermes gives up on a prefetch after 8 seconds.
+PREFETCH_SECONDS = 7.0
+_RECALL_SECONDS = 2.0
+_STALLED_SECONDS = 0.2
+_TOOL_SECONDS = 90.0
+# Hermes kills itself 30 seconds into a shutdown.
+_SHUTDOWN_SECONDS = 20.0
+_IDENTITY = (
+    "platform",
+    "user_id",
+    "chat_id",
+    "chat_type",
+    "thread_id",
+    "gateway_session_key",
+    "agent_identity",
+    "agent_context",
+)
+
+
+@dataclass
+class _Turn:
+    said: str = ""
+    """The user's message. Hermes does not give one that has an image until the turn ends."""
+    is_spent: bool = False
+    """It was read early, or it asked to forget something, which reading it would teach again."""
+
+
+class Provider:
+    """Every hook accepts more keywords, because later versions of Hermes add them."""
+
+    name = "memsys"
+
+    def __init__(self) -> None:
+        self._link: Link | None = None
+        self._caller: dict[str, str] = {}
+        self._last_write: Request | None = None
+        self._turn: _Turn | None = None
+
+    def is_available(self) -> bool:
+        """Always, so that a broken set-up leaves a failure to see, and not a silently missing provider."""
+        return True
+
+    def get_tool_schemas(self) -> list[dict[str, Any]]:
+        return deepcopy(TOOLS)
+
+    def initialize(self, session_id: str, **known: Any) -> None:
+        self._caller = {name: str(known[name]) for name in _IDENTITY if known.get(name) not in (None, "")}
+        self._link = link_to(Path(known.get("hermes_home") or hermes_home()))
+        self.on_session_switch(session_id)
+
+    def on_session_switch(self, new_session_id: str, **_: Any) -> None:
+        self._caller["session_id"] = str(new_session_id or "")
+        self._ask("session")
+
+    def system_prompt_block(self) -> str:
+        return GUIDE + SHARED_FILES * ("user_id" in self._caller)
+
+    def on_turn_start(self, turn_number: int, message: str, **_: Any) -> None:
+        self._turn = _Turn()
+
+    def prefetch(self, query: str, **_: Any) -> str:
+        self._turn = _Turn(query)
+        link = self._linked()
+        patience = _STALLED_SECONDS if link.is_stalled() else PREFETCH_SECONDS
+        wait_until = time.time() + PREFETCH_SECONDS - _RECALL_SECONDS
+        fields = {"caller": self._caller, "query": query, "wait_until": wait_until}
+        request = link.ask("prefetch", fields, due_in=PREFETCH_SECONDS)
+        if not request.done.wait(patience) and request.result is None:
+            note_failure(link.home, "prefetch", "the worker gave no answer in time")
+        return request.result or ""
+
+    def sync_turn(self, user_content: str, assistant_content: str = "", *, session_id: str = "", **_: Any) -> None:
+        """Only the user's words are sent."""
+        said, turn = user_content, self._turn
+        # This runs on a thread of its own, so the next turn may have begun.
+        if turn and turn.said in user_content:
+            said, self._turn = "" if turn.is_spent else said, None
+        caller = self._caller | ({"session_id": session_id} if session_id else {})
+        self._last_write = self._ask("turn", caller=caller, said=said)
+
+    def on_memory_write(self, action: str, target: str, content: str, metadata: Any = None, **_: Any) -> None:
+        """Within a turn the files are mirrored at its end, after the user's own words."""
+        if (turn := self._turn) and action == "remove":
+            turn.is_spent = True
+        self._last_write = self._ask("file_write", entry=content or "", is_in_turn=bool(turn))
+
+    def handle_tool_call(self, tool_name: str, args: dict[str, Any], **_: Any) -> str:
+        said, turn = "", self._turn
+        if turn and tool_name == "memsys_forget":
+            turn.is_spent = True
+        elif turn and tool_name == "memsys_remember" and turn.said and not turn.is_spent:
+            # The user's words go first: they can retire an older memory, and the agent's version of them cannot.
+            said, turn.is_spent = turn.said, True
+        request = self._ask("tool", tool=tool_name, arguments=args, said=said)
+        if not request.done.wait(_TOOL_SECONDS):
+            note_failure(self._linked().home, "tool", "the worker gave no answer in time")
+            return json.dumps({"error": "memory is busy; this call may still take effect"})
+        return json.dumps({"error": request.error} if request.error else request.result, ensure_ascii=False)
+
+    def shutdown(self) -> None:
+        """Other agents may still need the worker. If this wait runs out, it still finishes the queue."""
+        if self._last_write:
+            self._last_write.done.wait(_SHUTDOWN_SECONDS)
+
+    def _ask(self, op: str, **fields: Any) -> Request:
+        return self._linked().ask(op, {"caller": self._caller, "at": datetime.now().astimezone().isoformat(), **fields})
+
+    def _linked(self) -> Link:
+        if self._link is None:
+            raise RuntimeError("memsys has not been initialised")
+        return self._link

@@ -1,0 +1,26 @@
+"""Runs in Hermes' own environment: plays the sessions on standard input with the real agent."""
+
+import json
+import sys
+
+from hermes_state import SessionDB
+from run_agent import AIAgent
+
+for number, session in enumerate(json.load(sys.stdin)):
+    agent = AIAgent(
+        base_url=sys.argv[1],
+        api_key="dummy",
+        provider="custom",
+        api_mode="chat_completions",
+        model="scripted",
+        enabled_toolsets=["memory"],
+        quiet_mode=True,
+        skip_context_files=True,
+        tool_delay=0,
+        session_id=f"{sys.argv[2]}-{number}",
+        session_db=SessionDB(),
+        **session["who"],
+    )
+    messages = agent.run_conversation(session["say"])["messages"]
+    agent.shutdown_memory_provider(messages)
+    agent.close()
