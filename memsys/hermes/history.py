@@ -130,7 +130,10 @@ class History:
         fresh = [key for key in current if key not in known]
         taken = fresh[:limit]
         for start in range(0, len(taken), _BATCH):
-            ids = {key: digest(session.id, current[key].id, key) for key in taken[start : start + _BATCH]}
+            # An id outlives its turn as a tombstone, so the words have no part in it.
+            ids = {
+                key: digest(session.id, current[key].id, current[key].piece) for key in taken[start : start + _BATCH]
+            }
             self._import({id: current[key] for key, id in ids.items()}, scope)
             self._progress.add_turns(session.id, ids)
         if taken == fresh:

@@ -83,6 +83,7 @@ class Progress:
         try:
             create_private(self._path)
             with closing(sqlite3.connect(self._path, timeout=60)) as db, db:
+                db.execute("PRAGMA secure_delete = ON")
                 [version] = db.execute("PRAGMA user_version").fetchone()
                 if version > PROGRESS_FORMAT:
                     raise StoreError(f"{self._path} has format {version}; this memsys reads format {PROGRESS_FORMAT}")

@@ -46,6 +46,7 @@ class Session:
 @dataclass(frozen=True, slots=True)
 class Message:
     id: int
+    piece: int
     role: str
     text: str
     at: datetime
@@ -86,9 +87,9 @@ class StateDb:
             (session_id,),
         ).fetchall()
         return [
-            Message(id, role, checks.text("text", piece), _moment(timestamp))
+            Message(id, number, role, checks.text("text", piece), _moment(timestamp))
             for id, role, content, timestamp in rows
-            for piece in _pieces(_spoken(content))
+            for number, piece in enumerate(_pieces(_spoken(content)))
         ]
 
     def _column(self, table: str, name: str, default: str = "NULL") -> str:
