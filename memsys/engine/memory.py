@@ -160,9 +160,12 @@ class Memory:
         hits = self.recall(query, scope, k=k, at=at, min_score=min_score, types=types, max_sensitivity=max_sensitivity)
         return render(hits, at, max_tokens, self.config.context)
 
-    def correct(self, id: str, text: str, scope: Scope, *, at: datetime | None = None) -> Outcome:
+    def correct(
+        self, id: str, text: str, scope: Scope, *, at: datetime | None = None, source: Source | None = None
+    ) -> Outcome:
         """Replace a memory with a new version, which has a new id. If the text is refused, nothing changes."""
-        return self._parts.writer.correct(id, checks.text("text", text), checks.scope(scope), checks.moment(at))
+        source = None if source is None else checks.choice("source", source, SOURCES)
+        return self._parts.writer.correct(id, checks.text("text", text), checks.scope(scope), checks.moment(at), source)
 
     def forget(self, id: str, scope: Scope) -> None:
         """Erase a memory, its corrected versions and what was extracted from it, for all times."""

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -63,12 +62,8 @@ class Workspace:
         return erased
 
     def correct_as_agent(self, id: str, text: str, scope: Scope, at: datetime) -> Outcome:
-        """A correction inherits its source, but the model's words must not pass for the user's."""
-        outcome = self.memory.correct(id, text, scope, at=at)
+        outcome = self.memory.correct(id, text, scope, at=at, source="agent")
         if outcome.id:
-            with self._store.writing(scope.owner, "correct") as changes:
-                if (record := self._store.get(scope.owner, outcome.id)) and record.source == "user":
-                    changes.updated.append(replace(record, source="agent"))
             self.reconcile()
         return outcome
 

@@ -10,7 +10,7 @@ from memsys.engine.config import Config
 from memsys.engine.index.catalogue import Catalogue
 from memsys.engine.index.embedding import embedded_text
 from memsys.engine.lifecycle.versions import find, versions
-from memsys.engine.records import MemoryType, Outcome, Record, Scope, Sensitivity, Vectors
+from memsys.engine.records import MemoryType, Outcome, Record, Scope, Sensitivity, Source, Vectors
 from memsys.engine.text.models import Models
 from memsys.engine.write.guard import Guard, Verdict
 from memsys.engine.write.reconcile import Reconciler, neighbours, rivals_of
@@ -52,14 +52,14 @@ class Writer:
         reason = verdict.reason if outcome.status in ("stored", "quarantined") and verdict.reason else outcome.reason
         return replace(outcome, reason=reason, redacted=verdict.redacted)
 
-    def correct(self, id: str, text: str, scope: Scope, at: datetime) -> Outcome:
+    def correct(self, id: str, text: str, scope: Scope, at: datetime, source: Source | None) -> Outcome:
         with self._catalogue.reading(scope.owner) as index:
             old = versions(index.get, find(index.get, id, scope))[-1]
             known = rivals_of(index, old)
-        inherited = {name: getattr(old, name) for name in ("type", "source", "speaker", "consent", "derived_from")}
+        inherited = {name: getattr(old, name) for name in ("type", "speaker", "consent", "derived_from")}
         expires = old.expires if old.expires and old.expires > at else None
         home = replace(old.scope, session=scope.session or old.scope.session)
-        offered = draft(text, home, at, corrects=old.id, expires=expires, **inherited)
+        offered = draft(text, home, at, corrects=old.id, expires=expires, source=source or old.source, **inherited)
         [verdict] = self._guard.judge([offered])
         if verdict.record is None or verdict.record.state == "quarantined":
             return Outcome("rejected", None, verdict.reason, verdict.redacted)
