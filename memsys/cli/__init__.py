@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from memsys.cli import evaluating, hermes, operating, remembering, researching, resources, serving
+from memsys.cli import answering, evaluating, hermes, operating, remembering, researching, resources, serving, systems
 from memsys.engine.errors import MemsysError
 
 _FAILED, _INTERRUPTED = 2, 130
@@ -17,7 +17,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("memsys", description="Measure, tune and gate the long-term memory of AI agents.")
     parser.add_argument("--version", action="version", version=f"memsys {version('memsys')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (evaluating, researching, resources, remembering, operating, serving, hermes):
+    for module in (evaluating, answering, systems, researching, resources, remembering, operating, serving, hermes):
         module.add_commands(commands)
     return parser
 

@@ -13,15 +13,15 @@ from memsys.cli.arguments import (
     whole_number,
 )
 from memsys.cli.printing import print_table, print_tracking
+from memsys.cli.systems import add_timeout, print_about
 
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "eval", run_eval, "memsys eval --dataset locomo --system bm25")
     add_run_options(parser)
     parser.add_argument("--split", choices=["train", "dev", "test", "all"], help="default: dev, if there is one")
-    parser.add_argument(
-        "--system", help="memsys (the default), extraction, bm25, dense, recent, none or module:factory"
-    )
+    parser.add_argument("--system", help="a name from `memsys systems`, module:factory, exec:COMMAND or a server's URL")
+    add_timeout(parser)
     parser.add_argument("--distractors", type=whole_number, default=0, metavar="N", help="unrelated memories per owner")
     parser.add_argument("--database", metavar="URL", help="run the engine on PostgreSQL, in temporary schemas")
 
@@ -39,9 +39,10 @@ def add_commands(commands: Commands) -> None:
 
 
 def run_eval(options: Options) -> None:
-    """Replay labelled cases on a memory system, and measure it."""
+    """Replay labelled cases on a memory system, and measure it. An interrupted run resumes from its --out."""
     from memsys.engine.config import Config
     from memsys.harness.cache import OutputCache
+    from memsys.harness.checkpoint import Checkpoint
     from memsys.harness.evaluate import evaluate
     from memsys.harness.loaders import load_dataset
     from memsys.harness.publish import clear, publish
@@ -54,16 +55,28 @@ def run_eval(options: Options) -> None:
     system = options.system or default_system(dataset)
     print(f"{system} on {dataset.name} ({dataset.split}): {len(dataset.stories)} stories")
     cache = OutputCache(on_disk=not options.no_cache)
+    checkpoint = Checkpoint(folder, no_cache=options.no_cache)
     evaluation = evaluate(
-        dataset, system, config, cache, padding=options.distractors, seed=options.seed, database=options.database
+        dataset,
+        system,
+        config,
+        cache,
+        padding=options.distractors,
+        seed=options.seed,
+        database=options.database,
+        timeout=options.timeout,
+        checkpoint=checkpoint,
     )
     publish(evaluation, folder)
+    checkpoint.remove()
     run = evaluation.run
     print_table(
         ("measure", "value", "95% interval", "n"),
         ((name, f"{one.value:.3f}", f"{one.low:.3f} to {one.high:.3f}", one.n) for name, one in run.measures.items()),
     )
     print("cost:", ", ".join(f"{name} {value:g}" for name, value in run.cost.items()))
+    if run.provenance.about:
+        print_about(run.provenance.about)
     if errors := [error for story in run.stories.values() for error in story.errors]:
         print(
             f"memsys: {len(errors)} calls failed, so the gate cannot judge this run. First: {errors[0]}",

@@ -17,12 +17,15 @@ from memsys.engine.text.tokens import count_tokens
 from memsys.harness.cache import OutputCache
 from memsys.harness.calls import Transcript
 from memsys.harness.cases import Dataset, Story, digest
+from memsys.harness.checkpoint import Checkpoint, code_version
 from memsys.harness.distractors import distractors
-from memsys.harness.judge import judge
+from memsys.harness.lacking import judge_strictly, unsupported_calls
 from memsys.harness.measures import estimates, sliced
 from memsys.harness.replay import Replay
+from memsys.harness.running import running_system
 from memsys.harness.runs import Provenance, Run, StoryResult
-from memsys.harness.systems import ENGINE, EXTRACTION, find_system, models_of
+from memsys.harness.systems import ENGINE, EXTRACTION
+from memsys.harness.time_limit import DEFAULT_TIMEOUT
 
 Item = TypeVar("Item")
 Played = Sequence[tuple[Story, Transcript]]
@@ -48,30 +51,53 @@ def evaluate(
     padding: int = 0,
     seed: int = 0,
     database: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    probes: bool = True,
+    checkpoint: Checkpoint | None = None,
 ) -> Evaluation:
-    """`padding` is the number of unrelated memories that each owner gets first."""
-    factory = find_system(system, config, cache, database)
+    """`padding` is the number of unrelated memories that each owner gets first.
+
+    Without `probes`, only answers and rankings are asked for, and the measures that rest on probes are absent.
+    The caller removes the `checkpoint` once the result is safe.
+    """
     unrelated = distractors(padding, seed)
-    played = [(story, Replay(story, unrelated).run(factory)) for story in progress(dataset.stories, system)]
-    provenance = Provenance(
-        dataset=dataset.name,
-        split=dataset.split,
-        dataset_hash=dataset.hash,
-        distractors=padding,
-        system=system,
-        config=config.model_dump(mode="json", exclude={"extraction": {"base_url"}})
-        if system in (ENGINE, EXTRACTION)
-        else None,
-        models={role: spec.key for role, spec in models_of(system, config).items()},
-        packages=_versions(),
-        commit=_commit(),
-        seed=seed,
-    )
+    with running_system(system, config, cache, database=database, timeout=timeout) as running:
+        provenance = Provenance(
+            dataset=dataset.name,
+            split=dataset.split,
+            dataset_hash=dataset.hash,
+            distractors=padding,
+            probes=probes,
+            system=system,
+            about=running.about,
+            config=config.model_dump(mode="json", exclude={"extraction": {"base_url"}})
+            if system in (ENGINE, EXTRACTION)
+            else None,
+            packages=_versions(),
+            commit=_commit(),
+            seed=seed,
+        )
+        if running.files is None:
+            checkpoint = None  # nothing shows that it is still the same system
+        elif checkpoint:
+            more = {"config": config.model_dump(mode="json"), "database": database, "code": code_version(running.files)}
+            checkpoint.resume(provenance.model_dump(mode="json", exclude={"commit", "models"}) | more)
+        played = []
+        for story in progress(dataset.stories, system):
+            if not (transcript := checkpoint.finished(story) if checkpoint else None):
+                transcript = Replay(story, unrelated, probed=probes).run(running.open)
+                if checkpoint:
+                    checkpoint.save(story, transcript)
+            played.append((story, transcript))
+    provenance.models = {role: spec.key for role, spec in running.models.items()}
+    if provenance.about:
+        refused = sorted({call for pair in played for call in unsupported_calls(*pair)})
+        provenance.about.lacks = list(dict.fromkeys([*provenance.about.lacks, *refused]))
     return Evaluation(score(played, provenance), played)
 
 
 def score(played: Played, provenance: Provenance) -> Run:
-    judged = [(story, judge(story, transcript)) for story, transcript in played]
+    judged = [(story, judge_strictly(story, transcript, probed=provenance.probes)) for story, transcript in played]
     stories = {
         story.name: StoryResult(
             hash=digest(f"{story.hash} {provenance.distractors}"),

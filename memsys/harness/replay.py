@@ -15,6 +15,7 @@ from memsys.engine.errors import MemsysError
 from memsys.engine.records import Scope
 from memsys.harness.calls import Ask, Recalled, Returned, Transcript, Written
 from memsys.harness.cases import Step, Story
+from memsys.harness.lacking import UNSUPPORTED, UnsupportedError
 from memsys.harness.matching import Matcher
 from memsys.harness.probes import probes
 from memsys.harness.systems import Factory, System, check_system
@@ -24,13 +25,16 @@ Result = TypeVar("Result")
 
 
 class Replay:
-    def __init__(self, story: Story, distractors: Sequence[str] = (), *, answers_only: bool = False) -> None:
+    def __init__(
+        self, story: Story, distractors: Sequence[str] = (), *, answers_only: bool = False, probed: bool = True
+    ) -> None:
         """`answers_only` leaves out ranking calls and probes, which fitting has no use for."""
         self.story = story
         self.truth = Truth(story)
         self.matcher = Matcher(self.truth, distractors)
         self.transcript = Transcript()
         self._distractors, self._answers_only = distractors, answers_only
+        self._probed = probed and not answers_only
         self._raw_ids: dict[str, Any] = {}
         """Each write's id exactly as the system gave it, which need not be a string."""
 
@@ -65,7 +69,7 @@ class Replay:
                     self._recall(system, replace(ask, purpose="ranking"))
             else:
                 self._write(system, position, step)
-        for ask in () if self._answers_only else probes(self.truth):
+        for ask in probes(self.truth) if self._probed else ():
             self._recall(system, ask)
 
     def _pad(self, system: System) -> None:
@@ -79,10 +83,15 @@ class Replay:
 
     def _write(self, system: System, position: int, step: Step) -> None:
         def act() -> Written:
-            if step.op == "forget":
-                self._forget(system, step)
-                return Written(position)
-            outcome = self._store(system, step)
+            try:
+                if step.op == "forget":
+                    self._forget(system, step)
+                    return Written(position)
+                outcome = self._store(system, step)
+            except UnsupportedError:
+                if step.op == "write":
+                    raise
+                return Written(position, status=UNSUPPORTED)
             self._raw_ids[step.id] = outcome.id
             status, reason = (self.matcher.name(getattr(outcome, name, None)) for name in ("status", "reason"))
             return Written(position, self.matcher.name(outcome.id), status, reason)

@@ -24,12 +24,22 @@ REPORT_FILE = "report.html"
 _RECALLED, _WRITTEN = TypeAdapter(Recalled), TypeAdapter(Written)
 
 
+class About(BaseModel):
+    """What a system from outside memsys says of itself."""
+
+    versions: dict[str, str] = {}
+    settings: dict[str, Any] = {}
+    lacks: list[str] = []
+
+
 class Provenance(BaseModel):
     dataset: str
     split: str
     dataset_hash: str
     distractors: int = 0
+    probes: bool = True
     system: str
+    about: About | None = None
     config: dict[str, Any] | None = None
     models: dict[str, str] = {}
     packages: dict[str, str] = {}

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Protocol, cast
@@ -18,9 +19,13 @@ from memsys.harness import baselines
 from memsys.harness.cases import Dataset
 from memsys.harness.extracting import Extracting
 from memsys.harness.hermes_files import HermesFiles
+from memsys.harness.peers.catalogue import peers
+from memsys.harness.remote import remote_system
 from memsys.harness.scratch import ScratchMemory
 
 ENGINE, EXTRACTION = "memsys", "extraction"
+EXEC = "exec:"
+ENTRY_POINTS = "memsys.systems"
 
 
 class System(Protocol):
@@ -43,6 +48,15 @@ _BUILT_IN: dict[str, Callable[[Path, Config, OutputCache], object]] = {
     "hermes-files": lambda *_: HermesFiles(),
     "none": lambda *_: baselines.Nothing(),
 }
+SUMMARIES = {
+    ENGINE: "the reference engine",
+    EXTRACTION: "the engine, with turns passed through its extraction",
+    "dense": "cosine similarity with the engine's embedder",
+    "bm25": "keyword search",
+    "recent": "the latest writes, whatever the query",
+    "hermes-files": "Hermes' own memory files",
+    "none": "no memory",
+}
 
 
 def default_system(dataset: Dataset) -> str:
@@ -50,7 +64,7 @@ def default_system(dataset: Dataset) -> str:
 
 
 def find_system(name: str, config: Config, cache: OutputCache, database: str | None = None) -> Factory:
-    """A built-in name, or `module:factory`. Models are fetched now, so that a failure stops the run at once."""
+    """One that runs in this process; `running_system` gives any. Models are fetched now, so a failure comes at once."""
     if database and (name != ENGINE or not is_url(database)):
         raise InvalidInputError(f"--database takes a postgresql:// URL, and goes with the system {ENGINE} alone")
     if name in _BUILT_IN:
@@ -60,18 +74,32 @@ def find_system(name: str, config: Config, cache: OutputCache, database: str | N
         if database:
             return lambda _: ScratchMemory(database, config, cache)
         return lambda folder: _BUILT_IN[name](folder, config, cache)
-    if ":" not in name:
-        raise InvalidInputError(f"system {name!r} is neither module:factory nor one of {', '.join(_BUILT_IN)}")
+    if is_server(name):
+        return remote_system(name)
+    entry = registered().get(name)
+    if ":" not in name and not entry:
+        names = ", ".join([*_BUILT_IN, *peers(), *registered()])
+        raise InvalidInputError(f"system {name!r} is neither module:factory nor one of {names}")
     # As `python -m` does, so that a module in the working folder is found.
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
     try:
-        factory = resolve_name(name)
+        factory = entry.load() if entry else resolve_name(name)
     except Exception as error:
         raise InvalidInputError(f"cannot import system {name!r}: {type(error).__name__}: {error}") from error
     if not callable(factory):
         raise InvalidInputError(f"system {name!r} must be a function or a class that takes a folder")
     return cast(Factory, factory)
+
+
+def registered() -> dict[str, EntryPoint]:
+    """The factories that installed packages offer. None can take the name of a system that ships with memsys."""
+    taken = {*_BUILT_IN, *peers()}
+    return {entry.name: entry for entry in entry_points(group=ENTRY_POINTS) if entry.name not in taken}
+
+
+def is_server(name: str) -> bool:
+    return name.lower().startswith(("http://", "https://"))
 
 
 def models_of(name: str, config: Config) -> dict[str, ModelSpec]:

@@ -1,0 +1,86 @@
+"""A time limit for systems that run in this process. An alarm signal keeps each call on the caller's own thread."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+DEFAULT_TIMEOUT = 120.0
+SET_UP_FACTOR = 5
+"""Starting, opening and closing may take this many times the limit of a call."""
+
+
+class _Overdue(BaseException):
+    """Not an `Exception`, so that a system's own retry loop does not swallow it."""
+
+
+@contextmanager
+def time_limit(seconds: float, what: str) -> Iterator[None]:
+    """Raises `TimeoutError`. Signals reach only the main thread, so elsewhere there is no limit."""
+    if threading.current_thread() is not threading.main_thread() or not hasattr(signal, "SIGALRM"):
+        yield
+        return
+
+    def ring(*_: object) -> None:
+        raise _Overdue
+
+    start, handler = time.monotonic(), signal.signal(signal.SIGALRM, ring)
+    earlier, interval = signal.setitimer(signal.ITIMER_REAL, seconds, max(seconds, 1))
+    try:
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+    except _Overdue:
+        raise CallTimeoutError(f"{what} timed out after {seconds:g} s") from None
+    finally:
+        signal.signal(signal.SIGALRM, handler or signal.SIG_DFL)
+        # Whoever set an alarm before, such as a test runner, gets it back.
+        signal.setitimer(signal.ITIMER_REAL, earlier and max(earlier - (time.monotonic() - start), 1e-3), interval)
+
+
+class CallTimeoutError(TimeoutError):
+    """The harness cut a call short."""
+
+
+class TimeLimited:
+    """A system whose calls are cut short. That leaves it in an unknown state, so the rest of its story fails."""
+
+    def __init__(self, system: Any, seconds: float) -> None:
+        self._system, self._seconds = system, seconds
+        self._is_lost = False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._system, name)
+
+    def remember(self, *arguments: Any, **options: Any) -> Any:
+        return self._call("remember", lambda: self._system.remember(*arguments, **options))
+
+    def recall(self, *arguments: Any, **options: Any) -> Any:
+        """A generator does its work when it is read. One hit more than `k` is enough to show that it gave too many."""
+        most = options["k"] + 1 if "k" in options else None
+        return self._call("recall", lambda: list(islice(self._system.recall(*arguments, **options), most)))
+
+    def correct(self, *arguments: Any, **options: Any) -> Any:
+        return self._call("correct", lambda: self._system.correct(*arguments, **options))
+
+    def forget(self, *arguments: Any) -> Any:
+        return self._call("forget", lambda: self._system.forget(*arguments))
+
+    def close(self) -> None:
+        if hasattr(self._system, "close"):
+            with time_limit(self._seconds * SET_UP_FACTOR, "close"):
+                self._system.close()
+
+    def _call(self, what: str, action: Callable[[], Any]) -> Any:
+        if self._is_lost:
+            raise CallTimeoutError("not called: an earlier call of this story timed out")
+        try:
+            with time_limit(self._seconds, what):
+                return action()
+        except CallTimeoutError:
+            self._is_lost = True
+            raise
