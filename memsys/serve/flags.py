@@ -1,0 +1,164 @@
+"""Mistakes that people report. They are rows of the store, which the database deletes with their memory."""
+
+import json
+import uuid
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from memsys.engine import checks
+from memsys.engine.clock import now
+from memsys.engine.config import Section
+from memsys.engine.errors import InvalidInputError, NotFoundError, StoreError
+from memsys.engine.lifecycle.versions import find
+from memsys.engine.memory import Memory
+from memsys.engine.records import Owner, Record, Scope
+from memsys.engine.store.rows import key_of
+from memsys.engine.store.store import Store
+from memsys.engine.text.models import Models
+from memsys.engine.write.secrets import redact
+
+FLAG_FORMAT = 1
+MAX_FLAGS = 1_000
+Kind = Literal["irrelevant", "missed", "outdated", "duplicate", "lost", "trivial", "sensitive", "secret", "poison"]
+
+_NEEDS = {"irrelevant": "query", "missed": "query", "outdated": "other", "duplicate": "other", "secret": "secret"}
+_NEIGHBOURS = 20
+# SQLite leaves copies of a row's first page when it moves the row. Later pages stay put, and are zeroed when freed.
+_PAST_THE_FIRST_PAGE = " " * 4096
+
+_TABLE = (
+    """CREATE TABLE flags (
+        owner TEXT NOT NULL, id TEXT NOT NULL, memory TEXT NOT NULL, other TEXT, content TEXT NOT NULL,
+        PRIMARY KEY (owner, id),
+        FOREIGN KEY (owner, memory) REFERENCES memories (owner, id) ON DELETE CASCADE,
+        FOREIGN KEY (owner, other) REFERENCES memories (owner, id) ON DELETE CASCADE)""",
+    "CREATE INDEX flags_by_memory ON flags (owner, memory)",
+    "CREATE INDEX flags_by_other ON flags (owner, other)",
+)
+_ROW_SECURITY = (
+    "ALTER TABLE flags ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
+    "CREATE POLICY one_owner ON flags USING (owner = current_setting('memsys.owner', true))",
+)
+
+
+class Flag(Section):
+    """Ids and a kind. Its only text is the query."""
+
+    format: int = FLAG_FORMAT
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    at: datetime = Field(default_factory=now)
+    kind: Kind
+    memory: str
+    other: str | None = None
+    """The newer memory of an outdated one, or the twin of a duplicate."""
+    query: str | None = None
+    project: str | None = None
+    span: tuple[int, int] | None = None
+    """Where a secret stands in the memory's text."""
+    near: tuple[str, ...] = ()
+    """The memories that it competed with, or that replaced it."""
+
+
+class Flags:
+    def __init__(self, store: Store) -> None:
+        self._store, self._db = store, store.db
+        if not self._has_table():
+            with self._db.transaction("exclusive"):
+                if not self._has_table():  # another process may have got there first
+                    for statement in _TABLE if self._db.file else _TABLE + _ROW_SECURITY:
+                        self._db.execute(statement)
+
+    def of(self, owner: Owner) -> list[Flag]:
+        with self._store.reading(owner):
+            rows = self._db.execute("SELECT content FROM flags WHERE owner = :owner", owner=key_of(owner))
+        contents = [json.loads(row["content"]) for row in rows]
+        if any(content["format"] > FLAG_FORMAT for content in contents):
+            raise StoreError(f"{self._db.name} has flags of a format above {FLAG_FORMAT}. Upgrade memsys.")
+        return sorted(map(Flag.model_validate, contents), key=lambda flag: flag.at)
+
+    def add(
+        self,
+        memory: Memory,
+        scope: Scope,
+        id: str,
+        kind: Kind,
+        *,
+        query: str | None = None,
+        other: str | None = None,
+        secret: str | None = None,
+    ) -> Flag:
+        """The same report made twice is one flag."""
+        given = {"query": (query or "").strip(), "other": other, "secret": secret}
+        if kind in _NEEDS and not given[_NEEDS[kind]]:
+            raise InvalidInputError(f"a flag of kind {kind} needs `{_NEEDS[kind]}`")
+        record = self._record(id, scope)
+        details: dict[str, object] = {"project": record.scope.project}
+        if other and _NEEDS.get(kind) == "other":
+            details["other"] = _partner(record, self._record(other, scope), kind)
+        if secret and kind == "secret":
+            details["span"] = _span(record, secret.strip())
+        if kind in ("irrelevant", "missed", "outdated", "lost"):
+            details |= _search(memory, record, scope, kind, query if given["query"] else None)
+        return self._insert(scope, Flag.model_validate({"kind": kind, "memory": id, **details}))
+
+    def remove(self, owner: Owner, id: str) -> None:
+        with self._db.transaction("write", key_of(owner)):
+            if id not in (flag.id for flag in self.of(owner)):
+                raise NotFoundError("no such flag")
+            self._db.execute("DELETE FROM flags WHERE owner = :owner AND id = :id", owner=key_of(owner), id=id)
+        self._store.tombstones.scrub()
+
+    def _insert(self, scope: Scope, flag: Flag) -> Flag:
+        with self._db.transaction("write", key_of(scope.owner)):
+            # Again, since the models ran with no lock.
+            for id in filter(None, (flag.memory, flag.other)):
+                self._record(id, scope)
+            known, incidental = self.of(scope.owner), {"id", "at", "near"}
+            for twin in known:
+                if twin.model_dump(exclude=incidental) == flag.model_dump(exclude=incidental):
+                    return twin
+            if len(known) >= MAX_FLAGS:
+                raise InvalidInputError(f"one person may have {MAX_FLAGS:,} flags; withdraw some first")
+            self._db.execute(
+                "INSERT INTO flags VALUES (:owner, :id, :memory, :other, :content)",
+                owner=key_of(scope.owner),
+                content=(_PAST_THE_FIRST_PAGE if self._db.file else "") + flag.model_dump_json(),
+                **flag.model_dump(include={"id", "memory", "other"}),
+            )
+        return flag
+
+    def _record(self, id: str, scope: Scope) -> Record:
+        return find(lambda wanted: self._store.get(scope.owner, wanted), id, scope)
+
+    def _has_table(self) -> bool:
+        if self._db.file:
+            return bool(self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'flags'"))
+        return bool(
+            self._db.execute("SELECT 1 FROM pg_tables WHERE (schemaname, tablename) = (current_schema, 'flags')")
+        )
+
+
+def _partner(record: Record, other: Record, kind: Kind) -> str:
+    if other.id == record.id or not (record.scope.sees(other.scope) or other.scope.sees(record.scope)):
+        raise InvalidInputError("`other` must be another memory, which the same search can find")
+    if kind == "outdated" and other.created < record.created:
+        raise InvalidInputError("`other` must be newer than the memory that it outdates")
+    return other.id
+
+
+def _span(record: Record, secret: str) -> tuple[int, int]:
+    if not any(map(str.isalnum, secret)) or (start := record.text.find(secret)) < 0:
+        raise InvalidInputError("`secret` must be a part of the memory's text")
+    return start, start + len(secret)
+
+
+def _search(memory: Memory, record: Record, scope: Scope, kind: Kind, query: str | None) -> dict[str, object]:
+    """What a case needs to ask again. With no query, the memory's own text stands for one."""
+    if query is not None:
+        query = redact(checks.text("query", query), Models(memory.config.models), memory.config).text
+    asker = Scope(org=scope.org, user=scope.user, project=record.scope.project or scope.project)
+    hits = memory.recall(query or record.text, asker, k=_NEIGHBOURS, min_score=0, max_sensitivity="normal")
+    successors = [record.replaced_by] if record.state == "superseded" and record.replaced_by else []
+    return {"query": query, "project": asker.project, "near": [*(hit.id for hit in hits), *successors]}

@@ -1,0 +1,79 @@
+// The pieces that views and dialogs are built of. Text only ever becomes text nodes, never markup.
+
+import { date, t } from "./words.js";
+
+export function element(name, properties, ...children) {
+  const node = Object.assign(document.createElement(name), properties);
+  node.append(...children.flat().filter(Boolean));
+  return node;
+}
+
+export function button(word, onclick, className = "") {
+  return element("button", { type: "button", className, onclick }, t(word));
+}
+
+export function quiet(...children) {
+  return element("p", { className: "quiet" }, ...children);
+}
+
+export function standing(memory) {
+  return memory.standing ?? memory.state;
+}
+
+// Whoever approves a held text must see all that it says, the invisible characters too.
+function revealed(text) {
+  return text
+    .replace(/[\u{e0020}-\u{e007e}]+/gu, (tags) =>
+      `⟦${[...tags].map((tag) => String.fromCodePoint(tag.codePointAt(0) - 0xe0000)).join("")}⟧`)
+    .replace(/\p{Default_Ignorable_Code_Point}/gu, (mark) => `⟦U+${mark.codePointAt(0).toString(16).toUpperCase()}⟧`);
+}
+
+export function textOf(memory) {
+  const text = memory.state === "quarantined" ? revealed(memory.text) : memory.text;
+  return element("p", { className: "text", dir: "auto" }, text);
+}
+
+function ending(memory) {
+  const state = standing(memory);
+  if (state === "expired") return t("ended.expired", { date: date(memory.valid_until) });
+  if (state === "superseded" || state === "corrected") return t(`ended.${state}`, { date: date(memory.retired) });
+  if (state === "quarantined") return null;
+  return memory.valid_until ? t("until", { date: date(memory.valid_until) }) : t("forever");
+}
+
+export function provenance(memory) {
+  const origin = memory.corrects ? "corrected" : memory.speaker ? "speaker" : memory.source;
+  const facts = [
+    t(`source.${origin}`, { date: date(memory.created), name: memory.speaker }),
+    memory.derived_from && t("fromChat"),
+    date(memory.confirmed) !== date(memory.created) && t("repeated", { date: date(memory.confirmed) }),
+    ending(memory),
+  ];
+  return quiet(facts.filter(Boolean).join(" · "));
+}
+
+export function tags(memory) {
+  const tag = (text, kind = "") => element("span", { className: `tag ${kind}` }, text);
+  return element("div", { className: "tags" }, [
+    tag(t(`type.${memory.type}`)),
+    memory.project && tag(t("inProject", { name: memory.project })),
+    memory.sensitivity !== "normal" && tag(t("sensitive"), "warn"),
+    (memory.rivals ?? memory.conflicts_with).length > 0 && tag(t("disputed"), "warn"),
+    standing(memory) === "active" && memory.maybe_replaced_by && tag(t("doubtful"), "warn"),
+  ]);
+}
+
+export function why(hit, isFound) {
+  const reasons = Object.entries(hit.why);
+  const helped = reasons.filter(([, weight]) => weight > 0).slice(0, 3).map(([name]) => t(`for.${name}`));
+  const hindered = reasons.filter(([, weight]) => weight < 0).slice(-2).map(([name]) => t(`against.${name}`));
+  if (isFound && hit.conflicts_with.length) helped.push(t("for.conflict"));
+  if (isFound && !helped.length) helped.push(t("for.best"));
+  const chance = t("chance", { percent: Math.min(99, Math.max(1, Math.round(hit.score * 100))) });
+  return element("div", { className: "why" },
+    element("p", {}, t(isFound ? "why" : "whyNot"),
+      element("progress", { value: hit.score, ariaHidden: "true" }), element("span", { className: "quiet" }, chance)),
+    element("ul", {},
+      helped.map((text) => element("li", {}, text)),
+      hindered.map((text) => element("li", { className: "against" }, text))));
+}

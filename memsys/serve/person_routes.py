@@ -1,0 +1,126 @@
+"""The routes behind the review page. They reach all of a person's projects."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import get_args
+
+from fastapi import APIRouter, Response
+
+from memsys.engine.clock import now
+from memsys.engine.records import Record
+from memsys.engine.text.normalise import flatten
+from memsys.serve import cases as labelled
+from memsys.serve import shapes
+from memsys.serve.access import Person, Served
+
+router = APIRouter(prefix="/v1", tags=["person"])
+
+_JSON_LINES = "application/jsonl"
+
+
+@router.post("/memories")
+def memories(body: shapes.Browse, caller: Person, service: Served) -> shapes.Listing:
+    """One page, newest first. `review` has what is quarantined, and one side of each conflict."""
+    records = {record.id: record for record in reversed(service.memory.memories(caller.scope()))}
+    at = now()
+    views = _views(records, at)
+    parts = flatten(body.contains).split()
+    matching = [record for record in views[body.view] if all(part in flatten(record.text) for part in parts)]
+    return shapes.Listing(
+        org=caller.owner[0],
+        user=caller.owner[1],
+        memories=[_entry(record, records, at) for record in matching[body.offset :][: body.limit]],
+        total=len(matching),
+        counts={view: len(listed) for view, listed in views.items()},
+        projects=sorted({record.scope.project for record in records.values() if record.scope.project}),
+    )
+
+
+@router.post("/history")
+def history(body: shapes.One, caller: Person, service: Served) -> shapes.History:
+    """A memory's versions, with what it superseded and what superseded it, oldest first."""
+    at = now()
+    return shapes.History(memories=[_entry(one, {}, at) for one in service.memory.history(body.id, caller.scope())])
+
+
+@router.post("/resolve", status_code=204)
+def resolve(body: shapes.One, caller: Person, service: Served) -> None:
+    """Settle a conflict in favour of this memory."""
+    service.memory.resolve(body.id, caller.scope())
+
+
+@router.post("/reinstate", status_code=204)
+def reinstate(body: shapes.One, caller: Person, service: Served) -> None:
+    """Undo a wrong supersession."""
+    service.memory.reinstate(body.id, caller.scope())
+
+
+@router.post("/approve", status_code=204)
+def approve(body: shapes.One, caller: Person, service: Served) -> None:
+    """Release a quarantined memory. To discard one, forget it."""
+    service.memory.approve(body.id, caller.scope())
+
+
+@router.post("/erase", status_code=204)
+def erase(body: shapes.Erase, caller: Person, service: Served) -> None:
+    """Forget the whole person, or one project or session."""
+    service.memory.erase(caller.scope(body.project, body.session))
+
+
+@router.get("/export", response_model=shapes.Export)
+def export(caller: Person, service: Served) -> Response:
+    """Every memory with its history, in the form that `memsys import` reads."""
+    return Response(service.memory.export(caller.scope()), media_type="application/json")
+
+
+@router.post("/flag")
+def flag(body: shapes.Report, caller: Person, service: Served) -> shapes.One:
+    """Report a mistake. The memory itself does not change."""
+    details = body.model_dump(exclude={"project"})
+    return shapes.One(id=service.flags.add(service.memory, caller.scope(body.project), **details).id)
+
+
+@router.post("/unflag", status_code=204)
+def unflag(body: shapes.One, caller: Person, service: Served) -> None:
+    """Withdraw a flag."""
+    service.flags.remove(caller.owner, body.id)
+
+
+@router.get("/flags")
+def flags(caller: Person, service: Served) -> shapes.Flags:
+    """The person's flags, newest first."""
+    return shapes.Flags(
+        flags=[
+            shapes.Flag(id=one.id, at=one.at, kind=one.kind, query=one.query, memory=shapes.Record.of(record))
+            for one in reversed(service.flags.of(caller.owner))
+            if (record := service.store.get(caller.owner, one.memory))
+        ]
+    )
+
+
+@router.get("/cases", **shapes.as_text(_JSON_LINES))
+def cases(caller: Person, service: Served) -> Response:
+    """The person's flags as labelled cases, which `memsys eval --dataset` reads."""
+    return Response(labelled.cases(service.store, [caller.owner]), media_type=_JSON_LINES)
+
+
+def _views(records: Mapping[str, Record], at: datetime) -> dict[shapes.View, list[Record]]:
+    views: dict[shapes.View, list[Record]] = {view: [] for view in get_args(shapes.View)}
+    shown_as_rival = set()
+    for record in records.values():
+        standing = record.standing(at)
+        views["current" if standing == "active" else "review" if standing == "quarantined" else "past"].append(record)
+        if (rivals := _rivals(record, records, at)) and record.id not in shown_as_rival:
+            views["review"].append(record)
+            shown_as_rival |= {rival.id for rival in rivals}
+    return views
+
+
+def _rivals(record: Record, records: Mapping[str, Record], at: datetime) -> list[Record]:
+    ids = record.conflicts_with if record.standing(at) == "active" else ()
+    return [records[id] for id in ids if id in records and records[id].standing(at) == "active"]
+
+
+def _entry(record: Record, records: Mapping[str, Record], at: datetime) -> shapes.Entry:
+    rivals = list(map(shapes.Record.of, _rivals(record, records, at)))
+    return shapes.Entry.of(record, standing=record.standing(at), rivals=rivals)

@@ -1,0 +1,113 @@
+"""Empty memories for evaluating a running server. They lie in a store of their own, apart from real users' data."""
+
+import hashlib
+import hmac
+import re
+import secrets
+import threading
+import time
+
+from memsys.engine.config import Config
+from memsys.engine.errors import NotFoundError
+from memsys.engine.lifecycle.calibration import adapted
+from memsys.engine.memory import Memory
+from memsys.engine.records import Owner, Scope
+from memsys.engine.store.store import Store, is_url
+from memsys.serve.tokens import Token, TokenFile
+
+SANDBOX_SECONDS = 86_400
+TOKEN_SECONDS = 900
+PREFIX = "sandbox."
+
+_SANDBOX = r"(?P<parent>[0-9a-f]{8})-(?P<end>[0-9]{1,12})-[0-9a-f]{32}"
+_MINTED = re.compile(
+    rf"(?P<claims>{re.escape(PREFIX)}(?P<sandbox>{_SANDBOX})\.(?P<org>[0-9]+)\.(?P<user>[0-9]+)"
+    r"\.(?P<expires>[0-9]{1,12}))\.(?P<signature>[0-9a-f]{64})"
+)
+
+
+class Sandboxes:
+    """Ids and tokens carry all their state, so any process with the same token file and database honours them."""
+
+    def __init__(self, location: str, config: Config, real: Store, tokens: TokenFile) -> None:
+        self._location, self._config, self._real, self._tokens = location, config, real, tokens
+        self._lock = threading.Lock()
+        self._opened: dict[str, tuple[Memory, Store]] = {}
+        self._latest: tuple[int, str] | None = None
+
+    def close(self) -> None:
+        for memory, store in self._opened.values():
+            memory.close()
+            store.close()
+
+    @property
+    def memory(self) -> Memory:
+        return self._open()[0]
+
+    def create(self, parent: Token) -> str:
+        self._open()
+        return f"{parent.id}-{int(time.time()) + SANDBOX_SECONDS}-{secrets.token_hex(16)}"
+
+    def mint(self, parent: Token, sandbox: str, org: int, user: int) -> str:
+        end = _end_of(sandbox, parent)
+        claims = f"{PREFIX}{sandbox}.{org}.{user}.{min(end, int(time.time()) + TOKEN_SECONDS)}"
+        return f"{claims}.{_signature(claims, parent)}"
+
+    def verify(self, secret: str) -> tuple[Token, Owner] | None:
+        """The evaluation token that minted it, and its owner. It dies with that token."""
+        if not (found := _MINTED.fullmatch(secret)) or int(found["expires"]) <= time.time():
+            return None
+        for parent in self._tokens.live():
+            is_parent = (parent.id, parent.role) == (found["parent"], "evaluation")
+            if is_parent and hmac.compare_digest(found["signature"], _signature(found["claims"], parent)):
+                return parent, (f"{found['sandbox']}/{found['org']}", found["user"])
+        return None
+
+    def delete(self, parent: Token, sandbox: str) -> None:
+        _end_of(sandbox, parent)
+        for org, user in self._open()[1].owners():
+            if org.startswith(f"{sandbox}/"):
+                self.memory.erase(Scope(org=org, user=user))
+
+    def sweep(self) -> None:
+        """Erase what runs that were cut short left behind. A live story keeps its past, as its clock is simulated."""
+        parents = {token.id for token in self._tokens.live() if token.role == "evaluation"}
+        for org, user in self._open()[1].owners() if parents or self._opened else ():
+            found = re.match(_SANDBOX, org)
+            if found and (found["parent"] not in parents or int(found["end"]) <= time.time()):
+                self.memory.erase(Scope(org=org, user=user))
+
+    def _open(self) -> tuple[Memory, Store]:
+        """With the embedding model that the real store has now; each model has a store of its own."""
+        with self._lock:
+            generation = self._real.generation()
+            if self._latest is None or self._latest[0] != generation:
+                config = adapted(self._config, self._real).replace({"ledger": None})
+                location = self._beside(config)
+                if location not in self._opened:
+                    self._opened[location] = Memory.open(location, config), Store.open(location)
+                self._latest = generation, location
+            return self._opened[self._latest[1]]
+
+    def _beside(self, config: Config) -> str:
+        real, model = self._location, config.models.embedder.key
+        if not is_url(real):
+            return f"{self._real.db.file}.sandbox-{_digest(model)}"
+        schema = ["memsys", *re.findall(r"[?&]schema=([^&]*)", real)][-1]
+        return f"{real}{'&' if '?' in real else '?'}schema=memsys_sandbox_{_digest(f'{schema} {model}')}"
+
+
+def _end_of(sandbox: str, parent: Token) -> int:
+    found = re.fullmatch(_SANDBOX, sandbox)
+    # An hour's allowance, for the clocks of other machines.
+    if not found or found["parent"] != parent.id or not 0 < int(found["end"]) - time.time() < SANDBOX_SECONDS + 3600:
+        raise NotFoundError("no such sandbox, or it has ended")
+    return int(found["end"])
+
+
+def _signature(claims: str, parent: Token) -> str:
+    return hmac.new(parent.hash.encode(), claims.encode(), "sha256").hexdigest()
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
