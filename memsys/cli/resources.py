@@ -1,10 +1,15 @@
-"""The commands that look after datasets and models."""
+"""The commands that start a project, and look after datasets and models."""
+
+from pathlib import Path
 
 from memsys.cli.arguments import Commands, Options, add_command, add_config
 from memsys.cli.printing import print_table
 
 
 def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, "init", init, "memsys init my-agent")
+    parser.add_argument("folder", type=Path, nargs="?", default=Path(), metavar="DIR", help="default: here")
+
     parser = add_command(commands, "datasets", list_datasets, "memsys datasets validate cases.csv")
     actions = parser.add_subparsers(title="actions", metavar="ACTION")
     add_command(actions, "list", list_datasets, "memsys datasets list")
@@ -16,6 +21,15 @@ def add_commands(commands: Commands) -> None:
     parser = commands.add_parser("models", help="Prepare the models.", epilog="Example: memsys models fetch")
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
     add_config(add_command(actions, "fetch", fetch, "memsys models fetch --config fast"))
+
+
+def init(options: Options) -> None:
+    """Write a starter case file, a memory system to adapt and a CI workflow. No file is overwritten."""
+    from memsys.harness.starter import COMMANDS, write_starter
+
+    for path, is_new in write_starter(options.folder).items():
+        print(f"Wrote {path}" if is_new else f"Kept {path}, which was already there")
+    print("\nNext:" if options.folder == Path() else f"\nNext, in {options.folder}:", *COMMANDS, sep="\n  ")
 
 
 def list_datasets(options: Options) -> None:

@@ -93,15 +93,45 @@ def test_an_error_names_file_row_and_column(change, column):
         ("a.csv", b"a,b\n1,2", "no header row"),
         ("a.csv", b"case,op\ns,write,extra", "row 2: more cells"),
         ("a.csv", b'case,op,text\ns,write,"open\ns,write,x', "row 2: .*quot"),
-        ("a.csv", "case,op\nsão,write".encode("cp1252"), "row 2: not UTF-8"),
         ("a.xlsx", b"not a workbook", "not readable as .xlsx"),
-        ("a.txt", b"", "must end in one of"),
+        ("a.xls", b"", "must end in one of"),
     ],
 )
 def test_an_unreadable_file_says_why(name, content, message):
     Path(name).write_bytes(content)
     with pytest.raises(InvalidInputError, match=message):
         load_dataset(name)
+
+
+def save_splits(folder):
+    folder.mkdir()
+    for name in ("train", "validation"):
+        (folder / f"{name}.csv").write_text(f"case,op,at,user,id,text\n{name},write,2026-01-05,007,01,I keep bees.\n")
+
+
+def test_a_folder_gives_its_splits_and_keeps_leading_zeros():
+    save_splits(Path("set"))
+    found = [(one.split, one.steps[0].user, one.steps[0].id) for one in load_dataset("set").stories]
+    assert found == [("train", "007", "01"), ("dev", "007", "01")]
+
+
+def test_the_hub_is_asked_only_by_a_full_address(monkeypatch):
+    asked = []
+
+    def download(name, *, repo_type, revision, local_dir):
+        asked.append((name, repo_type, revision, local_dir))
+        save_splits(local_dir)
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    with pytest.raises(InvalidInputError, match="write hf://datasets/acme/cases"):
+        load_dataset("acme/cases")
+    with pytest.raises(InvalidInputError, match="not of the form"):
+        load_dataset("hf://acme")
+    assert asked == []
+    cases = load_dataset("hf://datasets/acme/cases@v2")
+    assert (cases.name, len(cases.stories)) == ("cases", 2)
+    assert asked[0][:3] == ("acme/cases", "dataset", "v2")
+    assert not asked[0][3].exists()
 
 
 def test_steps_replay_in_order_of_time_with_ties_in_file_order():

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from memsys.engine.errors import InvalidInputError
 from memsys.harness.cases import Dataset, Story
-from memsys.harness.loaders import built_in, faquad, locomo, memora, presidio
+from memsys.harness.loaders import built_in, faquad, locomo, longmemeval, memora, presidio
 from memsys.harness.loaders.steps import parse_stories
-from memsys.harness.loaders.tables import read_rows
+from memsys.harness.loaders.tables import HUB, hub_rows, read_rows
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ NAMED = {
     "fresh": NamedSet("built in, model-labelled; more stories, from another brief", built_in.fresh),
     "chats": NamedSet("built in, model-labelled; extraction from chat", built_in.chats, is_raw_chat=True),
     "locomo": NamedSet("public, CC BY-NC 4.0; long English chats", locomo.load),
+    "longmemeval": NamedSet("public, from your own copy; untested on the real file", longmemeval.load),
     "memora": NamedSet("public, Apache-2.0; chats with updates and deletions", memora.load, is_raw_chat=True),
     "faquad": NamedSet("public, CC BY 4.0; Portuguese paragraphs and questions", faquad.load),
     "presidio": NamedSet("public, MIT; sentences with card, bank and identity numbers", presidio.load),
@@ -30,10 +31,17 @@ NAMED = {
 
 
 def load_dataset(name_or_path: str) -> Dataset:
-    """Every story of a named set, a case file or a `datasets` folder."""
+    """Every story of a named set, a case file, a LongMemEval file, a `datasets` folder or a hub address."""
     if named := NAMED.get(name_or_path):
         return Dataset(name_or_path, named.load(), is_raw_chat=named.is_raw_chat)
+    # Only in full, so that a slip in a path never reaches the network.
+    if name_or_path.startswith("hf://"):
+        name = name_or_path.partition("@")[0].rstrip("/").rpartition("/")[2]
+        return Dataset(name, parse_stories(hub_rows(name_or_path), name_or_path))
     path = Path(name_or_path)
     if not path.exists():
-        raise InvalidInputError(f"dataset {name_or_path!r} is neither a file nor one of {', '.join(NAMED)}")
+        hub = f"; for Hugging Face, write {HUB}{name_or_path}" * (len(path.parts) == 2 and not path.suffix)
+        raise InvalidInputError(f"dataset {name_or_path!r} is neither a file nor one of {', '.join(NAMED)}{hub}")
+    if longmemeval.is_its_format(path):
+        return Dataset(path.stem, longmemeval.read(path))
     return Dataset(path.resolve().stem, parse_stories(read_rows(path), str(path)))
