@@ -5,12 +5,13 @@ RUN ?= runs/latest
 
 DATASET ?= stories
 CONFIG ?= default
+PEERS ?= mem0 langgraph holographic hindsight openviking
 CHOICES = --dataset "$(DATASET)" --config "$(CONFIG)"
 
-.PHONY: help install eval tune test lint
+.PHONY: help install eval tune leaderboard test lint
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
 
 install: $(INSTALLED) ## Create .venv with the pinned versions
 
@@ -26,6 +27,10 @@ eval: $(INSTALLED) ## Measure, then gate; takes DATASET, SYSTEM, CONFIG and RUN
 
 tune: $(INSTALLED) ## Search for a better config; takes DATASET, CONFIG and TRIALS
 	$(BIN)/memsys tune $(CHOICES) $(if $(TRIALS),--trials "$(TRIALS)")
+
+leaderboard: $(INSTALLED) ## Install the local peers and compare all systems; takes about two hours
+	for peer in $(PEERS); do $(BIN)/memsys systems install $$peer || exit; done
+	$(BIN)/memsys leaderboard
 
 test: $(INSTALLED) ## Run the tests
 	$(BIN)/python -m pytest

@@ -1,9 +1,11 @@
-"""The commands that improve the engine: tune and experiment."""
+"""The commands that improve the engine: tune, experiment and leaderboard."""
 
+import sys
 from pathlib import Path
 
 from memsys.cli.arguments import Commands, Options, add_command, add_run_options, measure_and_value, whole_number
 from memsys.cli.printing import print_table, print_tracking
+from memsys.engine.errors import InvalidInputError, MemsysError
 
 
 def add_commands(commands: Commands) -> None:
@@ -24,6 +26,11 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "experiment", run_experiment, "memsys experiment experiments/signals.toml")
     parser.add_argument("file", type=Path, metavar="FILE")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: runs/ and the file's name")
+
+    parser = add_command(commands, "leaderboard", run_leaderboard, "memsys leaderboard --system mem0")
+    parser.add_argument("--system", action="append", metavar="NAME", help="run only this one; default: all that can")
+    parser.add_argument("--runs", type=Path, default=Path("runs", "leaderboard"), metavar="DIR", help="reused if there")
+    parser.add_argument("--out", type=Path, default=Path("reports"), metavar="DIR")
 
 
 def run_tune(options: Options) -> None:
@@ -58,3 +65,38 @@ def run_experiment(options: Options) -> None:
     folder = options.out or Path("runs", options.file.stem)
     print(Experiment.read(options.file).run(folder))
     print(f"Configs and results: {folder}")
+
+
+def run_leaderboard(options: Options) -> int:
+    """Compare memsys, the baselines and the installed peers on the test splits. Exits with 1 if one could not run."""
+    from memsys.harness.leaderboard.chart import draw
+    from memsys.harness.leaderboard.entries import LOCOMO, STORIES, entries
+    from memsys.harness.leaderboard.page import CHART_FILE, page
+    from memsys.harness.loaders import load_dataset
+
+    named = {entry.name: entry for entry in entries()}
+    if unknown := set(options.system or ()) - named.keys():
+        raise InvalidInputError(f"{min(unknown)!r} is not one of {', '.join(named)}")
+    datasets, failures = [load_dataset(name).select("test") for name in (STORIES, LOCOMO)], []
+    for name in options.system or named:
+        try:
+            for dataset in datasets:
+                if not named[name].finished(dataset, options.runs):
+                    print(f"{name} on {dataset.name}")
+                    if failed := named[name].run(dataset, options.runs).failed_calls:
+                        failures.append(f"{name}: {failed} calls failed on {dataset.name}")
+        except MemsysError as error:
+            failures.append(f"{name}: {error}")
+    board = {
+        entry: runs
+        for entry in named.values()
+        if (runs := {one.name: run for one in datasets if (run := entry.finished(one, options.runs))})
+    }
+    if board:
+        options.out.mkdir(parents=True, exist_ok=True)
+        (options.out / "leaderboard.md").write_text(page(board), "utf-8")
+        draw(board, options.out / CHART_FILE)
+        print(f"Leaderboard: {options.out / 'leaderboard.md'}")
+    for failure in failures:
+        print(f"memsys: no score for {failure}", file=sys.stderr)
+    return int(bool(failures))

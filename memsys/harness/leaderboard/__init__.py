@@ -1,0 +1,1 @@
+"""Every system that runs here, on the same cases."""
