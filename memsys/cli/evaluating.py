@@ -53,7 +53,8 @@ def run_eval(options: Options) -> None:
     clear(folder)
     config, dataset = Config.load(options.config), load_dataset(options.dataset).select(options.split)
     system = options.system or default_system(dataset)
-    print(f"{system} on {dataset.name} ({dataset.split}): {len(dataset.stories)} stories")
+    # A URL with a password in it is about to be refused, and must not be printed first.
+    print(f"{system.rpartition('@')[2]} on {dataset.name} ({dataset.split}): {len(dataset.stories)} stories")
     cache = OutputCache(on_disk=not options.no_cache)
     checkpoint = Checkpoint(folder, no_cache=options.no_cache)
     evaluation = evaluate(

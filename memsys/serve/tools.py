@@ -92,7 +92,7 @@ def create_server(memory: Memory, store: Store, scope: Scope, *, consent: bool =
         """Replace a memory that is wrong. The new version has a new id."""
         with _as_tool_error():
             check_not_held(store, id, scope)
-            return Outcome.model_validate(memory.correct(id, text, scope, at=_now()))
+            return Outcome.model_validate(memory.correct(id, text, scope, at=_now(), source="agent"))
 
     @server.tool(annotations=ToolAnnotations(destructive_hint=True, idempotent_hint=True, open_world_hint=False))
     def forget(id: Id) -> Forgotten:

@@ -88,7 +88,7 @@ class Guard:
         if chances["poison"] >= max(write.poison, floor):
             return Verdict(replace(record, state="quarantined"), "instruction")
         in_conversation = record.type == "turn" and record.scope.session is not None
-        if chances["trivial"] >= (write.empty_talk if in_conversation else write.trivial) and not record.corrects:
+        if chances["trivial"] >= (write.empty_talk if in_conversation else write.trivial):
             return Verdict(None, "trivial")
         return Verdict(record)
 

@@ -60,7 +60,9 @@ class Writer:
         expires = old.expires if old.expires and old.expires > at else None
         home = replace(old.scope, session=scope.session or old.scope.session)
         offered = draft(text, home, at, corrects=old.id, expires=expires, source=source or old.source, **inherited)
-        [verdict] = self._guard.judge([offered])
+        # The guard goes easy on a correction, but not on one that says it is not the owner's.
+        judged = offered if source in (None, "user") else replace(offered, corrects=None)
+        [verdict] = self._guard.judge([judged], keep_trivial=True)
         if verdict.record is None or verdict.record.state == "quarantined":
             return Outcome("rejected", None, verdict.reason, verdict.redacted)
         vectors = self._vectors(verdict.record, verdict)
