@@ -1,0 +1,137 @@
+"""Honcho's messages and hybrid search, through its Python client. Not run against the live service.
+
+Honcho deletes by session, so each write is one message in a session of its own.
+"""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import honcho  # type: ignore[import-untyped]
+from adapter import About, Adapter, Hit, Scope, Transient, serve, wait_for
+
+# Under the harness' limit for a call, which would end this process before it has cleaned up.
+_WAIT_SECONDS = 90
+_MOST_HITS = 100
+
+
+def _name(text: str | None) -> str:
+    """Honcho's ids allow few characters, and its filters read "*" as any value."""
+    return "none" if text is None else hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+class Honcho(Adapter):
+    def __init__(self) -> None:
+        self._workspaces: dict[str, honcho.Honcho] = {}
+        self._sessions: dict[str, honcho.Session] = {}
+        self._to_delete: list[honcho.Honcho] = []
+        """Outlives a story whose cleaning failed."""
+
+    def start(self) -> About:
+        self._url, self._key = (os.environ.get(name, "").strip() for name in ("HONCHO_URL", "HONCHO_API_KEY"))
+        if not self._url.startswith(("http://", "https://")):
+            raise ValueError(
+                "set HONCHO_URL to your own server, or to https://api.honcho.dev with HONCHO_API_KEY:"
+                " the cases' texts are sent there"
+            )
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise ValueError("HONCHO_API_KEY holds a character that no key has")
+        with self._calling():
+            self._client().workspaces(size=1)
+        return About(
+            versions={"honcho-ai": version("honcho-ai")},
+            settings={"write": "messages", "recall": "search", "reasoning": False, "most_hits": _MOST_HITS},
+            lacks=("correct", "expiry", "cut-off", "conflicts"),
+        )
+
+    def open(self, folder: Path) -> None:
+        self._workspaces, self._sessions = {}, {}
+
+    def remember(self, text: str, scope: Scope, **options: Any) -> str:
+        workspace, id = self._workspace(scope), uuid.uuid4().hex
+        message = {
+            "content": text,
+            "peer_id": _name(scope.user),
+            "metadata": {"project": _name(scope.project)},
+            "created_at": options.get("at"),
+            "configuration": {"reasoning": {"enabled": False}},  # search does not read what it would derive
+        }
+        with self._calling():
+            session = workspace.session(id)
+        with self._calling(repeatable=False):
+            session.add_messages(honcho.MessageCreateParams.model_validate(message))
+        self._sessions[id] = session
+        wait_for(lambda: self._is_embedded(id, scope), "Honcho to embed a message (EMBED_MESSAGES)", _WAIT_SECONDS)
+        return id
+
+    def recall(self, query: str, scope: Scope, *, k: int, at: datetime, min_score: float | None = None) -> list[Hit]:
+        projects = sorted({_name(None), _name(scope.project)})
+        filters: dict[str, object] = {"peer_id": _name(scope.user), "metadata": {"project": {"in": projects}}}
+        with self._calling():
+            messages = self._workspace(scope).search(query, filters, min(k, _MOST_HITS))
+        return [Hit(message.session_id, message.content) for message in messages]
+
+    def forget(self, id: str, scope: Scope) -> None:
+        if id not in self._sessions:
+            raise LookupError("no such memory in this story")
+        with self._calling(gone_is_fine=True):
+            self._sessions[id].delete()
+        wait_for(lambda: not self._is_embedded(id, scope), "Honcho to delete a session", _WAIT_SECONDS)
+
+    def close(self) -> None:
+        while self._to_delete:
+            wait_for(lambda: self._delete(self._to_delete[-1]), "Honcho to delete a workspace", _WAIT_SECONDS)
+            self._to_delete.pop()
+
+    stop = close
+
+    def _client(self) -> honcho.Honcho:
+        # The client's own retries would repeat a write that may have arrived.
+        name = f"memsys-{uuid.uuid4().hex}"
+        return honcho.Honcho(base_url=self._url, api_key=self._key or None, workspace_id=name, max_retries=0)
+
+    def _workspace(self, scope: Scope) -> honcho.Honcho:
+        if scope.org not in self._workspaces:
+            self._workspaces[scope.org] = self._client()
+            self._to_delete.append(self._workspaces[scope.org])
+        return self._workspaces[scope.org]
+
+    def _is_embedded(self, id: str, scope: Scope) -> bool:
+        """No status tells. But a random word matches no text, so only the search by meaning can return the message."""
+        with self._calling():
+            return bool(self._workspace(scope).search(uuid.uuid4().hex, {"session_id": id}, 1))
+
+    def _delete(self, workspace: honcho.Honcho) -> bool:
+        with self._calling(gone_is_fine=True):
+            for session in list(workspace.sessions()):
+                with self._calling(gone_is_fine=True):
+                    session.delete()
+            try:
+                workspace.delete_workspace(workspace.workspace_id)
+            except honcho.ConflictError:  # its sessions are still being deleted
+                return False
+        return True
+
+    @contextmanager
+    def _calling(self, *, repeatable: bool = True, gone_is_fine: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except honcho.HonchoError as error:
+            if error.status == 404 and gone_is_fine:
+                return
+            if error.status in (401, 403):
+                raise PermissionError("Honcho wants a HONCHO_API_KEY that may create workspaces") from None
+            reason = f"Honcho: HTTP {error.status}: {error.message}" if error.status else f"Honcho: {error.message}"
+            may_have_arrived = not error.status or error.status >= 500
+            is_transient = error.status in (429, 503) or (repeatable and may_have_arrived)
+            raise (Transient if is_transient else RuntimeError)(reason) from None
+
+
+if __name__ == "__main__":
+    serve(Honcho())

@@ -1,0 +1,344 @@
+"""Loopback servers that follow the contracts of Honcho, Supermemory and RetainDB. They rank by shared words.
+
+Background work takes a number of requests, not of seconds, so an adapter that does not wait fails every time.
+"""
+
+import json
+import re
+import threading
+import uuid
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import unquote, urlsplit
+
+KEY = "sk-fake-4f9a1c77e2"
+NOW = "2026-01-01T00:00:00Z"
+DELAY = 3
+
+
+class RefusedError(Exception):
+    def __init__(self, status, reason):
+        self.status, self.reason = status, reason
+
+
+def require(condition, status, reason):
+    if not condition:
+        raise RefusedError(status, reason)
+
+
+def overlap(query, text):
+    asked, held = (set(re.findall(r"\w+", one.lower())) for one in (query, text))
+    return len(asked & held) / max(1, len(asked))
+
+
+@dataclass
+class Item:
+    container: str
+    text: str
+    body: dict
+    ready_at: int
+    gone_at: float = float("inf")
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+class Service:
+    """`containers` are the account's workspaces, namespaces or projects."""
+
+    def __init__(self):
+        self.containers, self.items, self.requests, self._faults = {"theirs"}, [], [], []
+        self.theirs = Item("theirs", "My dentist is Dr Other.", {}, 0)
+        self.items.append(self.theirs)
+        self._server = HTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.service = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def stop(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def fail(self, route, status, *, times=1, after=False):
+        """`after` does the work, and loses the answer."""
+        self._faults += [(route, status, after)] * times
+
+    def held(self, container=None):
+        return [item for item in self.items if container in (None, item.container) and item.gone_at > self.clock]
+
+    @property
+    def clock(self):
+        return len(self.requests)
+
+    def answer(self, method, path, headers, body):
+        route, arguments = self._find(f"{method} {path}")
+        self.requests.append((route, body))
+        self.headers = headers
+        try:
+            require(headers["Authorization"] == f"Bearer {KEY}", 401, f"invalid token: {headers['Authorization']}")
+            require(route, 404, "no such route")
+            if fault := next((fault for fault in self._faults if fault[0] == route), None):
+                self._faults.remove(fault)
+                if fault[2]:
+                    getattr(self, route)(body, *arguments)
+                raise RefusedError(fault[1], f"trouble with {KEY}")
+            return getattr(self, route)(body, *arguments)
+        except RefusedError as refusal:
+            return refusal.status, {self.error_field: refusal.reason}
+
+    def _find(self, request):
+        for route, pattern in self.routes.items():
+            if match := re.fullmatch(pattern.replace("*", "([^/]+)"), request):
+                return route, [unquote(part) for part in match.groups()]
+        return None, []
+
+    def _add(self, container, text, body):
+        self.containers.add(container)
+        self.items.append(Item(container, text, body, self.clock + DELAY))
+        return self.items[-1]
+
+    def _get(self, id, container=None):
+        found = [item for item in self.held(container) if item.id == id]
+        require(found, 404, "not found")
+        return found[0]
+
+    def _ranked(self, container, query):
+        ready = [item for item in self.held(container) if item.ready_at <= self.clock]
+        return sorted(ready, key=lambda item: -overlap(query, item.text))
+
+    def _drop(self, container):
+        require(container in self.containers, 404, "not found")
+        self.containers.remove(container)
+        self.items = [item for item in self.items if item.container != container]
+
+
+class Honcho(Service):
+    error_field = "detail"
+    routes = {  # noqa: RUF012
+        "workspaces": "POST /v3/workspaces/list",
+        "workspace": "POST /v3/workspaces",
+        "sessions": "POST /v3/workspaces/*/sessions/list",
+        "session": "POST /v3/workspaces/*/sessions",
+        "add": "POST /v3/workspaces/*/sessions/*/messages",
+        "search": "POST /v3/workspaces/*/search",
+        "delete": "DELETE /v3/workspaces/*/sessions/*",
+        "wipe": "DELETE /v3/workspaces/*",
+    }
+
+    def __init__(self):
+        super().__init__()
+        self.variables = {"HONCHO_URL": self.url, "HONCHO_API_KEY": KEY}
+        self._active = set()
+
+    def workspaces(self, body):
+        return self._page([{"id": name, "created_at": NOW} for name in self.containers])
+
+    def workspace(self, body):
+        self.containers.add(self._checked(body["id"]))
+        return 201, {"id": body["id"], "created_at": NOW}
+
+    def sessions(self, body, workspace):
+        return self._page([self._session(*one) for one in self._active if one[0] == workspace])
+
+    def session(self, body, workspace):
+        self._active.add((workspace, self._checked(body["id"])))
+        return 201, self._session(workspace, body["id"])
+
+    def add(self, body, workspace, session):
+        (message,) = body["messages"]
+        self._checked(message["peer_id"])
+        return 201, [self._message(self._add(workspace, message["content"], message | {"session_id": session}))]
+
+    def search(self, body, workspace):
+        """The search by words finds a message at once, and the search by meaning once it is embedded."""
+        require(1 <= body["limit"] <= 100, 422, "limit")
+        found = self._ranked(workspace, body["query"])
+        found += [item for item in self.held(workspace) if item not in found and body["query"] in item.text]
+        return 200, [self._message(one) for one in found if self._passes(one.body, body["filters"])][: body["limit"]]
+
+    def delete(self, body, workspace, session):
+        require((workspace, session) in self._active, 404, "not found")
+        self._active.remove((workspace, session))
+        for item in self.held(workspace):
+            if item.body["session_id"] == session:
+                item.gone_at = self.clock + DELAY
+        return 202, {"message": "Session deleted successfully"}
+
+    def wipe(self, body, workspace):
+        require(all(one[0] != workspace for one in self._active) and not self.held(workspace), 409, "sessions remain")
+        self._drop(workspace)
+        return 202, {}
+
+    def _passes(self, value, wanted):
+        if not isinstance(wanted, dict):
+            return wanted in ("*", value)
+        if "in" in wanted:
+            return "*" in wanted["in"] or value in wanted["in"]
+        return all(self._passes(value.get(name), inner) for name, inner in wanted.items())
+
+    def _checked(self, id):
+        require(re.fullmatch("[a-zA-Z0-9_-]{1,100}", id), 422, "bad id")
+        return id
+
+    def _page(self, items):
+        return 200, {"items": items, "page": 1, "size": 50, "total": len(items), "pages": 1}
+
+    def _session(self, workspace, id):
+        return {"id": id, "is_active": True, "workspace_id": workspace, "created_at": NOW}
+
+    def _message(self, item):
+        return {"id": item.id, "workspace_id": item.container, "token_count": 1, "created_at": NOW, **item.body}
+
+
+class Supermemory(Service):
+    error_field = "error"
+    routes = {  # noqa: RUF012
+        "namespaces": "GET /ns",
+        "add": "POST /ns/*/document",
+        "status": "GET /ns/*/document/*",
+        "update": "PATCH /ns/*/document/*",
+        "search": "POST /ns/*/search",
+        "delete": "DELETE /ns/*/document",
+        "wipe": "DELETE /ns/*",
+    }
+
+    def __init__(self):
+        super().__init__()
+        self.variables = {"SUPERMEMORY_BASE_URL": self.url, "SUPERMEMORY_API_KEY": KEY}
+        self.outcome = "done"
+
+    def namespaces(self, body):
+        return 200, {"namespaces": [], "pagination": {"currentPage": 1, "totalItems": 0, "totalPages": 0}}
+
+    def add(self, body, namespace):
+        require(re.fullmatch("[a-zA-Z0-9_:-]{1,100}", namespace), 400, "bad namespace")
+        return 200, {"id": self._add(namespace, body["content"], body).id, "status": "queued"}
+
+    def status(self, body, namespace, id):
+        """A document is done before its memories are."""
+        left = self._get(id, namespace).ready_at - self.clock
+        system = {
+            "status": "queued" if left > 1 else self.outcome,
+            "dreamingStatus": "dreaming" if left > 0 else "done",
+        }
+        return 200, {"id": id, "type": "text", "metadata": {}, "system": system | {"createdAt": NOW, "updatedAt": NOW}}
+
+    def update(self, body, namespace, id):
+        item = self._get(id, namespace)
+        item.text, item.body, item.ready_at = body["content"], item.body | body, self.clock + DELAY
+        return 200, {"id": id, "status": "queued"}
+
+    def search(self, body, namespace):
+        require(namespace in self.containers, 404, "no such namespace")
+        require(1 <= body["limit"] <= 100, 400, "limit")
+        results = [
+            {"id": f"mem_{item.id}", "memory": item.text, "similarity": score, "metadata": item.body["metadata"]}
+            | ({"included": {"document": {"id": item.id}}} if body["include"]["documents"] else {})
+            for item in self._ranked(namespace, body["query"])
+            if (score := overlap(body["query"], item.text)) >= body.get("threshold", 0.3)
+            and self._passes(item.body["metadata"], body["filter"])
+        ]
+        return 200, {"results": results[: body["limit"]], "searchTime": 1}
+
+    def delete(self, body, namespace):
+        found = [item for item in self.held(namespace) if item.id in body["ids"]]
+        for item in found:
+            item.gone_at = self.clock
+        missing = set(body["ids"]) - {item.id for item in found}
+        return 200, {"count": len(found), "errors": [{"id": id, "error": "not found"} for id in missing]}
+
+    def wipe(self, body, namespace):
+        counts = {"deletedDocumentsCount": len(self.held(namespace)), "deletedMemoriesCount": 0}
+        self._drop(namespace)
+        return 200, {"status": "deleted", "namespace": namespace, **counts}
+
+    def _passes(self, metadata, wanted):
+        if wanted["operator"] == "or":
+            return any(self._passes(metadata, inner) for inner in wanted["operands"])
+        fold = str if wanted.get("caseSensitive") else str.lower
+        return fold(metadata[wanted["field"]]) == fold(wanted["value"])
+
+
+class RetainDb(Service):
+    error_field = "error"
+    routes = {  # noqa: RUF012
+        "add": "POST /v1/memory",
+        "search": "POST /v1/memory/search",
+        "delete_many": "POST /v1/memory/bulk-delete",
+        "status": "GET /v1/memory/*",
+        "update": "PUT /v1/memory/*",
+        "delete": "DELETE /v1/memory/*",
+        "wipe": "DELETE /v1/projects/*",
+    }
+
+    def __init__(self):
+        super().__init__()
+        self.variables = {"RETAINDB_BASE_URL": self.url, "RETAINDB_API_KEY": KEY}
+        self._answered = {}
+
+    def add(self, body):
+        self._check(body, "document_date")
+        require(body.get("memory_type") in (None, "factual", "preference", "decision"), 400, "memory_type")
+        if (key := self.headers["Idempotency-Key"] or uuid.uuid4()) not in self._answered:
+            item = self._add(body["project"], body["content"], body)
+            self._answered[key] = 201, {"success": True, "memory_id": item.id, "semantic_status": "pending"}
+        return self._answered[key]
+
+    def status(self, body, id):
+        return 200, {"memory_id": id, "semantic_status": "pending" if self._get(id).ready_at > self.clock else "ready"}
+
+    def update(self, body, id):
+        old = self._get(id)
+        if body.get("write_mode") != "sync":
+            return 202, {"success": True, "job_id": "job"}
+        old.gone_at = self.clock
+        return 200, {"memory": {"id": self._add(old.container, body["content"], old.body).id, "previous_version": id}}
+
+    def search(self, body):
+        self._check(body, "question_date")
+        require(1 <= body["top_k"] <= 50, 400, "top_k")
+        self.containers.add(body["project"])
+        results = [
+            {"memory": {"id": item.id, "content": item.text}, "similarity": overlap(body["query"], item.text)}
+            for item in self._ranked(body["project"], body["query"])
+            if (item.body["scope_target"] == "PROJECT" or item.body["user_id"] == body["user_id"])
+            and set(item.body["tags"]) & set(body["tags"])
+        ]
+        return 200, {"results": results[: body["top_k"]]}
+
+    def delete(self, body, id):
+        self._get(id)
+        return self.delete_many({"memory_ids": [id]})
+
+    def delete_many(self, body):
+        require(1 <= len(body["memory_ids"]) <= 500, 400, "memory_ids")
+        for item in self.held():
+            if item.id in body["memory_ids"]:
+                item.gone_at = self.clock
+        return 200, {"success": True}
+
+    def wipe(self, body, project):
+        self._drop(project)
+        return 200, {"deleted": True}
+
+    def _check(self, body, date):
+        require(None not in body.values(), 400, "null is not optional")
+        require(re.fullmatch(r"[\d-]{10}T[\d:.]+Z", body.get(date, NOW)), 400, date)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+        service = self.server.service
+        status, answer = service.answer(self.command, urlsplit(self.path).path, self.headers, body)
+        data = json.dumps(answer).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        if status in (302, 307):
+            self.send_header("Location", f"{service.url}/elsewhere")
+        self.end_headers()
+        self.wfile.write(data)
+
+    do_POST = do_PUT = do_PATCH = do_DELETE = do_GET  # noqa: N815
