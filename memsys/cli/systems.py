@@ -13,7 +13,7 @@ from memsys.harness.time_limit import DEFAULT_TIMEOUT
 if TYPE_CHECKING:
     from memsys.harness.runs import About
 
-_LONGEST_TIMEOUT = 86400
+_SHORTEST_TIMEOUT, _LONGEST_TIMEOUT = 0.1, 86400
 _UNTRIED = "not run against the live service"
 
 
@@ -91,6 +91,6 @@ def check(options: Options) -> int:
 
 def _seconds(text: str) -> float:
     with suppress(ValueError):
-        if 0 < float(text) <= _LONGEST_TIMEOUT:
+        if _SHORTEST_TIMEOUT <= float(text) <= _LONGEST_TIMEOUT:
             return float(text)
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0, and at most {_LONGEST_TIMEOUT}")
+    raise argparse.ArgumentTypeError(f"{text!r} is not from {_SHORTEST_TIMEOUT} to {_LONGEST_TIMEOUT} seconds")

@@ -27,6 +27,10 @@ class _BreachError(Exception):
     pass
 
 
+class _NotKeptError(Exception):
+    """No admission excuses this."""
+
+
 class _Trial:
     """An empty memory, and a clock that moves a minute with each call."""
 
@@ -41,8 +45,10 @@ class _Trial:
         """Each check first sees the memory come back, so that a system which returns nothing passes none."""
         options = {"type": "fact", "source": "user", "speaker": None, "confidence": 1.0, "consent": False}
         id = self.system.remember(text, scope, **options, expires=expires, at=self.tick()).id
-        _require(id is not None, f"remember gave no id for {text!r}")
-        _require(self.finds(text, scope, id), f"recall did not find {text!r} by its own words")
+        if id is None:
+            raise _NotKeptError(f"remember gave no id for {text!r}")
+        if not self.finds(text, scope, id):
+            raise _NotKeptError(f"recall did not find {text!r} by its own words")
         return id
 
     def ask(self, text: str, scope: Scope = _ANA, **options: Any) -> list[Any]:
@@ -137,6 +143,8 @@ def conformance(running: Running) -> Iterator[Finding]:
             yield Finding(name, "FAIL" if name == "recall" else "lacks", str(error))
         except _BreachError as error:
             yield Finding(name, "lacks" if name in admitted and name != "recall" else "FAIL", str(error))
+        except _NotKeptError as error:
+            yield Finding(name, "FAIL", str(error))
         except Exception as error:
             yield Finding(name, "FAIL", f"{type(error).__name__}: {error}")
         else:

@@ -66,7 +66,9 @@ class Peer(BaseModel):
             python = self.folder / "bin" / "python"
             if not (python.exists() and python.with_name("pip").exists()):
                 self._run([sys.executable, "-m", "venv", "--clear", str(self.folder)])
-            self._run([str(python), "-I", "-m", "pip", "install", "--disable-pip-version-check", *self.requirements])
+            # Compiling every module would take longer than the install, and few of them are ever imported.
+            pip = [str(python), "-I", "-m", "pip", "install", "--disable-pip-version-check", "--no-compile"]
+            self._run([*pip, *self.requirements])
             (self.folder / _RECEIPT).write_text(self._receipt, "utf-8")
 
     def launch(self) -> Launch:

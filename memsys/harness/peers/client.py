@@ -14,6 +14,7 @@ from memsys.harness.peers.adapters.adapter import PROTOCOL
 from memsys.harness.peers.endpoint import ModelEndpoint
 from memsys.harness.peers.process import Launch, Message, PeerError, Process
 from memsys.harness.runs import About
+from memsys.harness.systems import System
 from memsys.harness.time_limit import SET_UP_FACTOR
 
 RETRY_PAUSES = (0.5, 2.0, 8.0)
@@ -81,7 +82,7 @@ class Client:
             finally:
                 self._process.kill(patience=2)
 
-    def open(self, folder: Path) -> "PeerMemory":
+    def open(self, folder: Path) -> System:
         """A failure here is one story's, so it is not a `MemsysError`, which would end the run."""
         try:
             if not self.is_alive:
@@ -141,13 +142,13 @@ class PeerMemory:
         """None if it asked for nothing: it may have models of its own."""
         return self._client.endpoint.models.calls - self._calls_before or None
 
-    def remember(self, text: str, scope: Scope, **options: Any) -> _Outcome:
+    def remember(self, text: str, scope: Scope, /, **options: Any) -> _Outcome:
         return self._client.call(_Outcome, "remember", text=text, scope=asdict(scope), **options)
 
-    def recall(self, query: str, scope: Scope, **options: Any) -> list[_Hit]:
+    def recall(self, query: str, scope: Scope, /, **options: Any) -> list[_Hit]:
         return self._client.call(_Hits, "recall", query=query, scope=asdict(scope), **options).hits
 
-    def correct(self, id: str | int, text: str, scope: Scope, **options: Any) -> _Outcome:
+    def correct(self, id: str | int, text: str, scope: Scope, /, **options: Any) -> _Outcome:
         return self._client.call(_Outcome, "correct", id=id, text=text, scope=asdict(scope), **options)
 
     def forget(self, id: str | int, scope: Scope) -> None:
