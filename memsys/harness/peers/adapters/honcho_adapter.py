@@ -13,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import honcho
+import honcho  # type: ignore[import-untyped, import-not-found, unused-ignore]
 from adapter import About, Adapter, Hit, Scope, Transient, serve, wait_for
 
 # Under the harness' limit for a call, which would end this process before it has cleaned up.
