@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from helpers import day, store_bytes, texts
 
-from memsys import Memory, MemsysError
+from memsys import Config, Memory, MemsysError
 from memsys.engine.text.models import Models
 from memsys.engine.write.hidden import hides_text
 from memsys.engine.write.identifiers import has_identifier

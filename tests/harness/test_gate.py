@@ -134,3 +134,12 @@ def test_a_run_with_failed_calls_is_no_baseline():
     assert not Path("reports").exists()
     run(dataset(EVERYTHING), broken.Sound).write(Path("sound"))
     assert main(["gate", "sound", "--baseline", "run"]) == 2
+
+
+def test_a_renamed_dataset_finds_its_baseline_and_another_has_none(baseline, capsys):
+    accept(baseline)
+    for rows, ending in ((EVERYTHING, "(1 stories compared with the baseline)\n"), (EXTRA, "")):
+        result = run(dataset(rows), broken.Sound)
+        result.provenance.dataset = "renamed"
+        code, output = verdict_of(result, capsys)
+        assert (code, output.endswith(ending), "1 stories compared" in output) == (0, True, bool(ending))

@@ -117,7 +117,7 @@ def _entries(data: str | bytes) -> list[_Entry]:
         raise InvalidInputError("an export must be JSON text in UTF-8, UTF-16 or UTF-32") from None
     if isinstance(document, Mapping):
         if (version := document.get("memsys_export")) != EXPORT_FORMAT:
-            found = f"export format {version}" if isinstance(version, int) else "no memsys_export key"
+            found = "no memsys_export key" if version is None else f"export format {version!r:.20}"
             raise InvalidInputError(f"it has {found}; this memsys reads export format {EXPORT_FORMAT}")
         document = document.get("memories")
     if not isinstance(document, list):

@@ -25,7 +25,7 @@ def find(run: Run) -> Run | None:
         return Run.read(_folder(run))
     hashes = {story.hash for story in run.stories.values()}
     for path in sorted(BASELINES.glob(f"*/{METRICS_FILE}")):
-        other = Run.read(path)
+        other = Run.read(path.parent)
         same_names = len(other.stories.keys() & run.stories.keys()) > len(other.stories) / 2
         shares = same_names or any(story.hash in hashes for story in other.stories.values())
         if shares and other.provenance.distractors == run.provenance.distractors:
