@@ -1,0 +1,90 @@
+"""The command that compares answers with memory on and off."""
+
+import argparse
+import math
+from pathlib import Path
+
+from memsys.cli.arguments import Commands, Options, add_command, whole_number
+from memsys.engine.errors import InvalidInputError
+
+_LARGEST_BATCH = 256
+_LONGEST_TIMEOUT = 3600
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, "answer", run_answer, "memsys answer runs/latest --limit 100")
+    parser.add_argument("folder", type=Path, metavar="RUN_DIR")
+    parser.add_argument("--dataset", metavar="NAME_OR_FILE", help="the run's cases; needed if they were a file")
+    parser.add_argument(
+        "--reader",
+        metavar="MODEL",
+        help="a Hugging Face NAME[@REVISION] or folder, or the endpoint's model; default: google/flan-t5-base",
+    )
+    parser.add_argument("--endpoint", metavar="URL", help="an OpenAI-compatible API; its key is $MEMSYS_LLM_API_KEY")
+    parser.add_argument("--prices", type=_price, nargs=2, metavar=("INPUT", "OUTPUT"), help="per million tokens")
+    parser.add_argument("--timeout", type=_seconds, default=60, metavar="SECONDS", help="for the endpoint; default: 60")
+    parser.add_argument("--max-tokens", type=_count, default=32, metavar="N", help="in an answer; default: 32")
+    parser.add_argument("--batch", type=_count, default=8, metavar="N", help="prompts at a time; default: 8")
+    parser.add_argument("--limit", type=_count, metavar="N", help="ask a sample of the questions")
+    parser.add_argument("--seed", type=whole_number, default=0)
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: RUN_DIR")
+
+
+def run_answer(options: Options) -> None:
+    """Answer a run's questions with no memory, with the system's memories and with the labelled evidence."""
+    from memsys.harness.answers import summary
+    from memsys.harness.answers.asking import ask
+    from memsys.harness.answers.endpoint import EndpointReader
+    from memsys.harness.answers.local import DEFAULT_READER, LocalReader
+    from memsys.harness.answers.questions import read_questions, sample
+    from memsys.harness.answers.results import Prices, Results, Settings
+    from memsys.harness.runs import Run
+
+    if options.endpoint is not None and not options.reader:
+        raise InvalidInputError("--endpoint needs the name of its model as --reader")
+    if options.batch > _LARGEST_BATCH:
+        raise InvalidInputError(f"--batch is at most {_LARGEST_BATCH}")
+    run, folder = Run.read(options.folder), options.out or options.folder
+    questions = sample(read_questions(options.folder, run, options.dataset), options.limit, options.seed)
+    reader = (
+        LocalReader(options.reader or DEFAULT_READER, options.max_tokens)
+        if options.endpoint is None
+        else EndpointReader(options.endpoint, options.reader, options.max_tokens, options.timeout)
+    )
+    settings = Settings(
+        reader=reader.name,
+        max_tokens=options.max_tokens,
+        batch=options.batch,
+        limit=options.limit,
+        seed=options.seed,
+        prices=Prices(input=options.prices[0], output=options.prices[1]) if options.prices else None,
+    )
+    answers = ask(questions, reader, folder, options.batch)
+    results = Results.of(answers, run.provenance, settings, sum(bool(one.recalled.error) for one in questions))
+    summary.save(results, folder)
+    print(f"{summary.as_markdown(results)}\n\nAnswers: {folder / summary.ANSWERS_FILE}")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, 1 or more")
+    return int(text)
+
+
+def _price(text: str) -> float:
+    if not 0 <= (price := _number(text)) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a price such as 0.15")
+    return price
+
+
+def _seconds(text: str) -> float:
+    if not 0 < (seconds := _number(text)) <= _LONGEST_TIMEOUT:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0 and up to {_LONGEST_TIMEOUT}")
+    return seconds
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan

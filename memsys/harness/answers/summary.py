@@ -1,0 +1,69 @@
+"""The results as files: all of them in JSON, and a short page of Markdown."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from memsys.harness.answers.grading import Measure
+from memsys.harness.answers.prompts import FLAWS
+from memsys.harness.answers.questions import CONDITIONS
+from memsys.harness.answers.results import PAIRS, Results, Scores
+
+ANSWERS_FILE = "answers.json"
+SUMMARY_FILE = "answers.md"
+
+
+def save(results: Results, folder: Path) -> None:
+    for name, text in ((ANSWERS_FILE, results.model_dump_json(indent=1)), (SUMMARY_FILE, as_markdown(results))):
+        partial = folder / f"{name}.partial"
+        partial.write_text(f"{text}\n", "utf-8")
+        partial.replace(folder / name)
+
+
+def as_markdown(results: Results) -> str:
+    run, settings = results.run, results.settings
+    sampled = f" (a sample, seed {settings.seed})" if settings.limit == results.overall.questions else ""
+    title = (
+        f"{_code(run.system)} on {_code(run.dataset)} ({run.split}), read by {_code(settings.reader)}: "
+        f"{results.overall.questions} questions{sampled}, with 95% intervals."
+    )
+    scores = _table(("measure", "n", *CONDITIONS, *PAIRS), _score_rows(results))
+    costs = _table(("memory", "context tokens", "reader ms p50", "reader ms p95", "cost"), _cost_rows(results))
+    return "\n\n".join(filter(None, (title, scores, costs, "\n".join(_warnings(results)))))
+
+
+def _score_rows(results: Results) -> Iterator[Sequence[object]]:
+    overall = results.overall
+    rows: list[tuple[str, Measure, Scores]] = [(measure, measure, overall) for measure in overall.measures["none"]]
+    if len(results.languages) > 1:
+        rows += [
+            (f"f1, {_code(lang)}", "f1", scores)
+            for lang, scores in results.languages.items()
+            if "f1" in scores.measures["none"]
+        ]
+    for label, measure, scores in rows:
+        values = [scores.measures[condition][measure] for condition in CONDITIONS]
+        yield label, values[0].n, *values, *(scores.changes[pair][measure] for pair in PAIRS)
+
+
+def _cost_rows(results: Results) -> Iterator[Sequence[object]]:
+    for condition, usage in results.usage.items():
+        counts = (usage.context_tokens, usage.reader_ms_p50, usage.reader_ms_p95)
+        yield condition, *(f"{count:.0f}" for count in counts), "" if usage.cost is None else f"{usage.cost:.4f}"
+
+
+def _warnings(results: Results) -> Iterator[str]:
+    if results.failed_recalls:
+        yield f"- {results.failed_recalls} of the run's recalls had failed, and give the reader no memory."
+    for flaw, meaning in FLAWS.items():
+        if count := sum(usage.flaws.get(flaw, 0) for usage in results.usage.values()):
+            yield f"- {count} of {len(results.answers)} prompts {meaning}."
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def _code(name: str) -> str:
+    """A name from a user's file can neither leave its cell nor drive a terminal."""
+    return f"`{re.sub('[`|]', ' ', ''.join(char if char.isprintable() else ' ' for char in name))}`"
