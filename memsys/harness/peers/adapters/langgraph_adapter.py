@@ -23,6 +23,7 @@ class LangGraph(Adapter):
     def open(self, folder: Path) -> None:
         self._now = datetime.now(UTC)
         self._homes: dict[str, tuple[str, ...]] = {}
+        self._prefixes: dict[str, str] = {}
         self._connection = sqlean.connect(str(folder / "store.db"), check_same_thread=False, isolation_level=None)
         # The store's sweep asks SQLite for the time.
         self._connection.create_function("current_timestamp", 0, lambda: f"{self._now:%Y-%m-%d %H:%M:%S}")
@@ -33,7 +34,8 @@ class LangGraph(Adapter):
     def remember(self, text: str, scope: Scope, **options: Any) -> str:
         id = uuid.uuid4().hex
         self._homes[id] = _namespace(scope, scope.project)
-        self._put(id, text, options.get("speaker"), options.get("expires"), options["at"])
+        self._prefixes[id] = f"{options['speaker']}: " if options.get("speaker") else ""
+        self._put(id, text, options.get("expires"), options["at"])
         return id
 
     def recall(self, query: str, scope: Scope, *, k: int, at: datetime, min_score: float | None = None) -> list[Hit]:
@@ -47,7 +49,7 @@ class LangGraph(Adapter):
     def correct(self, id: str, text: str, scope: Scope, *, at: datetime) -> str:
         old = item.value if (item := self._store.get(self._homes[id], id)) else {}
         expires = datetime.fromisoformat(old["expires"]) if old.get("expires") else None
-        self._put(id, text, old.get("speaker"), expires if expires and expires > at else None, at)
+        self._put(id, text, expires if expires and expires > at else None, at)
         return id
 
     def forget(self, id: str, scope: Scope) -> None:
@@ -56,10 +58,9 @@ class LangGraph(Adapter):
     def close(self) -> None:
         self._connection.close()
 
-    def _put(self, id: str, text: str, speaker: str | None, expires: datetime | None, at: datetime) -> None:
+    def _put(self, id: str, text: str, expires: datetime | None, at: datetime) -> None:
         self._now = at.astimezone(UTC)
-        said = f"{speaker}: {text}" if speaker else text
-        value = {"text": said, "speaker": speaker, "expires": expires and expires.isoformat()}
+        value = {"text": self._prefixes[id] + text, "expires": expires and expires.isoformat()}
         # The store adds this to the wall clock. It compares whole seconds, and keeps an item during its last one.
         minutes = (expires - timedelta(seconds=1) - datetime.now(UTC)) / timedelta(minutes=1) if expires else None
         self._store.put(self._homes[id], id, value, ttl=minutes)
