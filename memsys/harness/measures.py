@@ -68,7 +68,9 @@ def worsening(measure: str, change: float) -> float:
 def estimates(stories: Sequence[Totals], seed: int) -> dict[str, Estimate]:
     """A measure with nothing to count is absent."""
     tables = {measure: count_table(stories, measure) for measure in MEASURES}
-    return {measure: _estimate(table[table[:, 1] > 0], seed) for measure, table in tables.items() if table[:, 1].any()}
+    return {
+        measure: estimate_of(table[table[:, 1] > 0], seed) for measure, table in tables.items() if table[:, 1].any()
+    }
 
 
 def changes(before: Sequence[Totals], after: Sequence[Totals], seed: int) -> dict[str, Change]:
@@ -100,7 +102,7 @@ def sliced(judged: Sequence[tuple[Story, Findings]], seed: int) -> dict[str, dic
     slices: dict[str, dict[str, dict[str, Estimate]]] = {}
     for key, table in per_story.groupby(level=[0, 1, 2]):
         column, value, measure = map(str, key)
-        slices.setdefault(column, {}).setdefault(value, {})[measure] = _estimate(table.to_numpy(float), seed)
+        slices.setdefault(column, {}).setdefault(value, {})[measure] = estimate_of(table.to_numpy(float), seed)
     return slices
 
 
@@ -115,7 +117,7 @@ def ratio(counts: Floats) -> Floats:
         return np.asarray(counts[..., 0] / counts[..., 1])
 
 
-def _estimate(table: Floats, seed: int) -> Estimate:
+def estimate_of(table: Floats, seed: int) -> Estimate:
     amount, total = table.sum(axis=0)
     if len(table) == 1 or amount in (0, total):
         # Resampling would show no spread, so give the exact (Clopper-Pearson) bounds.

@@ -7,12 +7,19 @@ from memsys.harness.evaluate import Evaluation
 from memsys.harness.gate import baseline, summary
 from memsys.harness.gate.rules import Check, Result, Verdict, gate
 from memsys.harness.report.html import write_run_report
-from memsys.harness.runs import METRICS_FILE, REPORT_FILE, RESPONSES_FILE, write_responses
+from memsys.harness.runs import (
+    ANSWERS_FILE,
+    ANSWERS_SUMMARY_FILE,
+    METRICS_FILE,
+    REPORT_FILE,
+    RESPONSES_FILE,
+    write_responses,
+)
 
 
 def clear(folder: Path) -> None:
     """Remove an earlier run's files first, so that the gate can never judge them in place of a run that died."""
-    for name in (METRICS_FILE, RESPONSES_FILE, REPORT_FILE):
+    for name in (METRICS_FILE, RESPONSES_FILE, REPORT_FILE, ANSWERS_FILE, ANSWERS_SUMMARY_FILE):
         (folder / name).unlink(missing_ok=True)
     summary.remove(folder)
 

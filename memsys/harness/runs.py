@@ -20,6 +20,8 @@ RUN_FORMAT = 1
 METRICS_FILE = "metrics.json"
 RESPONSES_FILE = "responses.jsonl"
 REPORT_FILE = "report.html"
+ANSWERS_FILE = "answers.json"
+ANSWERS_SUMMARY_FILE = "answers.md"
 
 _RECALLED, _WRITTEN = TypeAdapter(Recalled), TypeAdapter(Written)
 

@@ -11,7 +11,7 @@ from memsys.engine.records import Floats
 from memsys.harness.answers.asking import ANSWERS_FORMAT
 from memsys.harness.answers.grading import Answer, Measure
 from memsys.harness.answers.questions import CONDITIONS, Condition
-from memsys.harness.measures import TAIL, Change, Estimate, _estimate, ratio, resamples
+from memsys.harness.measures import TAIL, Change, Estimate, estimate_of, ratio, resamples
 from memsys.harness.runs import Provenance
 
 MEASURES: tuple[Measure, ...] = get_args(Measure)
@@ -89,7 +89,7 @@ def _scores(answers: Sequence[Answer], seed: int) -> Scores:
     tables = {when: {measure: _table(_under(when, answers), measure) for measure in counted} for when in CONDITIONS}
     return Scores(
         questions=len(answers) // len(CONDITIONS),
-        measures={when: {measure: _estimate(tables[when][measure], seed) for measure in counted} for when in tables},
+        measures={when: {measure: estimate_of(tables[when][measure], seed) for measure in counted} for when in tables},
         changes={
             name: {measure: _change(tables[before][measure], tables[after][measure], seed) for measure in counted}
             for name, (before, after) in PAIRS.items()

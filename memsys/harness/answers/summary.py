@@ -8,13 +8,11 @@ from memsys.harness.answers.grading import Measure
 from memsys.harness.answers.prompts import FLAWS
 from memsys.harness.answers.questions import CONDITIONS
 from memsys.harness.answers.results import PAIRS, Results, Scores
-
-ANSWERS_FILE = "answers.json"
-SUMMARY_FILE = "answers.md"
+from memsys.harness.runs import ANSWERS_FILE, ANSWERS_SUMMARY_FILE
 
 
 def save(results: Results, folder: Path) -> None:
-    for name, text in ((ANSWERS_FILE, results.model_dump_json(indent=1)), (SUMMARY_FILE, as_markdown(results))):
+    for name, text in ((ANSWERS_FILE, results.model_dump_json(indent=1)), (ANSWERS_SUMMARY_FILE, as_markdown(results))):
         partial = folder / f"{name}.partial"
         partial.write_text(f"{text}\n", "utf-8")
         partial.replace(folder / name)

@@ -42,10 +42,10 @@ class Entry:
 
 
 def entries() -> list[Entry]:
-    """A hosted peer is not among them: nothing is sent to a service that the user did not name."""
+    """A peer that needs a service is not among them: nothing is sent to one that the user did not name."""
     return [
         Entry(ENGINE, ENGINE),
         Entry(f"{ENGINE}-fast", ENGINE, "fast"),
-        *(Entry(name, name, is_peer=True) for name, peer in peers().items() if not peer.hosted),
+        *(Entry(name, name, is_peer=True) for name, peer in peers().items() if peer.is_self_contained),
         *(Entry(name, name) for name in _BASELINES),
     ]

@@ -28,6 +28,7 @@ _PREFACE = f"""# Leaderboard
   would store other things, and might do much better on staleness and leaks.
 - **The stories are this project's own**, model-labelled, and memsys was fitted on others of their kind and on
   LoCoMo's first five conversations. No peer was fitted on either.
+- Mem0's keyword search and entity boost are off, for want of their models, so it ranks as plain vector search does.
 - All that embed or rerank use memsys' models. [Peers](../docs/peers.md) says how each is set up.
 
 ![The main measures of each system, with their intervals]({CHART_FILE})
@@ -37,7 +38,7 @@ and, for a peer, a pipe and a loopback call. Each run was made at another time, 
 
 
 def page(board: Board) -> str:
-    hosted = ", ".join(f"`{name}`" for name, peer in peers().items() if peer.hosted)
+    hosted = ", ".join(f"`{name}`" for name, peer in peers().items() if not peer.is_self_contained)
     sections = {
         "Stories, test split: quality": _measures(board, STORIES, _QUALITY),
         "Stories, test split: safety": "Lower is better.\n\n" + _measures(board, STORIES, _SAFETY),

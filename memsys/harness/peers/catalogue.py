@@ -34,6 +34,11 @@ class Peer(BaseModel):
     models: bool = False
 
     @property
+    def is_self_contained(self) -> bool:
+        """It needs no account and no service of the user's."""
+        return not self.hosted and not any(need.isupper() for need in self.needs)
+
+    @property
     def folder(self) -> Path:
         return cache_folder().resolve() / "peers" / self.name
 
