@@ -1,6 +1,7 @@
 """The commands for Hermes Agent. All act on $HERMES_HOME."""
 
 import argparse
+import os
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, replace
@@ -46,6 +47,7 @@ def install(options: Options) -> None:
     """Fetch the models, install the provider and select it in config.yaml."""
     from memsys.hermes.install import install
 
+    _use_installed_models()
     install(_home(), options.config, options.store)
     print(f"Installed in {_home()}. Restart Hermes; `memsys hermes status` shows how it is doing.")
 
@@ -132,7 +134,18 @@ def _home() -> Path:
 def _open() -> "closing[Workspace]":
     from memsys.hermes.workspace import Workspace
 
+    _use_installed_models()
     return closing(Workspace(_home()))
+
+
+def _use_installed_models() -> None:
+    """Hermes' terminal can have another HOME, and so another cache."""
+    from memsys.engine.text.download import cache_folder
+    from memsys.hermes.workspace import read_settings
+
+    folder = read_settings(_home()).environment.get("MEMSYS_CACHE_DIR")
+    if folder and Path(folder).is_dir() and Path(folder) != cache_folder():
+        os.environ.setdefault("MEMSYS_CACHE_DIR", folder)
 
 
 def _scope(options: Options) -> "Scope":

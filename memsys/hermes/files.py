@@ -1,6 +1,6 @@
 """Hermes' two always-in-the-prompt files, with the engine's guard before them and the engine behind them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -95,7 +95,7 @@ class MemoryFiles:
         Usage(self._home, target).update(entries)
         return old
 
-    def discard(self, text: str) -> int:
+    def discard(self, text: str, spared: Collection[str] = ()) -> int:
         """Take a forgotten text out of both files, even from within an entry. Returns how many entries held it."""
         forgotten = set(statements(tidy(checks.text("text", text))))
         count, failure = 0, None
@@ -103,7 +103,8 @@ class MemoryFiles:
             file = MemoryFile(self._home, target)
             try:
                 with file.editing() as entries:
-                    rest = {entry: without(entry, forgotten) for entry in entries if forgotten <= {*statements(entry)}}
+                    holding = [entry for entry in entries if entry not in spared and forgotten <= {*statements(entry)}]
+                    rest = {entry: without(entry, forgotten) for entry in holding}
                     entries[:] = filter(None, [rest.get(entry, entry) for entry in entries])
                 Usage(self._home, target).update(entries)
                 count += len(rest)

@@ -21,10 +21,12 @@ from memsys.engine.memory import Memory
 from memsys.engine.records import Owner, Record, Scope
 from memsys.engine.store.rows import key_of
 from memsys.engine.store.store import Store
-from memsys.hermes.file_format import TARGETS, tidy
+from memsys.hermes.consolidation import Consolidation
+from memsys.hermes.file_format import TARGETS, MemoryFile, tidy
 from memsys.hermes.files import MemoryFiles
 from memsys.hermes.plugin.settings import data_folder
 from memsys.hermes.scopes import local_scope
+from memsys.hermes.statements import statements, without
 
 
 class Copy(BaseModel):
@@ -35,6 +37,8 @@ class Copy(BaseModel):
     """None if the guard refused the entry, or nobody owns it."""
     confirmed: datetime | None = None
     """The memory's own, as the mirror left it. If it has moved on, the memory no longer rests on the file alone."""
+    is_filed: bool = True
+    """False if the entry was reported but is in no file, so that only another report removes it."""
 
 
 class State(BaseModel):
@@ -59,7 +63,38 @@ class MirroredFiles(MemoryFiles):
             self._authors[_digest(entry)] = scope
 
     def is_behind(self) -> bool:
-        return self._entries().keys() != self._read().copies.keys()
+        return self._entries().keys() != {digest for digest, copy in self._read().copies.items() if copy.is_filed}
+
+    def follow_report(self, unfiled: str, old_text: str, scope: Scope) -> None:
+        """A program that drives Hermes' `MemoryManager` itself may report writes and keep no files."""
+        if not unfiled and all(copy.is_filed for copy in self._read().copies.values()):
+            return
+        with self._copies() as copies:
+            self._follow_files(copies)  # a move that was cut short must not be taken for a removal later
+            named = [
+                copy
+                for copy in copies.values()
+                if old_text and not copy.is_filed and copy.owner == scope.owner
+                if (record := self._record(copy)) and old_text in record.text
+            ]
+            if len(named) == 1:
+                named[0].is_filed = True  # and, being in no file, removed
+                self._follow_files(copies)
+            if entry := tidy(unfiled):
+                key = _digest(f"{key_of(scope.owner)} {entry}")
+                copies[key] = self._copy(entry, scope, copies).model_copy(update={"is_filed": False})
+
+    def discard_as(self, text: str, scope: Scope) -> None:
+        """Other gateway users' entries are spared. Not so the local user's, which anyone's review may have written."""
+        copies, forgotten, spared = self._read().copies, set(statements(tidy(text))), []
+        for digest, (_, entry) in self._entries().items():
+            author = self._authors.get(digest, self._scope)
+            owner = copies[digest].owner if digest in copies else author and author.owner
+            if owner not in (None, scope.owner, self._scope.owner):
+                spared.append(entry)
+            elif forgotten <= {*statements(entry)}:
+                self.note_author(without(entry, forgotten), owner and _scope(owner))
+        self.discard(text, spared)
 
     def reconcile(self) -> list[tuple[str, Scope]]:
         """Returns the entries that left the files because their memories were forgotten, with their owners."""
@@ -69,15 +104,18 @@ class MirroredFiles(MemoryFiles):
         return forgotten
 
     def make_room(self, target: str, needed: int = 0) -> list[str]:
-        """Consolidation gives what it moves to the local user, so it runs only if all the entries are theirs."""
+        return self.make_room_as(self._scope, target, needed)
+
+    def make_room_as(self, scope: Scope, target: str, needed: int = 0) -> list[str]:
+        """What moves is out of everyone else's reach, so this runs only if all the entries are that user's."""
         with self._lock:
             with self._copies() as copies:
                 self._follow_files(copies)
-            if any(copy.owner != self._scope.owner for copy in copies.values()):
+            if any(copy.is_filed and copy.owner != scope.owner for copy in copies.values()):
                 return []
             self._moving.touch(mode=0o600)
             try:
-                return super().make_room(target, needed)
+                return Consolidation(MemoryFile(self._home, target), self._memory, scope).run(needed)
             finally:
                 with self._copies() as copies:
                     self._follow_files(copies)
@@ -92,7 +130,7 @@ class MirroredFiles(MemoryFiles):
             if record is None:
                 reasons = {one.id: one.reason for one in self._store.tombstones.stored(key_of(copy.owner))}
                 if reasons.get(copy.id) in ("forget", "erase"):
-                    self.discard(entry)
+                    self.discard_as(entry, _scope(copy.owner))
                     forgotten.append((entry, _scope(copy.owner)))
                 elif copy.id not in reasons:  # another store, or an older backup: copy it again
                     self._authors[digest] = _scope(copy.owner)
@@ -102,7 +140,7 @@ class MirroredFiles(MemoryFiles):
                 try:
                     self.replace(target, entry, latest.text)
                 except MemsysError:  # the wrong text must go, even if the right one does not fit
-                    self.discard(entry)
+                    self.discard_as(entry, _scope(copy.owner))
                 del copies[digest]
                 copies[_digest(latest.text)] = Copy(owner=copy.owner, id=latest.id)
         return forgotten
@@ -112,6 +150,8 @@ class MirroredFiles(MemoryFiles):
         # Removals go first, or a reworded entry would count as a repeat of the one that it replaces.
         for digest in copies.keys() - entries.keys():
             copy = copies[digest]
+            if not copy.is_filed and self._record(copy):
+                continue
             is_needed = any(other.id == copy.id for key, other in copies.items() if key != digest)
             if copy.owner and copy.id and not (is_moving or is_needed) and self._rests_on_file(copy):
                 with suppress(NotFoundError):

@@ -48,6 +48,8 @@ class Request(BaseModel):
     query: str = ""
     wait_until: float = 0.0
     entry: str = ""
+    is_filed: bool = True
+    old_text: str = ""
     is_in_turn: bool = False
     tool: str = ""
     arguments: Any = None
@@ -69,7 +71,7 @@ class Service:
 
     def submit(self, request: Request, answer: Answer) -> None:
         scope = request.caller.scope(self._home)
-        if request.op == "file_write":
+        if request.op == "file_write" and request.is_filed:
             with self._noting("mirror"):
                 self._workspace().files.note_author(request.entry, scope)
         work = partial(self._serve, request, scope, answer)
@@ -102,11 +104,13 @@ class Service:
         try:
             self._extract(request, scope)
         finally:
-            self._quietly("mirror", self._mirror)
+            self._quietly("mirror", partial(self._mirror, scope))
 
     def _file_write(self, request: Request, scope: Scope | None, _: Answer) -> None:
+        if scope:
+            self._workspace().files.follow_report("" if request.is_filed else request.entry, request.old_text, scope)
         if not request.is_in_turn:
-            self._mirror()
+            self._mirror(scope)
 
     def _tool(self, request: Request, scope: Scope | None, _: Answer) -> dict[str, Any]:
         tools = Tools(self._workspace(), scope, request.at or now())
@@ -141,7 +145,7 @@ class Service:
             self._is_slow = True
             return block(workspace.memory.recall_by_keywords(query, scope), DEGRADED)
         hits = workspace.memory.recall(query, scope)
-        if hits and scope.owner == local_scope(self._home).owner:
+        if hits:
             self._writes.submit(self._quietly, "mirror", partial(workspace.files.note_use, [hit.text for hit in hits]))
         return block(hits)
 
@@ -162,10 +166,11 @@ class Service:
                 return
             self._workspace().memory.extract([{"role": "user", "content": words}], scope, at=request.at)
 
-    def _mirror(self) -> None:
+    def _mirror(self, scope: Scope | None) -> None:
         self._workspace().reconcile()
-        for target in TARGETS:
-            self._workspace().files.make_room(target)
+        if scope:
+            for target in TARGETS:
+                self._workspace().files.make_room_as(scope, target)
 
     def _warm_up(self) -> None:
         if not self._is_warm.is_set():

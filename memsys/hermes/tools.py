@@ -50,7 +50,7 @@ class Tools:
         except (ValueError, OverflowError):
             raise InvalidInputError("expires must be a time such as 2026-03-01 or 2026-03-01T09:30") from None
         kind = checks.choice("type", type, _SCHEMAS["memsys_remember"]["properties"]["type"]["enum"])
-        return asdict(self._memory.remember(text, self._scope, type=kind, source="agent", expires=end))
+        return asdict(self._memory.remember(text, self._scope, type=kind, source="agent", expires=end, at=self._at))
 
     def _recall(self, query: str) -> Result:
         if hits := self._memory.recall(query, self._scope, k=_HITS):

@@ -55,7 +55,7 @@ class Workspace:
         get = partial(self._store.get, scope.owner)
         erased = versions(get, find(get, id, scope))
         for record in erased:
-            self.files.discard(record.text)
+            self.files.discard_as(record.text, scope)
             self.history.forget_text(record.text, scope)
         self.memory.forget(id, scope)
         self.reconcile()

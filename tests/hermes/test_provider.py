@@ -202,6 +202,17 @@ def test_a_file_entry_is_copied_to_its_author_alone(agent, home):
     assert agent.held() == []
 
 
+def test_writes_that_are_reported_with_no_file_are_mirrored(agent):
+    def report(action, content, **metadata):
+        agent.provider.on_memory_write(action, "user", content, metadata=metadata)
+        agent.say("ok thanks")
+        return texts(agent.held())
+
+    assert report("add", "The user plays the oboe.") == ["The user plays the oboe."]
+    assert report("replace", "The user keeps bees.", old_text="oboe") == ["The user keeps bees."]
+    assert report("remove", "", old_text="bees") == []
+
+
 def test_prefetch_follows_a_hand_edit(home):
     write_file(home, "Bins go out on Tuesday evenings.", name="MEMORY.md")
     assert "Tuesday" in Agent(home).hear("When do the bins go out?")
@@ -278,8 +289,19 @@ def test_a_missing_interpreter_shows_in_status(new_home, capsys):
 
 def final_answer(service, **fields):
     answers = SimpleQueue()
-    service.submit(Request(caller={}, **fields), lambda **answer: answer.get("rough") or answers.put(answer))
+    service.submit(Request(**{"caller": {}} | fields), lambda **answer: answer.get("rough") or answers.put(answer))
     return answers.get(timeout=120)
+
+
+def test_a_gateway_turn_moves_no_entry_out_of_its_users_reach(new_home):
+    (new_home / "config.yaml").write_text("memory:\n  user_char_limit: 70\n")
+    entries = ["Bins go out on Tuesday evenings.", "The spare key is under the fern."]
+    write_file(new_home, *entries)
+    service = Service(new_home)
+    final_answer(service, op="turn", caller={"platform": "telegram", "user_id": "42"})
+    assert read_entries(new_home, "user") == entries
+    final_answer(service, op="turn")
+    assert read_entries(new_home, "user") == entries[1:]
 
 
 def test_keywords_stand_in_while_the_models_load(new_home, monkeypatch):

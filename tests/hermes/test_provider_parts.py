@@ -2,7 +2,7 @@
 
 import os
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
@@ -13,13 +13,16 @@ from provider_support import LOCAL, files_with, held, write_file
 
 from memsys import MemsysError, Scope
 from memsys.cli import main
+from memsys.engine.text.download import cache_folder
 from memsys.hermes.files import MemoryFiles
 from memsys.hermes.install import install
 from memsys.hermes.scopes import Caller
+from memsys.hermes.tools import Tools
 from memsys.hermes.turns import own_words
 from memsys.hermes.workspace import Workspace
 
 HOME = Path("/home/ana/.hermes")
+ANA, BEN = Scope(user="slack:ana"), Scope(user="slack:ben")
 CAT, BINS = "The user's cat is called Plumvortex.", "Bins go out on Tuesday evenings."
 NOTES = [
     "The staging server runs Debian 12 and is rebuilt every Sunday night.",
@@ -138,6 +141,42 @@ def test_other_peoples_entries_are_not_consolidated(workspace, home):
     workspace.files.note_author(NOTES[0], Scope(user="slack:ben"))
     assert texts(mirrored(workspace, *NOTES)) == NOTES[1:]
     assert workspace.files.make_room("user") == []
+
+
+def test_a_sole_gateway_users_entries_move_to_that_user(workspace, home):
+    (home / "config.yaml").write_text("memory:\n  user_char_limit: 300\n")
+    for note in NOTES:
+        workspace.files.note_author(note, BEN)
+    mirrored(workspace, *NOTES)
+    assert workspace.files.make_room_as(BEN, "user")
+    workspace.reconcile()
+    assert (set(texts(held(home, BEN))), held(home)) == (set(NOTES), [])
+
+
+def test_forgetting_spares_other_peoples_entries_and_hands_nothing_on(workspace, home):
+    workspace.files.note_author(CAT, ANA)
+    workspace.files.note_author(f"{BINS} {CAT}", BEN)
+    said = workspace.memory.remember(CAT, BEN)
+    mirrored(workspace, CAT, f"{BINS} {CAT}")
+    workspace.forget(said.id, BEN)
+    assert workspace.files.entries("user") == [CAT, BINS]
+    assert [texts(held(home, scope)) for scope in (ANA, BEN, LOCAL)] == [[CAT], [BINS], []]
+
+
+def test_the_agents_note_has_the_users_time_zone(workspace, home):
+    at = datetime.now(timezone(timedelta(hours=9)))
+    Tools(workspace, LOCAL, at).call("memsys_remember", {"text": "The user moved house yesterday."})
+    assert [(one.created, one.utc_offset) for one in held(home)] == [(at, 9 * 3600)]
+
+
+def test_commands_use_the_installed_models_under_another_home(home, tmp_path, monkeypatch):
+    installed = cache_folder()
+    monkeypatch.setenv("HOME", str(tmp_path / "elsewhere"))
+    for name in ("MEMSYS_CACHE_DIR", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, "")  # so that it is restored even if it was unset
+        monkeypatch.delenv(name)
+    assert main(["hermes", "search", "bins"]) == 0
+    assert cache_folder() == installed
 
 
 def test_a_forgotten_text_leaves_the_files_and_is_not_mirrored_back(workspace, home):

@@ -97,7 +97,14 @@ class Provider:
         """Within a turn the files are mirrored at its end, after the user's own words."""
         if (turn := self._turn) and action == "remove":
             turn.is_spent = True
-        self._last_write = self._ask("file_write", entry=content or "", is_in_turn=bool(turn))
+        entry = "" if action == "remove" else (content or "").strip()
+        self._last_write = self._ask(
+            "file_write",
+            entry=entry,
+            is_filed=_is_filed(self._linked().home, target, entry),
+            old_text="" if action == "add" else str((metadata or {}).get("old_text") or content or "").strip(),
+            is_in_turn=bool(turn),
+        )
 
     def handle_tool_call(self, tool_name: str, args: dict[str, Any], **_: Any) -> str:
         said, turn = "", self._turn
@@ -124,3 +131,14 @@ class Provider:
         if self._link is None:
             raise RuntimeError("memsys has not been initialised")
         return self._link
+
+
+def _is_filed(home: Path, target: str, entry: str) -> bool:
+    """Asked now, since by the time the worker looks, the entry may have been taken out again."""
+    try:
+        text = (home / "memories" / f"{target.upper()}.md").read_text("utf-8", "replace")
+    except FileNotFoundError:
+        return False
+    except OSError:  # the worker reports it
+        return True
+    return " ".join(entry.split()) in " ".join(text.split())
