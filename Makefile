@@ -18,7 +18,7 @@ install: $(INSTALLED) ## Create .venv with the pinned versions
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt torch
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,honcho,supermemory]"
 	touch $@
 
 eval: $(INSTALLED) ## Measure, then gate; takes DATASET, SYSTEM, CONFIG and RUN
@@ -33,7 +33,7 @@ leaderboard: $(INSTALLED) ## Install the local peers and compare all systems; ta
 	$(BIN)/memsys leaderboard
 
 test: $(INSTALLED) ## Run the tests
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(INSTALLED) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

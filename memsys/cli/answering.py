@@ -38,7 +38,7 @@ def run_answer(options: Options) -> None:
     from memsys.harness.answers.local import DEFAULT_READER, LocalReader
     from memsys.harness.answers.questions import read_questions, sample
     from memsys.harness.answers.results import Prices, Results, Settings
-    from memsys.harness.runs import Run
+    from memsys.harness.runs import ANSWERS_FILE, Run
 
     if options.endpoint is not None and not options.reader:
         raise InvalidInputError("--endpoint needs the name of its model as --reader")
@@ -62,7 +62,7 @@ def run_answer(options: Options) -> None:
     answers = ask(questions, reader, folder, options.batch)
     results = Results.of(answers, run.provenance, settings, sum(bool(one.recalled.error) for one in questions))
     summary.save(results, folder)
-    print(f"{summary.as_markdown(results)}\n\nAnswers: {folder / summary.ANSWERS_FILE}")
+    print(f"{summary.as_markdown(results)}\n\nAnswers: {folder / ANSWERS_FILE}")
 
 
 def _count(text: str) -> int:
