@@ -96,7 +96,7 @@ class HindsightAdapter(Adapter):
                 query_timestamp=at.isoformat(),
                 tags=sorted({_tag(None), _tag(scope.project)}),
                 tags_match="any_strict",
-                min_scores=None if min_score is None else {"semantic": 0, "final": min_score},
+                min_scores=None if min_score is None else {"semantic": min_score},
             )
         except ApiException as error:
             # Its ways to find nothing: the owner has no bank, or the query has no word.
