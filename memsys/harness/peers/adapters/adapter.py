@@ -210,6 +210,11 @@ def wait_for(check: Callable[[], Value | None], what: str, timeout: float = 60) 
         pause = min(2 * pause, 0.5)
 
 
+def said(text: str, speaker: str | None) -> str:
+    """A turn as every peer and baseline gets it, so that a question which names the speaker can find it."""
+    return f"{speaker}: {text}" if speaker else text
+
+
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -13,7 +13,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from adapter import About, Adapter, ChildServer, Hit, Scope, free_port, http_json, serve
+from adapter import About, Adapter, ChildServer, Hit, Scope, free_port, http_json, said, serve
 from hindsight_client import Hindsight
 from hindsight_client_api.exceptions import ApiException
 from hindsight_database import running_database
@@ -125,7 +125,7 @@ class HindsightAdapter(Adapter):
         self, id: str, text: str, scope: Scope, at: datetime | None, tags: list[str], speaker: str | None
     ) -> None:
         self._banks.add(bank := self._bank(scope))
-        self._client.retain(bank, text, timestamp=at, context=speaker, document_id=id, tags=tags)
+        self._client.retain(bank, said(text, speaker), timestamp=at, context=speaker, document_id=id, tags=tags)
 
     def _bank(self, scope: Scope) -> str:
         return _name(self._story, scope.org, scope.user)

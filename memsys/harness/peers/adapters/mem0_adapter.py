@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
-from adapter import About, Adapter, Hit, Scope, serve
+from adapter import About, Adapter, Hit, Scope, said, serve
 
 
 class StoryTime(datetime):
@@ -59,7 +59,7 @@ class Mem0(Adapter):
     def remember(self, text: str, scope: Scope, **options: Any) -> str | None:
         StoryTime.current, speaker, expires = options["at"], options.get("speaker"), options.get("expires")
         added = self._memory.add(
-            {"role": "assistant" if options.get("source") == "agent" else "user", "content": _said(text, speaker)},
+            {"role": "assistant" if options.get("source") == "agent" else "user", "content": said(text, speaker)},
             user_id=_user(scope),
             metadata={"project": scope.project or "", "speaker": speaker},
             # Mem0 wants the last day on which it holds.
@@ -80,7 +80,7 @@ class Mem0(Adapter):
         old = self._memory.get(id)
         last_day = old.get("expiration_date")
         holds = last_day and last_day >= at.astimezone(UTC).date().isoformat()
-        self._memory.update(id, _said(text, old["metadata"]["speaker"]), expiration_date=last_day if holds else None)
+        self._memory.update(id, said(text, old["metadata"]["speaker"]), expiration_date=last_day if holds else None)
         return id
 
     def forget(self, id: str, scope: Scope) -> None:
@@ -94,10 +94,6 @@ class Mem0(Adapter):
 def _user(scope: Scope) -> str:
     """Mem0 has no organisations, refuses spaces, and takes `*` for everyone."""
     return f"{quote(scope.org, safe='')}/{quote(scope.user, safe='')}"
-
-
-def _said(text: str, speaker: str | None) -> str:
-    return f"{speaker}: {text}" if speaker else text
 
 
 if __name__ == "__main__":

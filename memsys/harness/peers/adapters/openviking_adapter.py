@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from adapter import About, Adapter, ChildServer, Hit, Scope, free_port, http_json, serve
+from adapter import About, Adapter, ChildServer, Hit, Scope, free_port, http_json, said, serve
 from openviking_sdk import SyncHTTPClient
 
 # The level of a file's own text; 0 and 1 are summaries of folders.
@@ -24,6 +24,7 @@ class OpenVikingAdapter(Adapter):
         self._running = ExitStack()
         self._story = 0
         self._clients: dict[tuple[str, str], SyncHTTPClient] = {}
+        self._speakers: dict[str, str | None] = {}
         self._written: dict[str, Scope] = {}
 
     def start(self) -> About:
@@ -62,7 +63,8 @@ class OpenVikingAdapter(Adapter):
         folder = self._folder(scope, scope.project)
         self._written[folder] = scope
         uri = f"{folder}/{next(self._numbers)}.md"
-        self._client(scope).write(uri, text, wait=True)
+        self._speakers[uri] = options.get("speaker")
+        self._client(scope).write(uri, said(text, self._speakers[uri]), wait=True)
         return uri
 
     def recall(self, query: str, scope: Scope, *, k: int, at: datetime, min_score: float | None = None) -> list[Hit]:
@@ -77,7 +79,7 @@ class OpenVikingAdapter(Adapter):
     def correct(self, id: str, text: str, scope: Scope, *, at: datetime) -> str:
         client = self._client(scope)
         client.stat(id)  # a write to an unknown id would create it
-        client.write(id, text, wait=True)
+        client.write(id, said(text, self._speakers.get(id)), wait=True)
         return id
 
     def forget(self, id: str, scope: Scope) -> None:
