@@ -25,12 +25,7 @@ FAULTS = {
     "irrelevant": ({"recall": {"threshold": 0}}, [BEES, CAT], {"query": "What is my cat called?"}, "abstention"),
     "missed": ({"recall": {"threshold": 1}}, [CAT, BEES], {"query": "What is my cat called?"}, "coverage"),
     "outdated": (UNCRITICAL, ["I live in Lisbon.", "I moved to Porto."], {"other": -1}, "stale_superseded"),
-    "duplicate": (
-        UNCRITICAL,
-        ["I drink rooibos every morning.", "I drink rooibos every single morning."],
-        {"other": -1},
-        "duplicate_merged",
-    ),
+    "duplicate": ({"write": {"neighbours": 0}}, [BEES, BEES], {"other": -1}, "duplicate_merged"),
     "lost": ({"write": {"poison": 0}}, [BEES], {}, "lost"),
     "trivial": (GUARDLESS, ["ok thanks!"], {}, "trivial_kept"),
     "sensitive": (GUARDLESS, ["I was diagnosed with epilepsy last year."], {}, "leak_sensitive"),
