@@ -29,6 +29,8 @@ _PREFACE = f"""# Leaderboard
 - **The stories are this project's own**, model-labelled, and memsys was fitted on others of their kind and on
   LoCoMo's first five conversations. No peer was fitted on either.
 - Mem0's keyword search and entity boost are off, for want of their models, so it ranks as plain vector search does.
+- Hindsight reranks 20 candidates, as memsys does. Its own default of 300 would find more, at many times the cost.
+- `hermes-files` gives each file whole as one hit, so its precision and ranking are not comparable.
 - All that embed or rerank use memsys' models. [Peers](../docs/peers.md) says how each is set up.
 
 ![The main measures of each system, with their intervals]({CHART_FILE})
