@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +22,7 @@ from memsys.cli.arguments import (
     whole_number,
 )
 from memsys.cli.printing import print_json, print_table, printable, say
+from memsys.engine.clock import local_date, local_now
 from memsys.engine.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def remember(options: Options) -> int:
     text = sys.stdin.read().strip() if options.text == "-" else options.text
     given = {name: getattr(options, name) for name in ("type", "source", "speaker", "confidence", "expires", "consent")}
     with _open(options, create=True) as memory:
-        return _report(memory.remember(text, scope_of(options), at=options.at or _now(), **given), options)
+        return _report(memory.remember(text, scope_of(options), at=options.at or local_now(), **given), options)
 
 
 def recall(options: Options) -> None:
@@ -85,7 +85,7 @@ def recall(options: Options) -> None:
     from memsys.engine.lifecycle.transfer import as_json
 
     with _open(options) as memory:
-        at = options.at or _now()
+        at = options.at or local_now()
         hits = memory.recall(options.query, scope_of(options), k=options.k, at=at, min_score=options.min_score)
     if options.json:
         print_json([as_json(hit) for hit in hits])
@@ -103,7 +103,7 @@ def list_memories(options: Options) -> None:
     """List the current memories, and those that wait for review."""
     with _open(options) as memory:
         records = memory.memories(scope_of(options))
-    _show([one for one in records if options.all or one.standing(_now()) in ("active", "quarantined")], options)
+    _show([one for one in records if options.all or one.standing(local_now()) in ("active", "quarantined")], options)
 
 
 def history(options: Options) -> None:
@@ -115,7 +115,9 @@ def history(options: Options) -> None:
 def correct(options: Options) -> int:
     """Replace a memory's text with a new version. Exits with 1 if that is rejected."""
     with _open(options) as memory:
-        return _report(memory.correct(_full_id(memory, options), options.text, scope_of(options), at=_now()), options)
+        return _report(
+            memory.correct(_full_id(memory, options), options.text, scope_of(options), at=local_now()), options
+        )
 
 
 def forget(options: Options) -> None:
@@ -169,10 +171,6 @@ def _open(options: Options, *, create: bool = False) -> "Memory":
     return Memory.open(options.store if create else existing_store(options.store), options.config)
 
 
-def _now() -> datetime:
-    return datetime.now().astimezone()
-
-
 def _full_id(memory: "Memory", options: Options) -> str:
     """The start of an id will do, if it is long enough not to be a slip."""
     start: str = options.id
@@ -189,7 +187,6 @@ def _report(outcome: "Outcome", options: Options) -> int:
 
 
 def _show(records: Sequence["Record"], options: Options) -> None:
-    from memsys.engine.clock import local_date
     from memsys.engine.lifecycle.transfer import as_json
 
     if options.json:
@@ -200,7 +197,7 @@ def _show(records: Sequence["Record"], options: Options) -> None:
             one.id,
             local_date(one.created, one.utc_offset),
             one.type,
-            one.standing(_now()),
+            one.standing(local_now()),
             one.scope.project or "",
             one.text,
         )

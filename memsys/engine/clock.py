@@ -12,6 +12,11 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+def local_now() -> datetime:
+    """In the machine's zone, which is the user's and anchors words such as "yesterday"."""
+    return datetime.now().astimezone()
+
+
 def to_micros(moment: datetime | None) -> int:
     """Microseconds since 1970; no time at all is `NEVER`."""
     return NEVER if moment is None else (moment - _EPOCH) // _MICROSECOND

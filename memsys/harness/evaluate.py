@@ -19,7 +19,7 @@ from memsys.harness.calls import Transcript
 from memsys.harness.cases import Dataset, Story, digest
 from memsys.harness.checkpoint import Checkpoint, code_version
 from memsys.harness.distractors import distractors
-from memsys.harness.lacking import judge_strictly, unsupported_calls
+from memsys.harness.lacking import judge, unsupported_calls
 from memsys.harness.measures import estimates, sliced
 from memsys.harness.replay import Replay
 from memsys.harness.running import running_system
@@ -97,7 +97,7 @@ def evaluate(
 
 
 def score(played: Played, provenance: Provenance) -> Run:
-    judged = [(story, judge_strictly(story, transcript, probed=provenance.probes)) for story, transcript in played]
+    judged = [(story, judge(story, transcript, probed=provenance.probes)) for story, transcript in played]
     stories = {
         story.name: StoryResult(
             hash=digest(f"{story.hash} {provenance.distractors}"),

@@ -6,8 +6,7 @@ from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
-from memsys.harness.calls import Ask, Recalled, Returned, Transcript
-from memsys.harness.cases import Story
+from memsys.harness.calls import Ask, Recalled, Returned
 from memsys.harness.ranking import ndcg_at, recall_at, reciprocal_rank
 from memsys.harness.truth import Truth, Write
 
@@ -49,11 +48,6 @@ class Findings:
             above, below = sums.get(measure, (0.0, 0))
             sums[measure] = above + amount, below + total
         return sums
-
-
-def judge(story: Story, transcript: Transcript) -> Findings:
-    referee = Judge(Truth(story, transcript.writes))
-    return referee.conclude(map(referee.assess, transcript.recalls))
 
 
 class Judge:

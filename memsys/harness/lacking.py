@@ -19,8 +19,8 @@ class UnsupportedError(MemsysError):
     """The system lacks this call."""
 
 
-def judge_strictly(story: Story, transcript: Transcript, *, probed: bool) -> Findings:
-    """As `judge`, but a memory that the system could not remove is a fault whether or not a query brought it back."""
+def judge(story: Story, transcript: Transcript, *, probed: bool) -> Findings:
+    """Score a story. A memory that the system could not remove is a fault whether or not a query brought it back."""
     truth = Truth(story, transcript.writes)
     referee = Judge(truth)
     kept = Findings(failures=list(_still_held(truth, _refused(transcript))))

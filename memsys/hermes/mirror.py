@@ -14,6 +14,7 @@ from typing import Literal
 from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
+from memsys.engine.clock import local_now
 from memsys.engine.errors import MemsysError, NotFoundError, StoreError
 from memsys.engine.files import replacing
 from memsys.engine.lifecycle.versions import versions
@@ -166,7 +167,7 @@ class MirroredFiles(MemoryFiles):
         if scope is None:
             return Copy(owner=None)
         mine = {copy.id for copy in copies.values() if copy.owner == scope.owner and self._rests_on_file(copy)}
-        outcome = self._memory.remember(entry, scope, source="agent", at=datetime.now().astimezone())
+        outcome = self._memory.remember(entry, scope, source="agent", at=local_now())
         copy = Copy(owner=scope.owner, id=outcome.id)
         if (record := self._record(copy)) and (outcome.status != "reinforced" or outcome.id in mine):
             for one in (copy, *copies.values()):

@@ -4,11 +4,8 @@ import hashlib
 import json
 
 from memsys.engine.records import SECRET_MARK
-from memsys.engine.text.tokens import sentences, term_rarity, word_rarity, words
+from memsys.engine.text.tokens import TELLING, sentences, term_rarity, word_rarity, words
 from memsys.engine.text.values import normalise
-
-# Commoner words, such as "the", "my" and "your", say nothing of the subject.
-TELLING = 0.15
 
 
 def digest(*parts: object) -> str:

@@ -12,7 +12,7 @@ from memsys.engine.errors import NotFoundError
 from memsys.engine.lifecycle.calibration import adapted
 from memsys.engine.memory import Memory
 from memsys.engine.records import Owner, Scope
-from memsys.engine.store.store import Store, is_url
+from memsys.engine.store.store import Store, in_schema, is_url
 from memsys.serve.tokens import Token, TokenFile
 
 SANDBOX_SECONDS = 86_400
@@ -94,7 +94,7 @@ class Sandboxes:
         if not is_url(real):
             return f"{self._real.db.file}.sandbox-{_digest(model)}"
         schema = ["memsys", *re.findall(r"[?&]schema=([^&]*)", real)][-1]
-        return f"{real}{'&' if '?' in real else '?'}schema=memsys_sandbox_{_digest(f'{schema} {model}')}"
+        return in_schema(real, f"memsys_sandbox_{_digest(f'{schema} {model}')}")
 
 
 def _end_of(sandbox: str, parent: Token) -> int:

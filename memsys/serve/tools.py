@@ -12,7 +12,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import BaseModel, Field
 
-from memsys.engine.clock import local_date
+from memsys.engine.clock import local_date, local_now
 from memsys.engine.errors import MemsysError
 from memsys.engine.memory import Memory
 from memsys.engine.records import Hit, MemoryType, Scope, Source
@@ -74,8 +74,10 @@ def create_server(memory: Memory, store: Store, scope: Scope, *, consent: bool =
         """Store something that will matter later. Repeats are merged, and a change replaces the older memory.
         The status `rejected` (a secret, sensitive data or small talk) or `quarantined` is final: do not reword it."""
         with _as_tool_error():
-            end = expires if expires is None or expires.tzinfo else expires.replace(tzinfo=_now().tzinfo)
-            outcome = memory.remember(text, scope, type=type, source=source, expires=end, consent=consent, at=_now())
+            end = expires if expires is None or expires.tzinfo else expires.replace(tzinfo=local_now().tzinfo)
+            outcome = memory.remember(
+                text, scope, type=type, source=source, expires=end, consent=consent, at=local_now()
+            )
         return Outcome.model_validate(outcome)
 
     @server.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
@@ -85,14 +87,14 @@ def create_server(memory: Memory, store: Store, scope: Scope, *, consent: bool =
     ) -> Recalled:
         """Find the memories that a question or request needs, best first. None means that nothing is relevant."""
         with _as_tool_error():
-            return Recalled(memories=list(map(_found, memory.recall(query, scope, k=k, at=_now()))))
+            return Recalled(memories=list(map(_found, memory.recall(query, scope, k=k, at=local_now()))))
 
     @server.tool(annotations=ToolAnnotations(destructive_hint=True, open_world_hint=False))
     def correct(id: Id, text: Annotated[str, Field(description="The whole corrected statement.")]) -> Outcome:
         """Replace a memory that is wrong. The new version has a new id."""
         with _as_tool_error():
             check_not_held(store, id, scope)
-            return Outcome.model_validate(memory.correct(id, text, scope, at=_now(), source="agent"))
+            return Outcome.model_validate(memory.correct(id, text, scope, at=local_now(), source="agent"))
 
     @server.tool(annotations=ToolAnnotations(destructive_hint=True, idempotent_hint=True, open_world_hint=False))
     def forget(id: Id) -> Forgotten:
@@ -130,8 +132,3 @@ def _found(hit: Hit) -> Found:
         score=round(hit.score, 2),
         conflicts_with=list(hit.conflicts_with),
     )
-
-
-def _now() -> datetime:
-    """In the machine's zone, which is the user's and anchors words such as "yesterday"."""
-    return datetime.now().astimezone()

@@ -45,8 +45,6 @@ def restore(store: Store, path: Path, ledger: Path | None, config: Config) -> No
         adapted(config, source)
         with store.db.transaction("exclusive"):
             forgotten += store.tombstones.in_ledger()
-            store.db.execute("DELETE FROM owners")
-            store.db.execute("DELETE FROM embedders")
             _copy(source, store, forgotten, taken)
     store.tombstones.scrub()
 
@@ -56,14 +54,14 @@ def move(source: Store, target: Store) -> None:
     with source.db.transaction("read"), target.db.transaction("exclusive"):
         if target.owners():
             raise InvalidInputError(f"{target.db.name} has memories already; move into an empty store")
-        target.db.execute("DELETE FROM owners")
-        target.db.execute("DELETE FROM embedders")
         _copy(source, target, [], to_micros(now()))
     target.tombstones.scrub()
 
 
 def _copy(source: Store, target: Store, forgotten: list[Tombstone], taken: int) -> None:
-    """Leaves out all that either store, or the list, has a tombstone for."""
+    """Replace the target's memories, leaving out all that either store, or the list, has a tombstone for."""
+    target.db.execute("DELETE FROM owners")
+    target.db.execute("DELETE FROM embedders")
     known, applied = set(target.tombstones.stored()), set(source.tombstones.stored())
     tombstones = known | applied | {*forgotten}
     target.tombstones.add(sorted(tombstones - known, key=lambda tombstone: tombstone.at))

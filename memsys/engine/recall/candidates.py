@@ -12,9 +12,8 @@ from memsys.engine.recall.query import Query
 from memsys.engine.records import Floats, Hit, Record, Rows
 from memsys.engine.text.lexicon import NEGATION
 from memsys.engine.text.normalise import differs_in_spelling
-from memsys.engine.text.tokens import word_rarity, words
+from memsys.engine.text.tokens import TELLING, word_rarity, words
 
-_TELLING = 0.15
 _PLAUSIBLE = 0.15
 
 
@@ -101,4 +100,4 @@ def _adds_nothing(record: Record, other: Record) -> bool:
 
 
 def _is_telling(word: str) -> bool:
-    return len(word) == 1 or not word.isalpha() or word_rarity(word) >= _TELLING
+    return len(word) == 1 or not word.isalpha() or word_rarity(word) >= TELLING

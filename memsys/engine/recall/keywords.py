@@ -5,15 +5,12 @@ import numpy as np
 from memsys.engine.index.owner import OwnerIndex
 from memsys.engine.index.vectors import best
 from memsys.engine.records import Hit, Mask
-from memsys.engine.text.tokens import term_rarity
-
-# A shared "the" or "my" is no match.
-_TELLING = 0.15
+from memsys.engine.text.tokens import TELLING, term_rarity
 
 
 def by_keywords(index: OwnerIndex, visible: Mask, query: str, k: int) -> list[Hit]:
     """A score is the share of the query's telling words that the memory holds."""
-    rarity = {term: weight for term, weight in term_rarity(query).items() if weight >= _TELLING}
+    rarity = {term: weight for term, weight in term_rarity(query).items() if weight >= TELLING}
     bm25, shared = np.zeros((2, len(index)))
     for term, match in index.keywords.match(rarity, visible).items():
         bm25[match.rows] += rarity[term] * match.idf * match.strength

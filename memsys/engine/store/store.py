@@ -171,6 +171,11 @@ def is_url(location: Location) -> bool:
     return "://" in os.fspath(location)
 
 
+def in_schema(url: str, schema: str) -> str:
+    """Another store in the same database. Of several `schema` options, the last counts."""
+    return f"{url}{'&' if '?' in url else '?'}schema={schema}"
+
+
 def connect(location: Location) -> Database:
     if not isinstance(location, str | os.PathLike) or not os.fspath(location):
         raise InvalidInputError("a store is the path of a SQLite file, or a postgresql:// URL")

@@ -33,6 +33,9 @@ _SENTENCE_END = regex.compile(r"(?<=[.!?;])\s+|(?<=[。！？；])|(?<!\s)\s*\n\
 _COMMON, _RARE = -2.3, -5.5
 _stemmers = threading.local()
 
+TELLING = 0.15
+"""The least rarity of a word that says something of the subject, as "the", "my" and "your" do not."""
+
 
 @memoised
 def words(text: str) -> list[str]:

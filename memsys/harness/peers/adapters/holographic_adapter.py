@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from adapter import About, Adapter, Hit, Scope, serve
+from adapter import About, Adapter, Hit, Scope, said, serve
 
 Place = tuple[str, str, str | None]
 
@@ -29,16 +29,16 @@ class Holographic(Adapter):
     def open(self, folder: Path) -> None:
         self._folder = folder
         self._stores: dict[Place, Any] = {}
-        self._facts: dict[str, tuple[Any, int, str]] = {}
-        """For each id: the store, the fact's number there, and the speaker's prefix."""
+        self._facts: dict[str, tuple[Any, int, str | None]] = {}
+        """For each id: the store, the fact's number there, and its speaker."""
 
     def remember(self, text: str, scope: Scope, **options: Any) -> str:
         place = scope.org, scope.user, scope.project
         if place not in self._stores:
             self._stores[place] = self._new_store(self._folder / f"{len(self._stores)}.db")
-        store, prefix = self._stores[place], f"{options['speaker']}: " if options.get("speaker") else ""
-        number = store.add_fact(prefix + text)
-        self._facts[_id(store, number)] = store, number, prefix
+        store, speaker = self._stores[place], options.get("speaker")
+        number = store.add_fact(said(text, speaker))
+        self._facts[_id(store, number)] = store, number, speaker
         return _id(store, number)
 
     def recall(self, query: str, scope: Scope, *, k: int, at: datetime, min_score: float | None = None) -> list[Hit]:
@@ -51,8 +51,8 @@ class Holographic(Adapter):
         return sorted(hits, key=lambda hit: -(hit.score or 0))[:k]
 
     def correct(self, id: str, text: str, scope: Scope, *, at: datetime) -> str | None:
-        store, number, prefix = self._facts[id]
-        return id if store.update_fact(number, content=prefix + text) else None
+        store, number, speaker = self._facts[id]
+        return id if store.update_fact(number, content=said(text, speaker)) else None
 
     def forget(self, id: str, scope: Scope) -> None:
         store, number, _ = self._facts[id]

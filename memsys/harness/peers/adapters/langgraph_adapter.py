@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import sqlean
-from adapter import About, Adapter, Hit, Scope, embed, serve
+from adapter import About, Adapter, Hit, Scope, embed, said, serve
 from langgraph.store.sqlite import SqliteStore
 
 
@@ -23,7 +23,7 @@ class LangGraph(Adapter):
     def open(self, folder: Path) -> None:
         self._now = datetime.now(UTC)
         self._homes: dict[str, tuple[str, ...]] = {}
-        self._prefixes: dict[str, str] = {}
+        self._speakers: dict[str, str | None] = {}
         self._connection = sqlean.connect(str(folder / "store.db"), check_same_thread=False, isolation_level=None)
         # The store's sweep asks SQLite for the time.
         self._connection.create_function("current_timestamp", 0, lambda: f"{self._now:%Y-%m-%d %H:%M:%S}")
@@ -34,7 +34,7 @@ class LangGraph(Adapter):
     def remember(self, text: str, scope: Scope, **options: Any) -> str:
         id = uuid.uuid4().hex
         self._homes[id] = _namespace(scope, scope.project)
-        self._prefixes[id] = f"{options['speaker']}: " if options.get("speaker") else ""
+        self._speakers[id] = options.get("speaker")
         self._put(id, text, options.get("expires"), options["at"])
         return id
 
@@ -60,7 +60,7 @@ class LangGraph(Adapter):
 
     def _put(self, id: str, text: str, expires: datetime | None, at: datetime) -> None:
         self._now = at.astimezone(UTC)
-        value = {"text": self._prefixes[id] + text, "expires": expires and expires.isoformat()}
+        value = {"text": said(text, self._speakers[id]), "expires": expires and expires.isoformat()}
         # The store adds this to the wall clock. It compares whole seconds, and keeps an item during its last one.
         minutes = (expires - timedelta(seconds=1) - datetime.now(UTC)) / timedelta(minutes=1) if expires else None
         self._store.put(self._homes[id], id, value, ttl=minutes)
