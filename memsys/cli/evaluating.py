@@ -1,7 +1,9 @@
 """The commands that measure and judge: eval, gate, baseline and compare."""
 
+import argparse
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from memsys.cli.arguments import (
     Commands,
@@ -15,6 +17,12 @@ from memsys.cli.arguments import (
 from memsys.cli.printing import print_table, print_tracking
 from memsys.cli.systems import add_timeout, print_about
 
+if TYPE_CHECKING:
+    from memsys.engine.config import Config
+    from memsys.harness.parallel.workers import Workers
+
+_MAX_WORKERS = 256
+
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "eval", run_eval, "memsys eval --dataset locomo --system bm25")
@@ -24,6 +32,10 @@ def add_commands(commands: Commands) -> None:
     add_timeout(parser)
     parser.add_argument("--distractors", type=whole_number, default=0, metavar="N", help="unrelated memories per owner")
     parser.add_argument("--database", metavar="URL", help="run the engine on PostgreSQL, in temporary schemas")
+    where = parser.add_mutually_exclusive_group()
+    about = "play stories in N processes; auto: as many as cores and memory allow"
+    where.add_argument("--workers", type=_worker_count, metavar="N", help=about)
+    where.add_argument("--scheduler", metavar="ADDRESS", help="play stories on this Dask cluster")
 
     parser = add_command(commands, "gate", run_gate, "memsys gate runs/latest --margin precision=0.05")
     parser.add_argument("folder", type=Path, metavar="RUN_DIR")
@@ -67,6 +79,7 @@ def run_eval(options: Options) -> None:
         database=options.database,
         timeout=options.timeout,
         checkpoint=checkpoint,
+        workers=_workers(options, config, len(dataset.stories)),
     )
     publish(evaluation, folder)
     checkpoint.remove()
@@ -134,3 +147,22 @@ def run_compare(options: Options) -> None:
         print(f"\n{title}: {len(failures)}")
         for story, failure in failures:
             print(f"  {failure.measure}: {cite(story, failure)}")
+
+
+def _worker_count(text: str) -> int | str:
+    if text == "auto":
+        return text
+    if not text.isdecimal() or not 1 <= int(text) <= _MAX_WORKERS:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither auto nor a number from 1 to {_MAX_WORKERS}")
+    return int(text)
+
+
+def _workers(options: Options, config: "Config", stories: int) -> "Workers | None":
+    """None if this process is to play the stories itself."""
+    from memsys.harness.parallel.machine import room_for
+    from memsys.harness.parallel.workers import Workers
+
+    count = min(stories, room_for(config) if options.workers == "auto" else options.workers or 1)
+    if count == 1 and options.scheduler is None:
+        return None
+    return Workers(count, options.scheduler, cached=not options.no_cache)

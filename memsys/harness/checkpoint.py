@@ -59,7 +59,10 @@ class Checkpoint:
         """A story with a failed call deserves another try, so it is not saved."""
         if transcript.errors:
             return
-        line = {"story": _key(story), "transcript": _TRANSCRIPT.dump_python(transcript, mode="json")}
+        line = {
+            "story": _key(story),
+            "transcript": _TRANSCRIPT.dump_python(transcript, mode="json", exclude_defaults=True),
+        }
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("a", encoding="utf-8") as file:
             # The line break comes first, to close a line that was cut short.
@@ -81,11 +84,12 @@ def _own_code() -> str:
 
 
 def _contents(files: Iterable[Path]) -> str:
-    total = hashlib.sha256()
-    for path in sorted(files):
+    """Whatever their paths, which differ between machines."""
+    digests = []
+    for path in files:
         with suppress(OSError), path.open("rb") as file:
-            total.update(hashlib.file_digest(file, "sha256").digest())
-    return total.hexdigest()
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return digest(" ".join(sorted(digests)))
 
 
 def _key(story: Story) -> str:

@@ -4,10 +4,10 @@ import platform
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -18,14 +18,16 @@ from memsys.harness.cache import OutputCache
 from memsys.harness.calls import Transcript
 from memsys.harness.cases import Dataset, Story, digest
 from memsys.harness.checkpoint import Checkpoint, code_version
-from memsys.harness.distractors import distractors
+from memsys.harness.job import Job
 from memsys.harness.lacking import judge, unsupported_calls
 from memsys.harness.measures import estimates, sliced
-from memsys.harness.replay import Replay
-from memsys.harness.running import running_system
+from memsys.harness.running import Running
 from memsys.harness.runs import Provenance, Run, StoryResult
 from memsys.harness.systems import ENGINE, EXTRACTION
 from memsys.harness.time_limit import DEFAULT_TIMEOUT
+
+if TYPE_CHECKING:
+    from memsys.harness.parallel.workers import Workers
 
 Item = TypeVar("Item")
 Played = Sequence[tuple[Story, Transcript]]
@@ -54,42 +56,42 @@ def evaluate(
     timeout: float = DEFAULT_TIMEOUT,
     probes: bool = True,
     checkpoint: Checkpoint | None = None,
+    workers: "Workers | None" = None,
 ) -> Evaluation:
     """`padding` is the number of unrelated memories that each owner gets first.
 
     Without `probes`, only answers and rankings are asked for, and the measures that rest on probes are absent.
-    The caller removes the `checkpoint` once the result is safe.
+    The caller removes the `checkpoint` once the result is safe. Without `workers`, stories are played in this process.
     """
-    unrelated = distractors(padding, seed)
-    with running_system(system, config, cache, database=database, timeout=timeout) as running:
-        provenance = Provenance(
-            dataset=dataset.name,
-            split=dataset.split,
-            dataset_hash=dataset.hash,
-            distractors=padding,
-            probes=probes,
-            system=system,
-            about=running.about,
-            config=config.model_dump(mode="json", exclude={"extraction": {"base_url"}})
-            if system in (ENGINE, EXTRACTION)
-            else None,
-            packages=_versions(),
-            commit=_commit(),
-            seed=seed,
-        )
+    job = Job(
+        system=system, config=config, database=database, timeout=timeout, padding=padding, seed=seed, probes=probes
+    )
+    with ExitStack() as stack:
+        # Started here even for workers: a fault shows once and at once, and the models are fetched before they ask.
+        running, play = stack.enter_context(job.started(cache))
+        provenance = _provenance(dataset, job, running)
         if running.files is None:
             checkpoint = None  # nothing shows that it is still the same system
-        elif checkpoint:
-            more = {"config": config.model_dump(mode="json"), "database": database, "code": code_version(running.files)}
+        transcripts = {}
+        if checkpoint:
+            more = {
+                "config": config.model_dump(mode="json"),
+                "database": database,
+                "code": code_version(running.files or ()),
+            }
             checkpoint.resume(provenance.model_dump(mode="json", exclude={"commit", "models"}) | more)
-        played = []
-        for story in progress(dataset.stories, system):
-            if not (transcript := checkpoint.finished(story) if checkpoint else None):
-                transcript = Replay(story, unrelated, probed=probes).run(running.open)
-                if checkpoint:
-                    checkpoint.save(story, transcript)
-            played.append((story, transcript))
-    provenance.models = {role: spec.key for role, spec in running.models.items()}
+            transcripts = {story.name: found for story in dataset.stories if (found := checkpoint.finished(story))}
+        left = [story for story in dataset.stories if story.name not in transcripts]
+        playbacks = ((story, play(story)) for story in left)
+        if workers and left:
+            stack.close()
+            playbacks = stack.enter_context(closing(workers.play(job, left, running.files or ())))
+        for story, playback in progress(playbacks, system, total=len(left)):
+            transcripts[story.name] = playback.transcript
+            provenance.models |= playback.models
+            if checkpoint:
+                checkpoint.save(story, playback.transcript)
+    played = [(story, transcripts[story.name]) for story in dataset.stories]
     if provenance.about:
         refused = sorted({call for pair in played for call in unsupported_calls(*pair)})
         provenance.about.lacks = list(dict.fromkeys([*provenance.about.lacks, *refused]))
@@ -119,9 +121,28 @@ def score(played: Played, provenance: Provenance) -> Run:
     )
 
 
-def progress(items: Iterable[Item], task: str, unit: str = "story") -> Iterable[Item]:
+def progress(items: Iterable[Item], task: str, unit: str = "story", total: int | None = None) -> Iterable[Item]:
     """A bar on a terminal, and a line now and then in a log."""
-    return tqdm(items, task, unit=unit, delay=2, mininterval=0.2 if sys.stderr.isatty() else 20, maxinterval=60)
+    interval = 0.2 if sys.stderr.isatty() else 20
+    return tqdm(items, task, total, unit=unit, delay=2, mininterval=interval, maxinterval=60)
+
+
+def _provenance(dataset: Dataset, job: Job, running: Running) -> Provenance:
+    is_engine = job.system in (ENGINE, EXTRACTION)
+    return Provenance(
+        dataset=dataset.name,
+        split=dataset.split,
+        dataset_hash=dataset.hash,
+        distractors=job.padding,
+        probes=job.probes,
+        system=job.system,
+        about=running.about,
+        config=job.config.model_dump(mode="json", exclude={"extraction": {"base_url"}}) if is_engine else None,
+        models=running.model_keys,
+        packages=_versions(),
+        commit=_commit(),
+        seed=job.seed,
+    )
 
 
 def _cost(transcripts: Sequence[Transcript]) -> dict[str, float]:

@@ -30,6 +30,10 @@ class Running:
     """Its code outside memsys, as far as can be told; None if it is out of sight."""
     log: Callable[[], str] = str
 
+    @property
+    def model_keys(self) -> dict[str, str]:
+        return {role: spec.key for role, spec in self.models.items()}
+
 
 @contextmanager
 def running_system(

@@ -94,7 +94,7 @@ class Run(BaseModel):
         )
         folder.mkdir(parents=True, exist_ok=True)
         partial = folder / f"{METRICS_FILE}.partial"
-        partial.write_text(f"{text}\n", "utf-8")
+        partial.write_text(f"{text}\n", "utf-8", errors="backslashreplace")
         partial.replace(folder / METRICS_FILE)
 
 

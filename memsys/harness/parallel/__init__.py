@@ -1,0 +1,1 @@
+"""Play stories side by side. Local threads and Dask tasks both hand them to the same kind of worker process."""
