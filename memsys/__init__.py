@@ -1,30 +1,49 @@
-"""Measure, tune and gate the long-term memory of AI agents, with a reference engine."""
+"""Measure, tune and gate the long-term memory of AI agents, with a reference engine.
+
+The names here are public, and every module below is private: see docs/compatibility.md.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from memsys.engine.config import Config
-    from memsys.engine.errors import InvalidInputError, MemsysError, NotFoundError
+    from memsys.engine.errors import InvalidInputError, MemsysError, ModelError, NotFoundError, StoreError
     from memsys.engine.memory import Memory
-    from memsys.engine.records import Hit, Outcome, Scope
+    from memsys.engine.records import Hit, Outcome, Record, Scope
+    from memsys.hermes.files import MemoryFiles
 
-__all__ = ["Config", "Hit", "InvalidInputError", "Memory", "MemsysError", "NotFoundError", "Outcome", "Scope"]
+__all__ = [
+    "Config",
+    "Hit",
+    "InvalidInputError",
+    "Memory",
+    "MemoryFiles",
+    "MemsysError",
+    "ModelError",
+    "NotFoundError",
+    "Outcome",
+    "Record",
+    "Scope",
+    "StoreError",
+]
 
 _HOMES = {
-    "Config": "config",
-    "Hit": "records",
-    "InvalidInputError": "errors",
-    "Memory": "memory",
-    "MemsysError": "errors",
-    "NotFoundError": "errors",
-    "Outcome": "records",
-    "Scope": "records",
+    "engine.config": ("Config",),
+    "engine.errors": ("InvalidInputError", "MemsysError", "ModelError", "NotFoundError", "StoreError"),
+    "engine.memory": ("Memory",),
+    "engine.records": ("Hit", "Outcome", "Record", "Scope"),
+    "hermes.files": ("MemoryFiles",),
 }
 
 
 def __getattr__(name: str) -> Any:
     # Names load on first use, so that `import memsys` and `memsys --help` are instant.
-    if name not in _HOMES:
-        raise AttributeError(f"module 'memsys' has no attribute {name!r}")
-    return getattr(import_module(f"memsys.engine.{_HOMES[name]}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"memsys.{home}"), name)
+    raise AttributeError(f"module 'memsys' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -14,7 +14,9 @@ _FAILED, _INTERRUPTED = 2, 130
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("memsys", description="Measure, tune and gate the long-term memory of AI agents.")
+    parser = argparse.ArgumentParser(
+        "memsys", description="Measure, tune and gate the long-term memory of AI agents.", allow_abbrev=False
+    )
     parser.add_argument("--version", action="version", version=f"memsys {version('memsys')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (evaluating, answering, systems, researching, resources, remembering, operating, serving, hermes):

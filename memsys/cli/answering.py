@@ -2,17 +2,18 @@
 
 import argparse
 import math
+from contextlib import suppress
 from pathlib import Path
 
 from memsys.cli.arguments import Commands, Options, add_command, whole_number
+from memsys.cli.systems import add_timeout
 from memsys.engine.errors import InvalidInputError
 
 _LARGEST_BATCH = 256
-_LONGEST_TIMEOUT = 3600
 
 
 def add_commands(commands: Commands) -> None:
-    parser = add_command(commands, "answer", run_answer, "memsys answer runs/latest --limit 100")
+    parser = add_command(commands, "answer", run_answer, "memsys answer runs/latest --sample 100")
     parser.add_argument("folder", type=Path, metavar="RUN_DIR")
     parser.add_argument("--dataset", metavar="NAME_OR_FILE", help="the run's cases; needed if they were a file")
     parser.add_argument(
@@ -22,10 +23,10 @@ def add_commands(commands: Commands) -> None:
     )
     parser.add_argument("--endpoint", metavar="URL", help="an OpenAI-compatible API; its key is $MEMSYS_LLM_API_KEY")
     parser.add_argument("--prices", type=_price, nargs=2, metavar=("INPUT", "OUTPUT"), help="per million tokens")
-    parser.add_argument("--timeout", type=_seconds, default=60, metavar="SECONDS", help="for the endpoint; default: 60")
+    add_timeout(parser)
     parser.add_argument("--max-tokens", type=_count, default=32, metavar="N", help="in an answer; default: 32")
     parser.add_argument("--batch", type=_count, default=8, metavar="N", help="prompts at a time; default: 8")
-    parser.add_argument("--limit", type=_count, metavar="N", help="ask a sample of the questions")
+    parser.add_argument("--sample", type=_count, metavar="N", help="ask only this many questions")
     parser.add_argument("--seed", type=whole_number, default=0)
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: RUN_DIR")
 
@@ -45,7 +46,7 @@ def run_answer(options: Options) -> None:
     if options.batch > _LARGEST_BATCH:
         raise InvalidInputError(f"--batch is at most {_LARGEST_BATCH}")
     run, folder = Run.read(options.folder), options.out or options.folder
-    questions = sample(read_questions(options.folder, run, options.dataset), options.limit, options.seed)
+    questions = sample(read_questions(options.folder, run, options.dataset), options.sample, options.seed)
     reader = (
         LocalReader(options.reader or DEFAULT_READER, options.max_tokens)
         if options.endpoint is None
@@ -55,7 +56,7 @@ def run_answer(options: Options) -> None:
         reader=reader.name,
         max_tokens=options.max_tokens,
         batch=options.batch,
-        limit=options.limit,
+        sample=options.sample,
         seed=options.seed,
         prices=Prices(input=options.prices[0], output=options.prices[1]) if options.prices else None,
     )
@@ -72,19 +73,7 @@ def _count(text: str) -> int:
 
 
 def _price(text: str) -> float:
-    if not 0 <= (price := _number(text)) < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a price such as 0.15")
-    return price
-
-
-def _seconds(text: str) -> float:
-    if not 0 < (seconds := _number(text)) <= _LONGEST_TIMEOUT:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0 and up to {_LONGEST_TIMEOUT}")
-    return seconds
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a price such as 0.15")

@@ -22,8 +22,10 @@ Options = argparse.Namespace
 def add_command(
     commands: Commands, name: str, run: Callable[[Options], int | None], example: str
 ) -> argparse.ArgumentParser:
-    """The function's docstring is the command's help."""
-    parser = commands.add_parser(name, help=run.__doc__, description=run.__doc__, epilog=f"Example: {example}")
+    """The function's docstring is the command's help. Flags are spelt in full, or a new one could break a script."""
+    parser = commands.add_parser(
+        name, help=run.__doc__, description=run.__doc__, epilog=f"Example: {example}", allow_abbrev=False
+    )
     parser.set_defaults(run=run)
     return parser
 

@@ -40,7 +40,7 @@ def add_commands(commands: Commands) -> None:
     for parser in (searching, add("forget", forget, "3f2a9c1e0b7d4a55a1c2e3f405162738", "id")):
         parser.add_argument("--user", default="default", help="as `memsys hermes status` names them")
     for parser, k in ((searching, 5), (add("skills", skills, '"publish a release"', "task"), 3)):
-        parser.add_argument("-k", "--k", type=whole_number, default=k, help="the most to show")
+        parser.add_argument("-k", type=whole_number, default=k, help="the most to show; default: %(default)s")
 
 
 def install(options: Options) -> None:

@@ -4,7 +4,6 @@ import argparse
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -52,7 +51,7 @@ def add_commands(commands: Commands) -> None:
 
     parser = add("recall", recall, '"Book me a table" --explain')
     parser.add_argument("query")
-    parser.add_argument("-k", "--k", type=whole_number, default=5, help="the most hits to show")
+    parser.add_argument("-k", type=whole_number, default=5, help="the most to show; default: %(default)s")
     parser.add_argument("--min-score", type=float)
     parser.add_argument("--at", type=moment, metavar="TIME", help="answer with what held then")
     parser.add_argument("--explain", action="store_true", help="show what each signal adds to a hit's log-odds")
@@ -138,15 +137,14 @@ def forget(options: Options) -> None:
 def export(options: Options) -> None:
     """Write a person's memories, with their provenance and history, as JSON."""
     from memsys.engine.files import replacing
-    from memsys.engine.store.store import Store
 
     with _open(options) as memory:
+        if options.file:
+            memory._store.check_apart(options.file)
         data = memory.export(scope_of(options)).encode()
     if options.file is None:
         sys.stdout.buffer.write(data)
         return
-    with closing(Store.open(options.store, memory.config.ledger)) as store:
-        store.check_apart(options.file)
     with replacing(options.file) as partial:
         partial.write_bytes(data)
     say({"file": options.file}, f"Exported to {options.file}.", options.json)

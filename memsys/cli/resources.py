@@ -12,7 +12,6 @@ def add_commands(commands: Commands) -> None:
 
     parser = add_command(commands, "datasets", list_datasets, "memsys datasets validate cases.csv")
     actions = parser.add_subparsers(title="actions", metavar="ACTION")
-    add_command(actions, "list", list_datasets, "memsys datasets list")
     for name, run in (("describe", describe_dataset), ("validate", validate_dataset)):
         add_command(actions, name, run, f"memsys datasets {name} stories").add_argument(
             "dataset", metavar="NAME_OR_FILE"

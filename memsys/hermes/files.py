@@ -1,5 +1,6 @@
 """Hermes' two always-in-the-prompt files, with the engine's guard before them and the engine behind them."""
 
+import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,8 +56,8 @@ def read_entries(home: Path, target: str) -> list[str]:
 class MemoryFiles:
     """`target` is `"memory"` or `"user"`. What leaves a file goes to `scope` in the engine."""
 
-    def __init__(self, home: Path, memory: Memory, scope: Scope) -> None:
-        self._home, self._memory, self._scope = Path(home), memory, checks.scope(scope)
+    def __init__(self, home: str | os.PathLike[str], memory: Memory, scope: Scope) -> None:
+        self._home, self._memory, self._scope = checks.path("home", home), memory, checks.scope(scope)
         self._guard = Guard(Models(memory.config.models), memory.config)
         self._snapshot: str | None = None
 

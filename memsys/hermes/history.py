@@ -14,13 +14,12 @@ from memsys.engine.records import Hit, Scope
 from memsys.engine.text.normalise import fold
 from memsys.engine.text.tokens import count_tokens, passages, sentences
 from memsys.hermes.history_progress import Progress
+from memsys.hermes.scopes import LOCAL_PLATFORMS
 from memsys.hermes.state_db import Message, Session, StateDb, reading
 from memsys.hermes.statements import digest, runs, share_held, telling_words
 
 ScopeOf = Callable[[str | None, str | None], Scope | None]
 
-# Only at this machine's own keyboard does a session with no user have a known one.
-_LOCAL_SOURCES = ("cli", "tui", "acp", "desktop")
 _MACHINE_SOURCES = ("cron", "subagent", "tool")
 # A turn lasts as long as Hermes keeps it, not the 30 days of the engine's retention.
 _NO_END = "9999-01-01T00:00:00Z"
@@ -79,15 +78,17 @@ class History:
         if not (text := checks.text("text", text).strip()):
             return 0
         said = {text, *(one for one in sentences(text) if len(telling_words(one)) >= _SHORTEST_STATEMENT)}
-        marks = {(len(words), digest(words)) for words in map(telling_words, said) if words} | {_mark(text)}
+        salt = self._progress.salt()
+        marks = {(len(words), digest(salt, *words)) for words in map(telling_words, said) if words}
+        marks.add(_mark(text, salt))
 
         def holds(turn: str) -> bool:
-            return _is_marked(turn, marks) or any(_holds(turn, statement) for statement in said)
+            return _is_marked(turn, marks, salt) or any(_holds(turn, statement) for statement in said)
 
         # Marks come first: an import that is running now looks at them again when it has written.
         self._progress.add_forgotten(owner, marks)
         try:
-            self._progress.add_forgotten(owner, [_mark(turn) for turn in self._said_by(owner) if holds(turn)])
+            self._progress.add_forgotten(owner, [_mark(turn, salt) for turn in self._said_by(owner) if holds(turn)])
         finally:
             doomed = [record.id for record in self._memory.memories(owner) if holds(record.text)]
             for id in doomed:
@@ -104,7 +105,7 @@ class History:
                 logger.warning("a session of %s is left out: %s", self._path, error)
 
     def _owner_of(self, session: Session) -> Scope | None:
-        is_unknown = session.user_id is None and session.source not in _LOCAL_SOURCES
+        is_unknown = session.user_id is None and session.source not in LOCAL_PLATFORMS
         if is_unknown or session.is_group or session.source in _MACHINE_SOURCES:
             return None
         scope = self._scope_of(session.source, session.user_id)
@@ -120,8 +121,9 @@ class History:
     def _follow(self, session: Session, messages: list[Message], scope: Scope, limit: int | None) -> int:
         """Messages are known by their words, because Hermes writes them again when it compresses or retries."""
         current: dict[str, Message] = {}
+        salt = self._progress.salt()
         for message in messages:
-            current.setdefault(digest(message.role, message.text), message)
+            current.setdefault(digest(salt, message.role, message.text), message)
         known = self._progress.turns(session.id)
         self._progress.mark(session.id, scope, None)
         for key in known.keys() - current.keys():
@@ -131,16 +133,15 @@ class History:
         taken = fresh[:limit]
         for start in range(0, len(taken), _BATCH):
             # An id outlives its turn as a tombstone, so the words have no part in it.
-            ids = {
-                key: digest(session.id, current[key].id, current[key].piece) for key in taken[start : start + _BATCH]
-            }
-            self._import({id: current[key] for key, id in ids.items()}, scope)
+            batch = taken[start : start + _BATCH]
+            ids = {key: digest(session.id, f"{current[key].id} {current[key].piece}") for key in batch}
+            self._import({id: current[key] for key, id in ids.items()}, scope, salt)
             self._progress.add_turns(session.id, ids)
         if taken == fresh:
             self._progress.mark(session.id, scope, session.revision)
         return len(taken)
 
-    def _import(self, messages: Mapping[str, Message], scope: Scope) -> None:
+    def _import(self, messages: Mapping[str, Message], scope: Scope, salt: str) -> None:
         marks = self._progress.forgotten(scope)
         entries = [
             {
@@ -153,12 +154,12 @@ class History:
                 "expires": _NO_END,
             }
             for id, message in messages.items()
-            if not _is_marked(message.text, marks)
+            if not _is_marked(message.text, marks, salt)
         ]
         self._memory.import_(json.dumps(entries), scope)
         since = self._progress.forgotten(scope) - marks
         for id, message in messages.items():
-            if _is_marked(message.text, since):
+            if _is_marked(message.text, since, salt):
                 self._forget(id, scope)
 
     def _forget(self, id: str, scope: Scope) -> None:
@@ -174,12 +175,13 @@ def _holds(turn: str, statement: str) -> bool:
     return any(share_held(statement, part) >= _HELD_SHARE for part in parts)
 
 
-def _mark(turn: str) -> tuple[int, str]:
-    return _WHOLE, digest(fold(turn))
+def _mark(turn: str, salt: str) -> tuple[int, str]:
+    return _WHOLE, digest(salt, fold(turn))
 
 
-def _is_marked(turn: str, marks: set[tuple[int, str]]) -> bool:
+def _is_marked(turn: str, marks: set[tuple[int, str]], salt: str) -> bool:
     if not marks:
         return False
     words, lengths = telling_words(turn), {length for length, _ in marks} - {_WHOLE}
-    return _mark(turn) in marks or any((n, digest(run)) in marks for n in lengths for run in runs(words, n))
+    quoted = ((n, digest(salt, *run)) for n in lengths for run in runs(words, n))
+    return _mark(turn, salt) in marks or not marks.isdisjoint(quoted)

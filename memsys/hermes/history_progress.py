@@ -1,4 +1,4 @@
-"""What an import of Hermes' history must know from one run to the next. It holds digests, and no text."""
+"""What an import of Hermes' history must know from one run to the next. It holds salted digests, and no text."""
 
 import json
 import sqlite3
@@ -9,7 +9,7 @@ from pathlib import Path
 from memsys.engine.errors import StoreError
 from memsys.engine.files import create_private
 from memsys.engine.records import Scope
-from memsys.hermes.statements import digest
+from memsys.engine.store.rows import key_of
 
 PROGRESS_FORMAT = 1
 
@@ -19,6 +19,7 @@ CREATE TABLE IF NOT EXISTS noted (session TEXT PRIMARY KEY, owner TEXT);
 CREATE TABLE IF NOT EXISTS imported (session TEXT PRIMARY KEY, owner TEXT NOT NULL, revision TEXT);
 CREATE TABLE IF NOT EXISTS turns (session TEXT, digest TEXT, id TEXT NOT NULL, PRIMARY KEY (session, digest));
 CREATE TABLE IF NOT EXISTS forgotten (owner TEXT, length INTEGER, digest TEXT, PRIMARY KEY (owner, length, digest));
+CREATE TABLE IF NOT EXISTS salt AS SELECT hex(randomblob(16)) AS value;
 PRAGMA user_version = {PROGRESS_FORMAT};
 COMMIT;
 """
@@ -29,6 +30,11 @@ class Progress:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+
+    def salt(self) -> str:
+        """This file's own, so that no table made elsewhere reveals a text, and no two homes can be matched."""
+        with self._transaction() as db:
+            return str(db.execute("SELECT value FROM salt").fetchone()[0])
 
     def note(self, session: str, scope: Scope) -> None:
         """A session that two people claim is neither's, for good."""
@@ -72,11 +78,11 @@ class Progress:
 
     def forgotten(self, scope: Scope) -> set[tuple[int, str]]:
         with self._transaction() as db:
-            return set(db.execute("SELECT length, digest FROM forgotten WHERE owner = ?", (digest(scope.owner),)))
+            return set(db.execute("SELECT length, digest FROM forgotten WHERE owner = ?", (key_of(scope.owner),)))
 
     def add_forgotten(self, scope: Scope, marks: Iterable[tuple[int, str]]) -> None:
         with self._transaction() as db:
-            db.executemany("REPLACE INTO forgotten VALUES (?, ?, ?)", [(digest(scope.owner), *mark) for mark in marks])
+            db.executemany("REPLACE INTO forgotten VALUES (?, ?, ?)", [(key_of(scope.owner), *mark) for mark in marks])
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-from contextlib import closing
 from pathlib import Path
 
 from memsys.engine.config import PRESETS, Config
@@ -46,7 +45,7 @@ def install(home: Path, config: str | None = None, store: str | None = None) -> 
     fetch_models(models_needed(loaded))
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     data_folder(home).mkdir(mode=0o700, exist_ok=True)
-    with closing(Memory.open(settings.location(home), loaded)), replacing(settings_file(home)) as partial:
+    with Memory.open(settings.location(home), loaded), replacing(settings_file(home)) as partial:
         partial.write_text(settings.to_json(), "utf-8")
     files = plugin_files()
     for name, content in files.items():

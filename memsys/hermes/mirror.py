@@ -3,16 +3,14 @@
 Hermes reports only some of its writes and no hand edits, so the files themselves are compared with a record of them.
 """
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from memsys.engine.clock import local_now
 from memsys.engine.errors import MemsysError, NotFoundError, StoreError
@@ -21,13 +19,14 @@ from memsys.engine.lifecycle.versions import versions
 from memsys.engine.memory import Memory
 from memsys.engine.records import Owner, Record, Scope
 from memsys.engine.store.rows import key_of
-from memsys.engine.store.store import Store
 from memsys.hermes.consolidation import Consolidation
 from memsys.hermes.file_format import TARGETS, MemoryFile, tidy
 from memsys.hermes.files import MemoryFiles
 from memsys.hermes.plugin.settings import data_folder
 from memsys.hermes.scopes import local_scope
-from memsys.hermes.statements import statements, without
+from memsys.hermes.statements import digest, statements, without
+
+MIRROR_FORMAT = 1
 
 
 class Copy(BaseModel):
@@ -43,15 +42,15 @@ class Copy(BaseModel):
 
 
 class State(BaseModel):
-    format: Literal[1] = 1
+    format: int = Field(default=MIRROR_FORMAT, le=MIRROR_FORMAT)
     copies: dict[str, Copy] = {}
     """By the entry's digest, so that this file holds no text."""
 
 
 class MirroredFiles(MemoryFiles):
-    def __init__(self, home: Path, memory: Memory, store: Store) -> None:
+    def __init__(self, home: Path, memory: Memory) -> None:
         super().__init__(home, memory, local_scope(home))
-        self._store = store
+        self._store = memory._store
         self._path = data_folder(home) / "mirror.json"
         self._lock = FileLock(f"{self._path}.lock", mode=0o600)
         self._moving = data_folder(home) / "mirror.moving"
@@ -61,10 +60,10 @@ class MirroredFiles(MemoryFiles):
     def note_author(self, entry: str, scope: Scope | None) -> None:
         """All users share the files, but a copy belongs to the one whose agent wrote it; by default the local user."""
         if entry := tidy(entry):
-            self._authors[_digest(entry)] = scope
+            self._authors[digest(entry)] = scope
 
     def is_behind(self) -> bool:
-        return self._entries().keys() != {digest for digest, copy in self._read().copies.items() if copy.is_filed}
+        return self._entries().keys() != {key for key, copy in self._read().copies.items() if copy.is_filed}
 
     def follow_report(self, unfiled: str, old_text: str, scope: Scope) -> None:
         """A program that drives Hermes' `MemoryManager` itself may report writes and keep no files."""
@@ -82,15 +81,15 @@ class MirroredFiles(MemoryFiles):
                 named[0].is_filed = True  # and, being in no file, removed
                 self._follow_files(copies)
             if entry := tidy(unfiled):
-                key = _digest(f"{key_of(scope.owner)} {entry}")
+                key = digest(*scope.owner, entry)
                 copies[key] = self._copy(entry, scope, copies).model_copy(update={"is_filed": False})
 
     def discard_as(self, text: str, scope: Scope) -> None:
         """Other gateway users' entries are spared. Not so the local user's, which anyone's review may have written."""
         copies, forgotten, spared = self._read().copies, set(statements(tidy(text))), []
-        for digest, (_, entry) in self._entries().items():
-            author = self._authors.get(digest, self._scope)
-            owner = copies[digest].owner if digest in copies else author and author.owner
+        for key, (_, entry) in self._entries().items():
+            author = self._authors.get(key, self._scope)
+            owner = copies[key].owner if key in copies else author and author.owner
             if owner not in (None, scope.owner, self._scope.owner):
                 spared.append(entry)
             elif forgotten <= {*statements(entry)}:
@@ -123,8 +122,8 @@ class MirroredFiles(MemoryFiles):
 
     def _follow_engine(self, copies: dict[str, Copy]) -> list[tuple[str, Scope]]:
         forgotten = []
-        for digest, (target, entry) in self._entries().items():
-            copy = copies.get(digest)
+        for key, (target, entry) in self._entries().items():
+            copy = copies.get(key)
             if not (copy and copy.owner and copy.id):
                 continue
             record = self._store.get(copy.owner, copy.id)
@@ -134,34 +133,34 @@ class MirroredFiles(MemoryFiles):
                     self.discard_as(entry, _scope(copy.owner))
                     forgotten.append((entry, _scope(copy.owner)))
                 elif copy.id not in reasons:  # another store, or an older backup: copy it again
-                    self._authors[digest] = _scope(copy.owner)
-                    del copies[digest]
+                    self._authors[key] = _scope(copy.owner)
+                    del copies[key]
             elif record.state == "corrected":
                 latest = versions(partial(self._store.get, copy.owner), record)[-1]
                 try:
                     self.replace(target, entry, latest.text)
                 except MemsysError:  # the wrong text must go, even if the right one does not fit
                     self.discard_as(entry, _scope(copy.owner))
-                del copies[digest]
-                copies[_digest(latest.text)] = Copy(owner=copy.owner, id=latest.id)
+                del copies[key]
+                copies[digest(latest.text)] = Copy(owner=copy.owner, id=latest.id)
         return forgotten
 
     def _follow_files(self, copies: dict[str, Copy]) -> None:
         entries, is_moving = self._entries(), self._moving.exists()
         # Removals go first, or a reworded entry would count as a repeat of the one that it replaces.
-        for digest in copies.keys() - entries.keys():
-            copy = copies[digest]
+        for key in copies.keys() - entries.keys():
+            copy = copies[key]
             if not copy.is_filed and self._record(copy):
                 continue
-            is_needed = any(other.id == copy.id for key, other in copies.items() if key != digest)
+            is_needed = any(other.id == copy.id for other_key, other in copies.items() if other_key != key)
             if copy.owner and copy.id and not (is_moving or is_needed) and self._rests_on_file(copy):
                 with suppress(NotFoundError):
                     self._memory.forget(copy.id, _scope(copy.owner))
-            del copies[digest]
-        for digest, (_, entry) in entries.items():
-            if digest not in copies:
-                copies[digest] = self._copy(entry, self._authors.get(digest, self._scope), copies)
-            self._authors.pop(digest, None)
+            del copies[key]
+        for key, (_, entry) in entries.items():
+            if key not in copies:
+                copies[key] = self._copy(entry, self._authors.get(key, self._scope), copies)
+            self._authors.pop(key, None)
 
     def _copy(self, entry: str, scope: Scope | None, copies: dict[str, Copy]) -> Copy:
         if scope is None:
@@ -184,7 +183,7 @@ class MirroredFiles(MemoryFiles):
         return self._store.get(copy.owner, copy.id) if copy.owner and copy.id else None
 
     def _entries(self) -> dict[str, tuple[str, str]]:
-        return {_digest(entry): (target, entry) for target in TARGETS for entry in self.entries(target)}
+        return {digest(entry): (target, entry) for target in TARGETS for entry in self.entries(target)}
 
     def _read(self) -> State:
         try:
@@ -206,10 +205,6 @@ class MirroredFiles(MemoryFiles):
                     with replacing(self._path) as partial_file:
                         partial_file.write_text(after, "utf-8")
             self._moving.unlink(missing_ok=True)
-
-
-def _digest(entry: str) -> str:
-    return hashlib.sha256(entry.encode(errors="replace")).hexdigest()
 
 
 def _scope(owner: Owner) -> Scope:

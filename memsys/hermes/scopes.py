@@ -9,7 +9,8 @@ from pydantic import BaseModel
 from memsys.engine.records import MAX_NAME_CHARS, Scope
 
 LOCAL_USER = "default"
-_LOCAL_PLATFORMS = ("cli", "tui", "desktop", "acp")
+# Only at this machine's own keyboard does a session with no user have a known one.
+LOCAL_PLATFORMS = ("cli", "tui", "desktop", "acp")
 
 
 class Caller(BaseModel, frozen=True):
@@ -47,7 +48,7 @@ class Caller(BaseModel, frozen=True):
         if self.agent_context != "primary" or self.chat_type == "webhook" or self.platform == "cron":
             return None
         if not self.user_id.strip():
-            return LOCAL_USER if self.platform in _LOCAL_PLATFORMS and not self.chat_id else None
+            return LOCAL_USER if self.platform in LOCAL_PLATFORMS and not self.chat_id else None
         # Escaping the separators keeps any two identities apart.
         platform, user, chat = (quote(part, safe="+@") for part in (self.platform, self.user_id, self.chat_id))
         if self.chat_type == "dm":

@@ -55,11 +55,6 @@ class Skills:
         self._read: dict[tuple[Path, object], _Indexed | str] = {}
         """By path and stamp: a skill, or what is wrong with its file."""
 
-    @property
-    def problems(self) -> list[str]:
-        """Why files were left out of the last search."""
-        return [one for one in self._read.values() if isinstance(one, str)]
-
     def find(self, task: str, k: int = 3) -> list[Skill]:
         """Up to `k` skills, best first; none if nothing is near the task."""
         task, k = checks.text("task", task), checks.count("k", k, checks.MAX_K)

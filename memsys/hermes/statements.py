@@ -1,15 +1,13 @@
 """Whether one text says what another does, judged by their words alone."""
 
-import hashlib
-import json
-
 from memsys.engine.records import SECRET_MARK
+from memsys.engine.store.rows import key_of
 from memsys.engine.text.tokens import TELLING, sentences, term_rarity, word_rarity, words
 from memsys.engine.text.values import normalise
 
 
-def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+def digest(*texts: str) -> str:
+    return key_of(texts)
 
 
 def statements(text: str) -> list[str]:

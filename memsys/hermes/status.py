@@ -3,7 +3,6 @@
 import subprocess
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
@@ -13,7 +12,7 @@ from memsys.engine.clock import now
 from memsys.engine.config import Config
 from memsys.engine.errors import InvalidInputError, MemsysError, StoreError
 from memsys.engine.memory import Memory
-from memsys.engine.store.store import Store, is_url
+from memsys.engine.store.store import is_url
 from memsys.hermes.file_format import TARGETS
 from memsys.hermes.files import read_entries
 from memsys.hermes.install import NAME, plugin_files, plugin_folder
@@ -89,7 +88,8 @@ def _read_store(found: Status) -> None:
     config = Config.load(settings.config)
     if not is_url(location) and not Path(location).exists():
         raise StoreError(f"there is no store at {location}")
-    with closing(Memory.open(location, config)), closing(Store.open(location, config.ledger)) as store:
+    with Memory.open(location, config) as memory:
+        store = memory._store
         found.store = store.db.name
         for org, user in sorted(store.owners()):
             count = sum(record.standing(now()) == "active" for record in store.records((org, user)))

@@ -1,7 +1,7 @@
 """Every kind of memory of one Hermes home, and the changes that must reach more than one of them."""
 
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,6 @@ from memsys.engine.errors import InvalidInputError
 from memsys.engine.lifecycle.versions import find, versions
 from memsys.engine.memory import Memory
 from memsys.engine.records import Outcome, Record, Scope
-from memsys.engine.store.store import Store
 from memsys.hermes.history import History
 from memsys.hermes.mirror import MirroredFiles
 from memsys.hermes.plugin.settings import Settings, SettingsError, data_folder
@@ -37,12 +36,11 @@ class Workspace:
         folder.mkdir(mode=0o700, exist_ok=True)
         with ExitStack() as opened:
             self.memory = opened.enter_context(Memory.open(settings.location(home), config))
-            self._store = opened.enter_context(closing(Store.open(settings.location(home), config.ledger)))
             # A ledger belongs to one store.
             no_ledger = config.model_copy(update={"ledger": None})
             self._turns = opened.enter_context(Memory.open(folder / "history.db", no_ledger))
             self.history = History(home, self._turns, self._owner_of_session)
-            self.files = MirroredFiles(home, self.memory, self._store)
+            self.files = MirroredFiles(home, self.memory)
             self.skills = Skills(home, config)
             self.close = opened.pop_all().close
 
@@ -52,7 +50,7 @@ class Workspace:
 
     def forget(self, id: str, scope: Scope) -> list[Record]:
         """Erase a memory and its copies, and return its versions. The copies go first, so a failure can be retried."""
-        get = partial(self._store.get, scope.owner)
+        get = partial(self.memory._store.get, scope.owner)
         erased = versions(get, find(get, id, scope))
         for record in erased:
             self.files.discard_as(record.text, scope)

@@ -246,7 +246,7 @@ def test_a_memory_cannot_pose_as_the_question():
 def test_samples_are_seeded_and_nested(endpoint, answer):
     record(story("many", write("a", "x"), *(query(f"q{n}", f"Number {n}?", "a", answer="x") for n in range(20))))
     few, more, other = (
-        {one["query"] for one in answer("--limit", limit, "--seed", seed)["answers"]}
+        {one["query"] for one in answer("--sample", limit, "--seed", seed)["answers"]}
         for limit, seed in (("3", "0"), ("6", "0"), ("6", "1"))
     )
     assert (len(few), len(more)) == (3, 6)

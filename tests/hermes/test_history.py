@@ -116,6 +116,15 @@ def test_a_forgotten_statement_goes_for_good(history, fast, tmp_path):
     assert b"miso" not in (store_bytes(tmp_path) + Path("memsys/history-progress.db").read_bytes()).lower()
 
 
+def test_two_homes_mark_the_same_statement_differently(fast):
+    marks = []
+    for home in (Path("one"), Path("two")):
+        History(home, fast, scope_of).forget_text(CAT, ME)
+        with closing(sqlite3.connect(home / "memsys" / "history-progress.db")) as db:
+            marks.append(set(db.execute("SELECT digest FROM forgotten")))
+    assert marks[0] and marks[0].isdisjoint(marks[1])
+
+
 def test_forgetting_spares_what_only_looks_alike(history, fast):
     kept = ["My locker is number 17.", "我下周去北京开会。"]
     say("s1", "My locker is number 42.", "对了，我下周去成都出差，帮我订酒店。", *kept)

@@ -9,6 +9,7 @@ from helpers import day, everything, texts
 
 from memsys import Config, InvalidInputError, Memory, NotFoundError
 from memsys.engine.errors import StoreError
+from memsys.engine.text.download import cache_folder
 from memsys.hermes import file_format
 from memsys.hermes.consolidation import merged
 from memsys.hermes.file_format import DELIMITER, MemoryFile, size
@@ -307,3 +308,10 @@ def test_real_hermes_and_memsys_share_one_lock(home, path, monkeypatch):
                 entries.append(f"ours {number}")
     assert hermes.returncode == 0
     assert len(file.read()) == 400
+
+
+def test_a_home_may_be_given_with_a_tilde(fast, me, tmp_path, monkeypatch):
+    monkeypatch.setenv("MEMSYS_CACHE_DIR", str(cache_folder()))
+    monkeypatch.setenv("HOME", str(tmp_path / "ana"))
+    MemoryFiles("~/.hermes", fast, me).add("memory", NOTES[0])
+    assert read_entries(tmp_path / "ana" / ".hermes", "memory") == [NOTES[0]]

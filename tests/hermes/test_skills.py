@@ -41,7 +41,7 @@ def test_changed_folders_are_noticed(skills):
         skills.find(None)
 
 
-def test_broken_files_are_reported_and_the_rest_found(skills):
+def test_broken_files_are_reported_and_the_rest_found(skills, caplog):
     put("good", DEPLOY)
     put("latin", DEPLOY.encode() + b"\xe9")
     put("bare", "Deploy the shop.")
@@ -51,7 +51,7 @@ def test_broken_files_are_reported_and_the_rest_found(skills):
     Path("skills/gone/SKILL.md").symlink_to("nowhere")
     Path("skills/good/loop").symlink_to(Path("skills").resolve())
     assert names(skills) == ["deploy"]
-    assert [Path(problem.split("SKILL.md")[0]).name for problem in skills.problems] == [
+    assert [Path(problem.split("SKILL.md")[0]).name for problem in caplog.messages] == [
         "bare",
         "gone",
         "huge",
@@ -60,7 +60,7 @@ def test_broken_files_are_reported_and_the_rest_found(skills):
     ]
     put("bare", DEPLOY.replace("name: deploy\n", ""))
     assert sorted(names(skills)) == ["bare", "deploy"]
-    assert len(skills.problems) == 4
+    assert len(caplog.messages) == 5  # a file that has not changed is not reported again
 
 
 def test_only_what_hermes_offers_is_found(skills):

@@ -32,7 +32,7 @@ class Settings(BaseModel):
     reader: str
     max_tokens: int
     batch: int
-    limit: int | None
+    sample: int | None
     seed: int
     prices: Prices | None
 

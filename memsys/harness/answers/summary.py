@@ -20,7 +20,7 @@ def save(results: Results, folder: Path) -> None:
 
 def as_markdown(results: Results) -> str:
     run, settings = results.run, results.settings
-    sampled = f" (a sample, seed {settings.seed})" if settings.limit == results.overall.questions else ""
+    sampled = f" (a sample, seed {settings.seed})" if settings.sample == results.overall.questions else ""
     title = (
         f"{_code(run.system)} on {_code(run.dataset)} ({run.split}), read by {_code(settings.reader)}: "
         f"{results.overall.questions} questions{sampled}, with 95% intervals."
