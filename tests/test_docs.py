@@ -1,32 +1,62 @@
 """The examples in the docs run, and their links lead somewhere."""
 
+import os
 import re
+import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from helpers import EVERYTHING, ROOT, query, save, story, write
 
 from memsys import Config
-from memsys.cli import main
+from memsys.cli import build_parser, main
 from memsys.engine.recall.signals import RERANK_SIGNALS, SIGNALS
 from memsys.harness.experiment import Experiment
 from memsys.harness.loaders import load_dataset
 from memsys.harness.measures import MEASURES
+from memsys.harness.peers.catalogue import ADAPTERS
 from memsys.harness.tune.study import Outcome
 
 PAGES = [
     ROOT / "README.md",
     *(page for folder in ("docs", "reports", "datasets") for page in (ROOT / folder).rglob("*.md")),
 ]
+EXTENDING = ROOT / "docs" / "extending.md"
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
+def commands(page):
+    """The words of each command in its sh blocks, less comments, redirections and leading variables."""
+    script = "".join(blocks(page, "sh")).replace("\\\n", " ")
+    for line in script.splitlines():
+        for command in re.split(r" (?:&&?|\|\|?)(?: |$)|; ", re.sub(r"(?:^| )(?:#|2?>).*", "", line)):
+            yield shlex.split(re.sub(r"^\s*(?:\w+=\S+ )*(?:\.venv/bin/)?", "", command))
+
+
+def save_files(page):
+    """A block that opens with a comment such as `# my_signals.py` is that file."""
+    for code in blocks(page, "(?:python|toml)"):
+        if named := re.match(r"# (\w+\.(?:py|toml))\n", code):
+            Path(named[1]).write_text(code, "utf-8")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_commands_parse(page):
+    parser = build_parser()
+    for words in commands(page):
+        if words[:1] == ["memsys"] and not {"--help", "--version"} & {*words}:
+            assert parser.parse_args(words[1:]).run
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_examples_run_and_links_hold(page):
-    for code in blocks(page, "python"):
+    for code in blocks(page, "python") if page != EXTENDING else ():
         exec(code, {})
     for toml in blocks(page, "toml"):
         Path("example.toml").write_text(toml)
@@ -48,6 +78,34 @@ def test_the_documented_signal_is_tuned(monkeypatch):
     assert main(["tune", "--config", "money.toml", "--dataset", cases, "--trials", "4"]) == 0
     trials = Outcome.model_validate_json(Path("runs/tune/study.json").read_text()).trials
     assert len({trial.parameters["recall.weights.notes.money"] for trial in trials}) > 1
+
+
+def test_the_extensions_work_as_documented(monkeypatch, capfd):
+    save_files(EXTENDING)
+    assert len(list(Path().glob("*.py"))) == len(blocks(EXTENDING, "python"))
+    Path("faq.json").write_text(blocks(EXTENDING, "json")[0])
+    shutil.copy(ADAPTERS / "adapter.py", ".")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr("memsys.harness.tracking.log_run", lambda *_: "not logged")
+    for program, *arguments in commands(EXTENDING):
+        status = main(arguments) if program == "memsys" else subprocess.run([program, *arguments]).returncode
+        assert status == 0, arguments
+    printed = capfd.readouterr().out
+    assert [line for line in "".join(blocks(EXTENDING, "text")).splitlines() if line not in printed] == []
+
+
+def test_the_architecture_names_every_folder_and_only_what_exists():
+    named = set(
+        re.findall(
+            r"`((?:engine|harness|hermes|serve|cli)/[\w/.]*)`", (ROOT / "docs" / "architecture.md").read_text("utf-8")
+        )
+    )
+    named |= set(re.findall(r"`memsys/([\w/.]+)`", EXTENDING.read_text("utf-8")))
+    source = ROOT / "memsys"
+    assert [name for name in named if not (source / name).exists() and "NAME" not in name] == []
+    packages = (*source.glob("*/__init__.py"), *source.glob("*/*/__init__.py"))
+    assert {f"{path.parent.relative_to(source).as_posix()}/" for path in packages} <= named
 
 
 def test_every_measure_and_signal_is_documented():
