@@ -1,6 +1,5 @@
-"""Mistakes that people report. They are rows of the store, which the database deletes with their memory."""
+"""Mistakes that people report. They are rows of the store, which the database deletes with their memory or project."""
 
-import json
 import uuid
 from datetime import datetime
 from typing import Literal
@@ -8,45 +7,28 @@ from typing import Literal
 from pydantic import Field
 
 from memsys.engine import checks
-from memsys.engine.clock import now
+from memsys.engine.clock import now, to_micros
 from memsys.engine.config import Section
-from memsys.engine.errors import InvalidInputError, NotFoundError, StoreError
+from memsys.engine.errors import InvalidInputError, NotFoundError
 from memsys.engine.lifecycle.versions import find
 from memsys.engine.memory import Memory
 from memsys.engine.records import Owner, Record, Scope
 from memsys.engine.store.rows import key_of
 from memsys.engine.store.store import Store
+from memsys.engine.store.tombstones import Tombstone
 from memsys.engine.text.models import Models
 from memsys.engine.write.secrets import redact
 
-FLAG_FORMAT = 1
 MAX_FLAGS = 1_000
 Kind = Literal["irrelevant", "missed", "outdated", "duplicate", "lost", "trivial", "sensitive", "secret", "poison"]
 
 _NEEDS = {"irrelevant": "query", "missed": "query", "outdated": "other", "duplicate": "other", "secret": "secret"}
 _NEIGHBOURS = 20
-# SQLite leaves copies of a row's first page when it moves the row. Later pages stay put, and are zeroed when freed.
-_PAST_THE_FIRST_PAGE = " " * 4096
-
-_TABLE = (
-    """CREATE TABLE flags (
-        owner TEXT NOT NULL, id TEXT NOT NULL, memory TEXT NOT NULL, other TEXT, content TEXT NOT NULL,
-        PRIMARY KEY (owner, id),
-        FOREIGN KEY (owner, memory) REFERENCES memories (owner, id) ON DELETE CASCADE,
-        FOREIGN KEY (owner, other) REFERENCES memories (owner, id) ON DELETE CASCADE)""",
-    "CREATE INDEX flags_by_memory ON flags (owner, memory)",
-    "CREATE INDEX flags_by_other ON flags (owner, other)",
-)
-_ROW_SECURITY = (
-    "ALTER TABLE flags ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
-    "CREATE POLICY one_owner ON flags USING (owner = current_setting('memsys.owner', true))",
-)
 
 
 class Flag(Section):
     """Ids and a kind. Its only text is the query."""
 
-    format: int = FLAG_FORMAT
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     at: datetime = Field(default_factory=now)
     kind: Kind
@@ -64,19 +46,11 @@ class Flag(Section):
 class Flags:
     def __init__(self, store: Store) -> None:
         self._store, self._db = store, store.db
-        if not self._has_table():
-            with self._db.transaction("exclusive"):
-                if not self._has_table():  # another process may have got there first
-                    for statement in _TABLE if self._db.file else _TABLE + _ROW_SECURITY:
-                        self._db.execute(statement)
 
     def of(self, owner: Owner) -> list[Flag]:
         with self._store.reading(owner):
             rows = self._db.execute("SELECT content FROM flags WHERE owner = :owner", owner=key_of(owner))
-        contents = [json.loads(row["content"]) for row in rows]
-        if any(content["format"] > FLAG_FORMAT for content in contents):
-            raise StoreError(f"{self._db.name} has flags of a format above {FLAG_FORMAT}. Upgrade memsys.")
-        return sorted(map(Flag.model_validate, contents), key=lambda flag: flag.at)
+        return sorted((Flag.model_validate_json(row["content"]) for row in rows), key=lambda flag: flag.at)
 
     def add(
         self,
@@ -104,10 +78,11 @@ class Flags:
         return self._insert(scope, Flag.model_validate({"kind": kind, "memory": id, **details}))
 
     def remove(self, owner: Owner, id: str) -> None:
+        """Its tombstone deletes it, and keeps a restore from bringing it back."""
         with self._db.transaction("write", key_of(owner)):
             if id not in (flag.id for flag in self.of(owner)):
                 raise NotFoundError("no such flag")
-            self._db.execute("DELETE FROM flags WHERE owner = :owner AND id = :id", owner=key_of(owner), id=id)
+            self._store.tombstones.add([Tombstone(key_of(owner), id, "forget", to_micros(now()))])
         self._store.tombstones.scrub()
 
     def _insert(self, scope: Scope, flag: Flag) -> Flag:
@@ -122,22 +97,17 @@ class Flags:
             if len(known) >= MAX_FLAGS:
                 raise InvalidInputError(f"one person may have {MAX_FLAGS:,} flags; withdraw some first")
             self._db.execute(
-                "INSERT INTO flags VALUES (:owner, :id, :memory, :other, :content)",
+                """INSERT INTO flags (owner, id, memory, other, part, content)
+                VALUES (:owner, :id, :memory, :other, :part, :content)""",
                 owner=key_of(scope.owner),
-                content=(_PAST_THE_FIRST_PAGE if self._db.file else "") + flag.model_dump_json(),
+                part=key_of((flag.project, None)),
+                content=flag.model_dump_json(),
                 **flag.model_dump(include={"id", "memory", "other"}),
             )
         return flag
 
     def _record(self, id: str, scope: Scope) -> Record:
         return find(lambda wanted: self._store.get(scope.owner, wanted), id, scope)
-
-    def _has_table(self) -> bool:
-        if self._db.file:
-            return bool(self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'flags'"))
-        return bool(
-            self._db.execute("SELECT 1 FROM pg_tables WHERE (schemaname, tablename) = (current_schema, 'flags')")
-        )
 
 
 def _partner(record: Record, other: Record, kind: Kind) -> str:

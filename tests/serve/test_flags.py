@@ -101,12 +101,23 @@ def test_cases_hold_no_secret_and_nothing_forgotten_or_private(site, ana, tmp_pa
     assert not any(word in exported + store_bytes(tmp_path) for word in (b"Miso", b"marble"))
 
 
-def test_a_store_with_flags_is_sound_and_restores(start, location):
+def test_a_restore_keeps_flags_but_not_those_that_were_erased_since(start, location, tmp_path):
     ana = start(location).client()
-    ana("flag", id=ana("remember", text=BEES)["id"], kind="trivial")
-    for command in (["doctor"], ["backup", "monday.bak"], ["restore", "monday.bak"]):
+    bees, cat = (ana("remember", text=text)["id"] for text in (BEES, CAT))
+    kept = ana("flag", id=bees, kind="missed", query="Any hobbies?", project="home")["id"]
+    withdrawn = ana("flag", id=bees, kind="missed", query="Where is plumvortex?")["id"]
+    ana("flag", id=bees, kind="missed", query="What is plumvortex?", project="shop")
+    ana("flag", id=cat, kind="missed", query="Who is plumvortex?")
+    ana("flag", id=bees, kind="duplicate", other=cat)
+    assert main(["backup", "monday.bak", "--store", location, "--config", "fast"]) == 0
+    ana("unflag", id=withdrawn)
+    ana("erase", project="shop", confirm="erase")
+    ana("forget", id=cat)
+    for command in (["doctor"], ["restore", "monday.bak"], ["doctor"]):
         assert main([*command, "--store", location, "--config", "fast"]) == 0
-    assert (ana("memories")["total"], ana.send("/v1/flags").json()) == (1, {"flags": []})
+        assert [flag["id"] for flag in ana.send("/v1/flags").json()["flags"]] == [kept]
+    Path("monday.bak").unlink()
+    assert b"plumvortex" not in store_bytes(tmp_path)
 
 
 def test_a_flag_that_could_be_no_case_is_refused(ana, monkeypatch):

@@ -84,9 +84,21 @@ def _copy(source: Store, target: Store, forgotten: list[Tombstone], taken: int) 
                 for embedder, twin in embedders.items():
                     vectors = source.vectors.read(key, embedder)
                     target.vectors.write(key, twin, {one.id: vectors[one.id] for one in records if one.id in vectors})
+                erased = {one.id for one in by_owner[key] if one.reason != "scope" or one.at > taken}
+                _copy_flags(source, target, key, erased | gone.keys())
     for key in source.journal.owners():
         target.journal.add(source.journal.events(key))
     target.start_generation()
+
+
+def _copy_flags(source: Store, target: Store, key: str, erased: set[str]) -> None:
+    """Less those that were withdrawn, or whose memory or project was erased."""
+    columns = ("owner", "id", "memory", "other", "part", "content")
+    rows = source.db.execute(f"SELECT {', '.join(columns)} FROM flags WHERE owner = :owner", owner=key)
+    target.db.execute_many(
+        f"INSERT INTO flags ({', '.join(columns)}) VALUES (:{', :'.join(columns)})",
+        [dict(row) for row in rows if erased.isdisjoint(row[name] for name in ("id", "memory", "other", "part"))],
+    )
 
 
 def _tombstones_in(path: Path) -> list[Tombstone]:

@@ -73,6 +73,24 @@ CREATE TABLE vectors (
 
 CREATE INDEX vectors_by_owner ON vectors (owner, embedder);
 
+-- Mistakes that people report on the review page. Each database's own file adds the column `content`, and a trigger
+-- by which a tombstone takes with it the flag that it names, or the flags raised in the project that it names.
+CREATE TABLE flags (
+    owner TEXT NOT NULL,
+    id TEXT NOT NULL,
+    memory TEXT NOT NULL,
+    other TEXT,
+    -- The key of the project, as a tombstone has it.
+    part TEXT NOT NULL,
+    PRIMARY KEY (owner, id),
+    FOREIGN KEY (owner, memory) REFERENCES memories (owner, id) ON DELETE CASCADE,
+    FOREIGN KEY (owner, other) REFERENCES memories (owner, id) ON DELETE CASCADE
+);
+
+CREATE INDEX flags_by_memory ON flags (owner, memory);
+
+CREATE INDEX flags_by_other ON flags (owner, other);
+
 -- Ids are random, so neither a tombstone nor the audit log says anything of a text.
 CREATE TABLE tombstones (
     owner TEXT NOT NULL,

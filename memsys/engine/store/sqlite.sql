@@ -22,3 +22,12 @@ END;
 CREATE TRIGGER vector_frees_its_blob AFTER DELETE ON vectors BEGIN
     INSERT INTO spare_blobs SELECT length(body), id FROM blobs WHERE id = old.content;
 END;
+
+-- A row that moves leaves copies of its first page. Later pages stay put, and are zeroed when they are freed.
+ALTER TABLE flags ADD COLUMN padding BLOB NOT NULL DEFAULT (zeroblob(4096));
+
+ALTER TABLE flags ADD COLUMN content TEXT NOT NULL DEFAULT '';
+
+CREATE TRIGGER tombstone_takes_flags BEFORE INSERT ON tombstones BEGIN
+    DELETE FROM flags WHERE owner = new.owner AND new.id IN (id, part);
+END;
