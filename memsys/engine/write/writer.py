@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from memsys.engine.config import Config
+from memsys.engine.errors import InvalidInputError
 from memsys.engine.index.catalogue import Catalogue
 from memsys.engine.index.embedding import embedded_text
 from memsys.engine.lifecycle.versions import find, versions
@@ -56,6 +57,8 @@ class Writer:
         with self._catalogue.reading(scope.owner) as index:
             old = versions(index.get, find(index.get, id, scope))[-1]
             known = rivals_of(index, old)
+        if old.state == "quarantined" and source not in (None, "user"):
+            raise InvalidInputError("this memory is held for its owner's review, and an agent cannot correct it")
         inherited = {name: getattr(old, name) for name in ("type", "speaker", "consent", "derived_from")}
         expires = old.expires if old.expires and old.expires > at else None
         home = replace(old.scope, session=scope.session or old.scope.session)
