@@ -13,7 +13,9 @@ def add_commands(commands: Commands) -> None:
     add_run_options(parser)
     parser.add_argument("--trials", type=whole_number, default=300, metavar="N", help="in all, counting earlier ones")
     parser.add_argument("--write", action="store_true", help="search the write thresholds too; much slower")
-    parser.add_argument("--storage", metavar="URL", help="a database that workers share; default: a file in --out")
+    parser.add_argument(
+        "--storage", metavar="URL", help="postgresql://..., for a study that workers share; default: a file in --out"
+    )
     parser.add_argument(
         "--limit",
         type=measure_and_value,

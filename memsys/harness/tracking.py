@@ -16,8 +16,6 @@ from memsys.harness.runs import METRICS_FILE, REPORT_FILE, RESPONSES_FILE, Run
 if TYPE_CHECKING:
     from memsys.harness.tune.study import Outcome
 
-_BATCH = 100
-
 
 class TrackingError(MemsysError):
     """MLflow could not be reached or refused the run. The run's own files are complete."""
@@ -50,10 +48,9 @@ class Tracker:
         tags = {"mlflow.parentRunId": parent} if parent else {}
         id = str(self._client.create_run(self._experiment, tags=tags, run_name=name).info.run_id)
         params = [Param(key, str(value)) for key, value in flattened(parameters).items()]
-        for start in range(0, len(params), _BATCH):
-            self._client.log_batch(id, params=params[start : start + _BATCH])
         moment = int(time.time() * 1000)
-        self._client.log_batch(id, metrics=[Metric(key, float(value), moment, 0) for key, value in metrics.items()])
+        values = [Metric(key, float(value), moment, 0) for key, value in metrics.items()]
+        self._client.log_batch(id, metrics=values, params=params)
         for file in files:
             self._client.log_artifact(id, str(file))
         self._client.set_terminated(id)

@@ -1,10 +1,12 @@
 import json
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import psycopg
 import pytest
 from helpers import EVERYTHING, dataset, save
 from mlflow import MlflowClient
@@ -87,34 +89,46 @@ def test_an_interrupted_study_resumes_and_a_seed_repeats(rows, cache, monkeypatc
     trial = Search._trial
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
 
-        def interrupted(self):
-            if len(self.finished()) == 4:
+        def interrupted(self, number):
+            if number == 4:
                 raise KeyboardInterrupt
-            trial(self)
+            return trial(self, number)
 
         patch.setattr(Search, "_trial", interrupted)
         parameters("resumed")
     assert parameters("resumed") == parameters("whole") != parameters("other", seed=1)
 
 
-def test_workers_share_a_study(rows):
-    command = [
-        sys.executable,
-        "-m",
-        "memsys",
-        "tune",
-        "--dataset",
-        save(rows),
-        "--config",
-        "fast",
-        "--storage",
-        "sqlite:///study.db",
+def test_workers_share_a_study_in_postgresql_and_outlive_a_killed_one(rows, url, server, capfd):
+    def trials_so_far():
+        with psycopg.connect(server.url()) as database:
+            try:
+                return database.execute(f"SELECT count(*) FROM {url.rpartition('=')[2]}.trials").fetchone()[0]
+            except psycopg.errors.UndefinedTable:
+                return 0
+
+    flags = ["tune", "--dataset", save(rows[:60]), "--config", "fast", "--storage", f"{url}&password=hunter2"]
+    workers = [
+        subprocess.Popen([sys.executable, "-m", "memsys", *flags, "--trials", trials, "--out", name])
+        for name, trials in (("killed", "100000"), ("a", "20"), ("b", "20"))
     ]
-    for worker, trials in (("a", "3"), ("b", "6")):
-        subprocess.run([*command, "--trials", trials, "--out", worker], check=True)
-    first, second = (json.loads(Path(worker, "study.json").read_text())["trials"] for worker in "ab")
-    assert [trial["parameters"] for trial in second[:3]] == [trial["parameters"] for trial in first]
-    assert len({str(trial["parameters"]) for trial in second}) == 6
+    try:
+        while trials_so_far() < 5 and workers[0].poll() is None:
+            time.sleep(0.05)
+    finally:
+        workers[0].kill()
+    assert [worker.wait() for worker in workers] == [-9, 0, 0]
+    first, second = (json.loads(Path(name, "study.json").read_text()) for name in "ab")
+    assert first == second
+    assert len({str(trial["parameters"]) for trial in first["trials"]}) == 20
+    assert Config.load("a/best.toml") == Config.load("b/best.toml")
+
+    assert main([*flags, "--write", "--config", "default"]) == 2
+    assert main([*flags, "--storage", f"{server.url('stranger')}&password=hunter2"]) == 2
+    output = str(capfd.readouterr())
+    assert "differs in: config, write" in output
+    assert "check --storage" in output
+    assert b"hunter2" not in output.encode() + b"".join(p.read_bytes() for p in Path().rglob("*") if p.is_file())
 
 
 def standings(*trials):

@@ -1,86 +1,83 @@
-"""Run the trials of a study. Each trial's counts are stored with it, so any worker can resume or conclude."""
+"""Run the trials of a study. Each is stored with its counts, so any worker can resume or conclude."""
 
 import warnings
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from itertools import islice
 
 import numpy as np
 import optuna
-from optuna.storages import BaseStorage, JournalStorage, RDBStorage
-from optuna.storages.journal import JournalFileBackend
 from optuna.trial import FrozenTrial, TrialState
 
 from memsys.engine.config import Config
-from memsys.engine.errors import InvalidInputError
 from memsys.engine.records import Floats
 from memsys.harness.evaluate import progress
 from memsys.harness.measures import Totals, count_table
 from memsys.harness.tune.choice import CONSTRAINTS, OBJECTIVES, TRACKED, Standings
+from memsys.harness.tune.journal import Journal
 from memsys.harness.tune.space import Space
 
 _FOLDS = 5
 _NEAR_START_TRIALS = 40
 
 
-def open_storage(url: str | None, folder: Path) -> BaseStorage:
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    if url is None:
-        return JournalStorage(JournalFileBackend(str(folder / "study.log")))
-    try:
-        return RDBStorage(url)
-    except Exception as error:
-        # The message is left out: it may quote the URL, with its password.
-        raise InvalidInputError(f"cannot open the study's storage ({type(error).__name__}); check --storage") from None
-
-
 class Search:
     def __init__(
         self,
-        study: optuna.Study,
+        journal: Journal,
         space: Space,
         measure: Callable[[Config], Sequence[Totals]],
         limits: dict[str, float],
         seed: int,
     ) -> None:
-        self.study = study
-        self._space, self._measure, self._limits, self._seed = space, measure, limits, seed
-        self._start = self._counts(space.config({}))
+        self._journal, self._space, self._measure, self._limits, self._seed = journal, space, measure, limits, seed
+        self.start = self._counts(space.config({}))
+        self.finished: list[FrozenTrial] = []
+        self.study = optuna.create_study(directions=["maximize"] * len(OBJECTIVES))
+        """The finished trials in memory, for the sampler. In storage, each parameter would be a write of its own."""
 
     def run(self, trials: int) -> None:
-        """Until the study has this many finished trials, whoever ran them."""
-        for _ in progress(range(trials - len(self.finished())), "tuning", "trial"):
-            if len(self.finished()) >= trials:
-                break
-            self._trial()
+        """Until the study has this many, whoever ran them. Any beyond are left out, so all workers conclude alike."""
+        self._catch_up(trials)
+        for number in progress(range(len(self.finished), trials), "tuning", "trial"):
+            if len(self.finished) == number:
+                self._journal.add(self._trial(number))
+                self._catch_up(trials)
 
-    def finished(self) -> list[FrozenTrial]:
-        return self.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+    def standings(self) -> Standings:
+        return Standings(np.array([self.start, *(trial.user_attrs["counts"] for trial in self.finished)]), self._limits)
 
-    def standings(self, trials: Sequence[FrozenTrial]) -> Standings:
-        return Standings(np.array([self._start, *(trial.user_attrs["counts"] for trial in trials)]), self._limits)
+    def _catch_up(self, trials: int) -> None:
+        for trial in islice(self._journal.since(len(self.finished)), trials - len(self.finished)):
+            self.finished.append(trial)
+            self.study.add_trial(trial)
 
-    def _trial(self) -> None:
-        trial = self.study.ask()
-        # Seeded by the trial's number, so that neither a resumed study nor a second worker repeats a trial.
-        generator = np.random.default_rng([self._seed, trial.number])
-        sampler: optuna.samplers.BaseSampler = optuna.samplers.TPESampler(
-            seed=int(generator.integers(2**31)), multivariate=True
+    def _trial(self, number: int) -> FrozenTrial:
+        self.study.sampler = self._sampler(number)
+        draft = self.study.ask(dict(self._space.distributions))
+        # It counts only once it has come back from the journal, in its place among other workers' trials.
+        self.study.tell(draft, state=TrialState.FAIL)
+        counts = self._counts(self._space.config(draft.params))
+        standings = Standings(np.array([self.start, counts]), self._limits)
+        return optuna.trial.create_trial(
+            params=draft.params,
+            distributions=draft.distributions,
+            values=standings.rates()[1, : len(OBJECTIVES)].tolist(),
+            constraints=dict(zip(CONSTRAINTS, standings.excess()[1].tolist(), strict=True)),
+            user_attrs={"counts": counts.tolist()},
         )
+
+    def _sampler(self, number: int) -> optuna.samplers.BaseSampler:
+        """Seeded afresh, so that a resumed study goes on as it would have, and no two workers draw the same trial."""
+        generator = np.random.default_rng([self._seed, number, self._journal.worker])
+        if number >= _NEAR_START_TRIALS:
+            return optuna.samplers.TPESampler(
+                seed=int(generator.integers(2**31)), multivariate=True, constant_liar=False
+            )
+        is_first = number == self._journal.worker == 0
+        fixed = self._space.start if is_first else self._space.near_start(number, generator)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-            if trial.number < _NEAR_START_TRIALS:
-                fixed = self._space.near_start(trial.number, generator) if trial.number else self._space.start
-                sampler = optuna.samplers.PartialFixedSampler(fixed, optuna.samplers.RandomSampler())
-            self.study.sampler = sampler
-            parameters = {
-                path: trial.suggest_float(path, d.low, d.high) for path, d in self._space.distributions.items()
-            }
-            counts = self._counts(self._space.config(parameters))
-            trial.set_user_attr("counts", counts.tolist())
-            standings = Standings(np.array([self._start, counts]), self._limits)
-            for name, excess in zip(CONSTRAINTS, standings.excess()[1], strict=True):
-                trial.set_constraint(name, float(excess))
-            self.study.tell(trial, standings.rates()[1, : len(OBJECTIVES)].tolist())
+            return optuna.samplers.PartialFixedSampler(fixed, optuna.samplers.RandomSampler())
 
     def _counts(self, config: Config) -> Floats:
         """By fold and measure. A story lies whole in one fold."""

@@ -27,6 +27,13 @@ class Space:
             self._add(f"write.{name}", getattr(config.write, name), 0.2, 0.98)
         self._add_weights(recordings)
 
+    @property
+    def ranges(self) -> dict[str, Sequence[float]]:
+        return {path: (one.low, one.high) for path, one in self.distributions.items()}
+
+    def adopt(self, ranges: Mapping[str, Sequence[float]]) -> None:
+        self.distributions = {path: FloatDistribution(ranges[path][0], ranges[path][1]) for path in self.start}
+
     def config(self, parameters: Mapping[str, float]) -> Config:
         changes: dict[str, Any] = {}
         for path, value in parameters.items():

@@ -1,7 +1,6 @@
 """A study from start to finish: search on train, choose, then score the choice on test, once."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,12 +11,12 @@ from pydantic import BaseModel
 from memsys.engine.config import Config
 from memsys.engine.errors import InvalidInputError
 from memsys.harness.cache import OutputCache
-from memsys.harness.cases import Dataset, Story, digest
-from memsys.harness.measures import TAIL, Change, Totals, changes, count_table, ratio, resamples
-from memsys.harness.recording import Recording, record
-from memsys.harness.replay import Replay
+from memsys.harness.cases import Dataset
+from memsys.harness.measures import TAIL, Change, changes, count_table, ratio, resamples
 from memsys.harness.tune.choice import CONSTRAINTS, OBJECTIVES, TRACKED, Standings, f1
-from memsys.harness.tune.search import Search, open_storage
+from memsys.harness.tune.journal import open_journal
+from memsys.harness.tune.scorer import Scorer
+from memsys.harness.tune.search import Search
 from memsys.harness.tune.space import Space
 
 STUDY_FORMAT = 1
@@ -29,7 +28,7 @@ class Plan:
     seed: int = 0
     write: bool = False
     """Search the write thresholds too, which replays every story in every trial."""
-    storage: str | None = None
+    storage: str | None = field(default=None, repr=False)
     limits: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -70,19 +69,8 @@ def tune(dataset: Dataset, start: Config, plan: Plan, cache: OutputCache, folder
         raise InvalidInputError(f"{dataset.name} is scored through extraction, which tuning does not replay")
     train = dataset.select("train")
     folder.mkdir(parents=True, exist_ok=True)
-    storage = open_storage(plan.storage, folder)
-    scorer = _Scorer(train.stories, start, cache)
-    space = Space(start, scorer.recordings, write=plan.write)
-    # With the start's counts in the name, a study is not resumed after the code or a classifier has changed.
-    inputs = train.hash, start.to_toml(), plan.seed, plan.write, sorted(plan.limits.items()), scorer(start)
-    ranges = [(path, round(one.high - one.low, 2)) for path, one in space.distributions.items()]
-    name = f"memsys-{digest(repr((inputs, ranges)))}"
-    study = optuna.create_study(storage=storage, study_name=name, directions=["maximize"] * 2, load_if_exists=True)
-    search = Search(study, space, scorer, plan.limits, plan.seed)
-    search.run(plan.trials)
-
-    finished = search.finished()
-    standings = search.standings(finished)
+    search, space, name = _search(train, start, plan, cache, folder)
+    finished, standings = search.finished, search.standings()
     place, conclusion = _choose(standings)
     best = space.config(finished[place - 1].params) if place else start
     (folder / "best.toml").write_text(best.to_toml(), "utf-8")
@@ -99,7 +87,7 @@ def tune(dataset: Dataset, start: Config, plan: Plan, cache: OutputCache, folder
         chosen=finished[place - 1].number if place else None,
         held_out_gain=standings.held_out_gain(),
         test=test,
-        importances=_importances(study) if np.ptp(f1(rates[1:])) else {},
+        importances=_importances(search.study) if np.ptp(f1(rates[1:])) else {},
         trials=[
             Trial(
                 number=trial.number,
@@ -115,20 +103,23 @@ def tune(dataset: Dataset, start: Config, plan: Plan, cache: OutputCache, folder
     return outcome
 
 
-class _Scorer:
-    """Each story's counts under a config. Stories are replayed again only if the write thresholds differ."""
-
-    def __init__(self, stories: Sequence[Story], start: Config, cache: OutputCache) -> None:
-        self._start, self._cache = start, cache
-        self.recordings = record(
-            [Replay(story) for story in sorted(stories, key=lambda story: story.hash)], start, cache
-        )
-
-    def __call__(self, config: Config) -> list[Totals]:
-        recordings = self.recordings
-        if config.write != self._start.write:
-            recordings = [Recording(Replay(one.story), config, self._cache) for one in recordings]
-        return [recording.totals(config.recall) for recording in recordings]
+def _search(train: Dataset, start: Config, plan: Plan, cache: OutputCache, folder: Path) -> tuple[Search, Space, str]:
+    """The finished search, its space and the study's name."""
+    conditions: dict[str, object] = {"format": STUDY_FORMAT, "dataset": train.hash, "config": start.to_toml()}
+    conditions |= {"seed": plan.seed, "write": plan.write, "limits": plan.limits}
+    with open_journal(plan.storage, folder) as journal:
+        journal.check(conditions)
+        scorer = Scorer(train.stories, start, cache, rankings=False)
+        space = Space(start, scorer.recordings, write=plan.write)
+        search = Search(journal, space, scorer, plan.limits, plan.seed)
+        # The start's counts show whether the code or a classifier has changed.
+        conditions |= {
+            "parameters": list(space.start),
+            "the starting config's measures": search.start.round(6).tolist(),
+        }
+        space.adopt(journal.join(conditions, space.ranges))
+        search.run(plan.trials)
+    return search, space, journal.name
 
 
 def _choose(standings: Standings) -> tuple[int, str]:
@@ -152,7 +143,7 @@ def _test(dataset: Dataset, start: Config, best: Config, cache: OutputCache, see
         stories = dataset.select("test").stories
     except InvalidInputError:
         return {}
-    scorer = _Scorer(stories, start, cache)
+    scorer = Scorer(stories, start, cache, rankings=True)
     before, after = scorer(start), scorer(best)
     draws = np.vstack([np.ones(len(stories)), resamples(len(stories), seed)])
     was, now = (
