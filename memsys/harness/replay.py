@@ -117,9 +117,9 @@ class Replay:
 
     def _release(self, id: Any, scope: Scope) -> None:
         """The id is dead, also for the owner's other writes that the system had merged into it."""
-        for name, raw in self._raw_ids.items():
-            if raw == id and self.truth.writes[name].scope.sees(scope):
-                self._raw_ids[name] = None
+        for write in self.truth.by_system_id[self.matcher.name(id)]:
+            if self._raw_ids.get(write.step.id) == id and write.scope.sees(scope):
+                self._raw_ids[write.step.id] = None
 
     def _live_id(self, target: str) -> Any:
         """The id of the latest version that the system accepted and has not been told to forget."""
