@@ -8,7 +8,7 @@ CONFIG ?= default
 PEERS ?= mem0 langgraph holographic hindsight openviking
 CHOICES = --dataset "$(DATASET)" --config "$(CONFIG)"
 
-.PHONY: help install eval tune leaderboard test lint
+.PHONY: help install eval tune leaderboard bench test lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -31,6 +31,11 @@ tune: $(INSTALLED) ## Search for a better config; takes DATASET, CONFIG and TRIA
 leaderboard: $(INSTALLED) ## Install the local peers and compare all systems; takes about two hours
 	for peer in $(PEERS); do $(BIN)/memsys systems install $$peer || exit; done
 	$(BIN)/memsys leaderboard
+
+bench: $(INSTALLED) ## Measure speed beside the peers (about 25 minutes); takes ONLY and DATABASE
+	for peer in $(PEERS); do $(BIN)/memsys systems install $$peer || exit; done
+	@env -u OMP_NUM_THREADS -u OPENBLAS_NUM_THREADS $(BIN)/python -m memsys.harness.bench --peers $(PEERS) \
+		$(if $(ONLY),--only $(ONLY)) $(if $(DATABASE),--database "$(DATABASE)")
 
 test: $(INSTALLED) ## Run the tests
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal

@@ -97,6 +97,15 @@ class Adapter(ABC):
     def forget(self, id: str, scope: Scope) -> None:
         raise Unsupported("forget")
 
+    def fill(self, texts: Sequence[str], scope: Scope, *, at: datetime) -> None:
+        """For the benchmarks: as `remember` for each text, by the provider's quickest way."""
+        for text in texts:
+            self.remember(text, scope, at=at)
+
+    def set_reranking(self, scope: Scope, *, on: bool) -> None:
+        """For the benchmarks, which time a provider that reranks both with and without."""
+        raise Unsupported("reranking")
+
     def close(self) -> None:  # noqa: B027
         """Remove this story's data, and nothing else."""
 
@@ -153,6 +162,14 @@ def _answer(adapter: Adapter, request: dict[str, Any]) -> dict[str, Any]:
             return {"id": adapter.correct(request["id"], request["text"], request["scope"], at=request["at"])}
         case "forget":
             adapter.forget(request["id"], request["scope"])
+        case "fill":
+            adapter.fill(request["texts"], request["scope"], at=request["at"])
+        case "set_reranking":
+            adapter.set_reranking(request["scope"], on=request["on"])
+        case "time":
+            start = time.perf_counter()
+            reply = _answer(adapter, request["request"])
+            return {"ms": 1000 * (time.perf_counter() - start), "hits": len(reply.get("hits", ()))}
         case "close":
             adapter.close()
         case "stop":

@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import datetime
 from importlib.metadata import version
@@ -113,6 +114,15 @@ class HindsightAdapter(Adapter):
 
     def forget(self, id: str, scope: Scope) -> None:
         self._loop.run_until_complete(self._client.documents.delete_document(self._bank(scope), id))
+
+    def fill(self, texts: Sequence[str], scope: Scope, *, at: datetime) -> None:
+        """As one document, since each costs a transaction of its own."""
+        self._banks.add(bank := self._bank(scope))
+        items = [{"content": text, "timestamp": at, "tags": [_tag(scope.project)]} for text in texts]
+        self._client.retain_batch(bank, items)
+
+    def set_reranking(self, scope: Scope, *, on: bool) -> None:
+        self._client.update_bank_config(self._bank(scope), enable_reranking=on)
 
     def close(self) -> None:
         while self._banks:

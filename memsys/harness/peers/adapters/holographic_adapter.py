@@ -1,10 +1,12 @@
 """Hermes' Holographic plug-in. It knows nothing of users, so each scope gets a file, as each Hermes profile does."""
 
 import os
+from collections.abc import Sequence
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from adapter import About, Adapter, Hit, Scope, said, serve
 
@@ -57,6 +59,11 @@ class Holographic(Adapter):
     def forget(self, id: str, scope: Scope) -> None:
         store, number, _ = self._facts[id]
         store.remove_fact(number)
+
+    def fill(self, texts: Sequence[str], scope: Scope, *, at: datetime) -> None:
+        # Each write sums all earlier vectors again, into a bank that search never reads.
+        with patch.object(self._new_store, "_rebuild_bank"):
+            super().fill(texts, scope, at=at)
 
     def close(self) -> None:
         for store in self._stores.values():

@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import sqlean
 from adapter import About, Adapter, Hit, Scope, embed, said, serve
+from langgraph.store.base import PutOp
 from langgraph.store.sqlite import SqliteStore
 
 
@@ -54,6 +56,10 @@ class LangGraph(Adapter):
 
     def forget(self, id: str, scope: Scope) -> None:
         self._store.delete(self._homes[id], id)
+
+    def fill(self, texts: Sequence[str], scope: Scope, *, at: datetime) -> None:
+        home = _namespace(scope, scope.project)
+        self._store.batch([PutOp(home, uuid.uuid4().hex, {"text": text, "expires": None}) for text in texts])
 
     def close(self) -> None:
         self._connection.close()

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -85,6 +86,12 @@ class Mem0(Adapter):
 
     def forget(self, id: str, scope: Scope) -> None:
         self._memory.delete(id)
+
+    def fill(self, texts: Sequence[str], scope: Scope, *, at: datetime) -> None:
+        StoryTime.current = at
+        messages = [{"role": "user", "content": text} for text in texts]
+        metadata = {"project": scope.project or "", "speaker": None}
+        self._memory.add(messages, user_id=_user(scope), metadata=metadata, infer=False)
 
     def close(self) -> None:
         self._memory.vector_store.client.close()

@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import datetime
 from importlib.metadata import version
@@ -85,6 +86,14 @@ class OpenVikingAdapter(Adapter):
     def forget(self, id: str, scope: Scope) -> None:
         self._client(scope).rm(id, wait=True)
 
+    def fill(self, texts: Sequence[str], scope: Scope, *, at: datetime) -> None:
+        folder = self._folder(scope, scope.project)
+        if folder not in self._written:
+            self._written[folder] = scope
+            self._client(scope).mkdir(folder)
+        files = [{"uri": f"{folder}/{next(self._numbers)}.md", "content": text, "mode": "create"} for text in texts]
+        self._client(scope).batch_write(folder, files, options={"processing_mode": "vectors_only"})
+
     def close(self) -> None:
         while self._written:
             folder, scope = self._written.popitem()
@@ -123,7 +132,8 @@ def _config(port: int, key: str) -> dict[str, Any]:
         # In this mode it holds each caller to the account and user that they name; by default all are root.
         "server": {"host": "127.0.0.1", "port": port, "auth_mode": "trusted", "root_api_key": key, "cors_origins": []},
         "storage": {"workspace": str(Path("workspace").resolve())},
-        "embedding": {"dense": embedder},
+        # Its queue takes this many texts each time it polls; with the default of 10, a bulk write mostly waits.
+        "embedding": {"dense": embedder, "max_concurrent": 100},
         "log": {"level": "WARNING"},
     }
 
