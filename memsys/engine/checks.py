@@ -19,6 +19,8 @@ from memsys.engine.records import Scope, check_name
 MAX_TEXT_CHARS = 50_000
 MAX_K = 10_000
 _YEARS = range(1000, 9000)
+_SURROGATE = regex.compile(r"\p{Surrogate}")
+_FIRST, _LAST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
 Choice = TypeVar("Choice", bound=str)
 
@@ -29,7 +31,7 @@ def text(what: str, value: object) -> str:
     if len(value) > MAX_TEXT_CHARS:
         raise InvalidInputError(f"{what} has {len(value):,} characters; the limit is {MAX_TEXT_CHARS:,}")
     # Half of an emoji, as left by cutting a UTF-16 string, cannot be stored or tokenised.
-    return regex.sub(r"\p{Surrogate}", "\ufffd", value.removeprefix("\ufeff"))
+    return _SURROGATE.sub("\ufffd", value.removeprefix("\ufeff"))
 
 
 def name(what: str, value: str) -> str:
@@ -53,7 +55,7 @@ def moment(value: object, what: str = "at") -> datetime:
         raise InvalidInputError(f"at must lie between the years {_YEARS[0]} and {_YEARS[-1]}")
     aware = value if value.utcoffset() is not None else value.replace(tzinfo=UTC)
     # "Never" is often written as the last day of 9999, which some zones push past what a datetime can hold.
-    return min(max(aware, datetime.min.replace(tzinfo=UTC)), datetime.max.replace(tzinfo=UTC))
+    return min(max(aware, _FIRST), _LAST)
 
 
 def choice(what: str, value: object, allowed: Sequence[Choice]) -> Choice:

@@ -61,6 +61,7 @@ class RecallConfig(Section):
     bm25_k1: Annotated[float, Field(ge=0)]
     bm25_b: Chance
     embed_type: bool
+    int8_query: bool
     rerank_depth: Count
     rerank_floor: Chance
     half_life_days: dict[MemoryType, Days]

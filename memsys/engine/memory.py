@@ -55,6 +55,7 @@ class Memory:
         return cls(path, Config.load(config))
 
     def close(self) -> None:
+        self._latest.catalogue.close()
         self._store.close()
 
     def __enter__(self) -> Self:
@@ -72,6 +73,7 @@ class Memory:
     def _parts(self) -> Parts:
         """Another process may have restored the store or changed its model."""
         if self._latest.generation != self._store.generation():
+            self._latest.catalogue.close()
             self._latest = Parts(self._store, self.config, self._cache)
         return self._latest
 
@@ -138,9 +140,9 @@ class Memory:
         checks.count("k", k, checks.MAX_K)
         return self._parts.recall_by_keywords(checks.text("query", query), checks.scope(scope), checks.moment(at), k)
 
-    def warm_up(self) -> None:
-        """Load the models now, and not during the first call that needs each."""
-        self._parts.warm_up()
+    def warm_up(self, scope: Scope | None = None) -> None:
+        """Load the models, and index a scope's memories, now and not during the first call that needs each."""
+        self._parts.warm_up(None if scope is None else checks.scope(scope))
 
     def context(
         self,

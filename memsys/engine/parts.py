@@ -23,7 +23,7 @@ class Parts:
         self.generation = store.generation()
         self.config = adapted(config, store)
         self.models = Models(self.config.models, cache)
-        catalogue = Catalogue(store, self.models, self.config)
+        self.catalogue = catalogue = Catalogue(store, self.models, self.config)
         self.reader = Reader(catalogue, self.models, self.config)
         self.writer = Writer(catalogue, self.models, self.config)
         self.extractor = Extractor(self.models, self.config)
@@ -47,14 +47,19 @@ class Parts:
     def recall_by_keywords(self, query: str, scope: Scope, at: datetime, k: int) -> list[Hit]:
         return self._released(self.reader.by_keywords(query, scope, at, k, *self._allowed(scope, None, None)), scope)
 
-    def warm_up(self) -> None:
+    def warm_up(self, scope: Scope | None) -> None:
         pair = ("Where do I live?", "I live in Porto.")
         self.extractor.statements(pair[1])
         self.models.embed(pair)
+        self.models.embed(pair, int8=self.config.recall.int8_query)
         if self.config.models.reranker:
             self.models.rerank([pair])
         if self.config.models.nli:
             self.models.infer([pair])
+        if scope:
+            with self.catalogue.reading(scope.owner) as index:
+                index.vectors.start_graph()
+            index.vectors.graph.wait()
 
     def _allowed(
         self, scope: Scope, types: Collection[MemoryType] | None, max_sensitivity: Sensitivity | None

@@ -1,5 +1,6 @@
 """The engine's vocabulary: scopes, records, outcomes and hits."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -22,6 +23,7 @@ SENSITIVITIES: tuple[Sensitivity, ...] = get_args(Sensitivity)
 OUTSIDE_SOURCES: tuple[Source, ...] = ("tool", "web", "attachment")
 
 MAX_NAME_CHARS = 256
+_UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 ID_PATTERN = "[A-Za-z0-9_-]{1,64}"
 SECRET_MARK = "[secret]"
 """What stands in a text where a secret was cut out."""
@@ -39,7 +41,7 @@ def check_name(what: str, value: object) -> None:
         raise InvalidInputError(f"{what} must be a non-empty string, not {value!r}")
     if len(value) > MAX_NAME_CHARS:
         raise InvalidInputError(f"{what} has {len(value)} characters; the limit is {MAX_NAME_CHARS}")
-    if any(char == "\0" or "\ud800" <= char <= "\udfff" for char in value):
+    if _UNSTORABLE.search(value):
         raise InvalidInputError(f"{what} holds a NUL or a lone surrogate")
 
 

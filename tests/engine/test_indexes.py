@@ -37,12 +37,14 @@ def test_hnsw_agrees_with_exact_search_under_a_filter_as_it_grows(share):
     for size in (2000, 4000):
         for vector in vectors[size - 2000 : size]:
             index.add(vector[None])
+        index.start_graph()
+        index.graph.wait()
         for query in unit_vectors(20, size):
             exact = [row for row in np.argsort(-vectors[:size] @ query) if allowed[row]][:10]
             rows = index.nearest(query, allowed[:size], 10)
             assert allowed[rows].all()
             found, wanted = found + len(set(rows) & set(exact)), wanted + len(exact)
-    assert (index._graph is not None) == (share > 0.1)
+    assert len(index.graph.nearest(vectors, vectors[0], 10)) == 10
     assert found / wanted >= 0.98
 
 
@@ -52,3 +54,15 @@ def test_a_long_text_is_as_near_as_its_best_window():
     index.add(vectors[1:])
     assert index.nearest(vectors[3], np.ones(2, bool), 2).tolist() == [1, 0]
     assert index.similarity(vectors[3], np.array([1])) == pytest.approx(1)
+
+
+def test_search_is_exact_until_the_graph_is_built_and_finds_what_came_meanwhile():
+    vectors, index = unit_vectors(3000, 0), VectorIndex(hnsw_from=500)
+    for size, vector in enumerate(vectors, 1):
+        index.add(vector[None])
+        if size > 2800:
+            assert index.nearest(vector, np.ones(size, bool), 3)[0] == size - 1
+    index.graph.wait()
+    index.start_graph()
+    index.graph.wait()
+    assert index.graph.nearest(vectors, vectors[-1], 1).tolist() == [len(vectors) - 1]

@@ -1,7 +1,7 @@
 """A classifier that runs on numpy alone."""
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from memsys.engine.config import ModelSpec
 from memsys.engine.errors import ModelError
 from memsys.engine.fitted import files
-from memsys.engine.records import Vectors
+from memsys.engine.records import Floats, Vectors
 
 HASH_BUCKETS = 2**17
 
@@ -24,7 +24,7 @@ DIRECT = "direct"
 
 
 def hashed(features: Iterable[str]) -> NDArray[np.int32]:
-    return np.array(sorted({zlib.crc32(feature.encode()) % HASH_BUCKETS for feature in features}), np.int32)
+    return np.array(sorted({code % HASH_BUCKETS for code in map(zlib.crc32, map(str.encode, features))}), np.int32)
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,23 @@ class Network:
 
     layers: list[tuple[Vectors, Vectors]]
 
-    def logits(self, block: NDArray[Any]) -> Vectors:
+    def logits(self, rows: Any) -> Vectors:
+        """For a matrix, dense or sparse, or for a list of blocks."""
         (weights, bias), *rest = self.layers
-        if block.dtype.kind == "i":
-            values = weights[block].sum(axis=0) / np.float32(max(len(block), 1) ** 0.5) + bias
+        if isinstance(rows, list) and rows[0].dtype.kind == "i":
+            sums = [_ones(len(block)) @ weights.take(block, 0) for block in rows]
+            values = np.array(sums) + bias
         else:
-            values = block @ weights + bias
+            values = rows @ weights + bias
         for weights, bias in rest:
             values = np.maximum(values, 0) @ weights + bias
         return np.asarray(values - values.sum(axis=-1, keepdims=True) / values.shape[-1])
+
+
+@lru_cache(maxsize=512)
+def _ones(count: int) -> Vectors:
+    """Scaled to unit length."""
+    return np.full(count, max(count, 1) ** -0.5, np.float32)
 
 
 @dataclass(frozen=True)
@@ -55,10 +63,16 @@ class Classifier:
     """The models, by role, whose outputs it was fitted on. It must be given outputs of the same ones."""
 
     def chances(self, features: Features) -> dict[str, float]:
-        opinions = [expert.logits(features[block]) for block, expert in self.experts.items()]
-        logits = self.final.logits(np.concatenate([*opinions, features[DIRECT]]))
-        odds = np.exp(logits - logits.max())
-        return dict(zip(self.classes, (odds / odds.sum()).tolist(), strict=True))
+        return dict(zip(self.classes, self._chances([features])[0].tolist(), strict=True))
+
+    def chance_of(self, label: str, examples: Sequence[Features]) -> Floats:
+        return self._chances(examples)[:, self.classes.index(label)].astype(np.float64) if examples else np.empty(0)
+
+    def _chances(self, examples: Sequence[Features]) -> Vectors:
+        opinions = [expert.logits([one[block] for one in examples]) for block, expert in self.experts.items()]
+        logits = self.final.logits(np.concatenate([*opinions, [one[DIRECT] for one in examples]], axis=1))
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
     def check_fitted_on(self, role: str, model: ModelSpec | None) -> Self:
         if model is None or model.key != self.models[role].key:

@@ -4,7 +4,8 @@ import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from weakref import WeakValueDictionary
 
 from memsys.engine.config import Config
 from memsys.engine.errors import StoreError
@@ -21,39 +22,63 @@ _MAX_DEAD_ROWS = 1_000
 
 
 class Catalogue:
+    """Each owner has a lock, so that loading or searching one's memories keeps nobody else waiting."""
+
     def __init__(self, store: Store, models: Models, config: Config) -> None:
         self._store, self._models, self._config = store, models, config
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
+        self._owner_locks = WeakValueDictionary[Owner, AbstractContextManager[bool]]()
         self._indexes: OrderedDict[Owner, OwnerIndex] = OrderedDict()
         self._rows = 0
 
     @contextmanager
     def reading(self, owner: Owner) -> Iterator[OwnerIndex]:
-        with self._lock:
+        with self._lock_of(owner):
             yield self._current(owner)
 
     @contextmanager
     def writing(self, owner: Owner, action: str) -> Iterator[tuple[OwnerIndex, Changes]]:
         """Yield the owner's latest state and changes to fill in. No other writer runs in between."""
-        with self._lock, self._store.writing(owner, action, self._config.models.embedder) as changes:
+        with self._lock_of(owner), self._store.writing(owner, action, self._config.models.embedder) as changes:
             yield self._current(owner), changes
         self._store.journal.save_scores()
+
+    def close(self) -> None:
+        with self._lock:
+            while self._indexes:
+                self._evict()
+
+    def _lock_of(self, owner: Owner) -> AbstractContextManager[bool]:
+        with self._lock:
+            return self._owner_locks.setdefault(owner, threading.RLock())
 
     def _current(self, owner: Owner) -> OwnerIndex:
         head = self._store.head(owner)
         # Taken out while it is brought up to date, so that a failure cannot leave half an update.
-        index = self._indexes.pop(owner, None)
-        self._rows -= len(index or ())
+        with self._lock:
+            index = self._indexes.pop(owner, None)
+            self._rows -= len(index or ())
         if index is None or len(index) > 2 * len(index.records) + _MAX_DEAD_ROWS:
-            index = OwnerIndex(self._config.recall)
+            index = self._fresh(index)
         if index.head != head:
             index = self._caught_up(owner, index)
         if index.records:
-            self._rows += len(index)
-            while self._indexes and (self._rows > _MAX_ROWS or len(self._indexes) >= _MAX_OWNERS):
-                self._rows -= len(self._indexes.popitem(last=False)[1])
-            self._indexes[owner] = index
+            with self._lock:
+                self._rows += len(index)
+                while self._indexes and (self._rows > _MAX_ROWS or len(self._indexes) >= _MAX_OWNERS):
+                    self._evict()
+                self._indexes[owner] = index
         return index
+
+    def _evict(self) -> None:
+        _, oldest = self._indexes.popitem(last=False)
+        self._rows -= len(oldest)
+        oldest.vectors.graph.abandon()
+
+    def _fresh(self, old: OwnerIndex | None) -> OwnerIndex:
+        if old is not None:
+            old.vectors.graph.abandon()
+        return OwnerIndex(self._config.recall)
 
     def _caught_up(self, owner: Owner, index: OwnerIndex) -> OwnerIndex:
         store, key = self._store, key_of(owner)
@@ -61,7 +86,7 @@ class Catalogue:
             head = store.head(owner)
             # A revision goes down when the database itself was rolled back.
             if head[0] != index.head[0] or head < index.head:
-                index = OwnerIndex(self._config.recall)
+                index = self._fresh(index)
             since = index.head[1]
             removed = store.tombstones.since(key, since) if index.records else []
             records = store.records(owner, since)

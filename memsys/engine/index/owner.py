@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from memsys.engine.clock import NEVER, local_date, to_micros
 from memsys.engine.config import RecallConfig
-from memsys.engine.index.growing import GrowingArray
+from memsys.engine.index.growing import Columns
 from memsys.engine.index.keywords import KeywordIndex
 from memsys.engine.index.vectors import VectorIndex
 from memsys.engine.records import (
@@ -32,19 +32,16 @@ from memsys.engine.text.tokens import LANGUAGES, language, terms
 
 NO_ROW = -1
 _GONE = -NEVER
-_TRAITS = np.dtype(
-    [
-        *((name, np.int8) for name in ("type", "source", "sensitivity", "language")),
-        *((name, np.bool_) for name in ("question", "conflicted", "redacted")),
-        # Days are ordinals; a memory that names no date has its own day as its event.
-        *((name, np.int32) for name in ("day", "event_first", "event_last")),
-        ("dated", np.bool_),
-        # These four are `NO_ROW` where there is none.
-        *((name, np.int32) for name in ("speaker", "session", "previous", "next")),
-        ("confirmed", np.int64),
-        ("confidence", np.float64),
-    ]
-)
+_TRAITS = {
+    **dict.fromkeys(("type", "source", "sensitivity", "language"), np.int8),
+    **dict.fromkeys(("question", "conflicted", "redacted", "dated"), np.bool_),
+    # Days are ordinals; a memory that names no date has its own day as its event.
+    **dict.fromkeys(("day", "event_first", "event_last", "project"), np.int32),
+    # These four are `NO_ROW` where there is none.
+    **dict.fromkeys(("speaker", "session", "previous", "next"), np.int32),
+    **dict.fromkeys(("start", "end", "confirmed"), np.int64),
+    "confidence": np.float64,
+}
 
 
 class OwnerIndex:
@@ -58,27 +55,23 @@ class OwnerIndex:
         self.records: dict[int, Record] = {}
         self.row_of: dict[str, int] = {}
         self.speakers: dict[str, int] = {}
-        self._traits = GrowingArray(_TRAITS)
-        # What every query filters on is kept in contiguous columns.
-        self._starts = GrowingArray(np.int64)
-        self._ends = GrowingArray(np.int64)
-        self._project = GrowingArray(np.int32)
+        self._traits = Columns(_TRAITS)
         self._projects: dict[str | None, int] = {None: 0}
         self._sessions: dict[tuple[str | None, str], int] = {}
         self._turns: defaultdict[int, list[int]] = defaultdict(list)
 
     def __len__(self) -> int:
-        return len(self._starts)
+        return len(self._traits)
 
     def __iter__(self) -> Iterator[Record]:
         return iter(self.records.values())
 
     def trait(self, name: str) -> NDArray[Any]:
         """One column of `_TRAITS`, for all rows."""
-        return self._traits.values[name]
+        return self._traits[name]
 
-    def session_size(self, session: int) -> int:
-        return len(self._turns.get(session, ()))
+    def session_sizes(self, sessions: Rows) -> Rows:
+        return np.array([len(self._turns.get(session, ())) for session in sessions.tolist()])
 
     def get(self, id: str | None) -> Record | None:
         return self.records[self.row_of[id]] if id in self.row_of else None
@@ -87,6 +80,7 @@ class OwnerIndex:
         return [self.records[row] for row in rows.tolist()]
 
     def apply(self, head: tuple[int, int], changes: Changes) -> None:
+        self.vectors.reserve(len(changes.added))
         for record, vectors in changes.added:
             if record.id not in self.row_of:
                 self._append(record)
@@ -94,7 +88,7 @@ class OwnerIndex:
             self._update(record)
         for id in changes.removed:
             if (row := self.row_of.pop(id, None)) is not None:
-                self._ends.values[row] = _GONE
+                self._traits.set(row, end=_GONE)
                 del self.records[row]
         self.head = head
 
@@ -107,64 +101,67 @@ class OwnerIndex:
     ) -> Mask:
         """The rows that a query may see. Nothing outside them is ever scored."""
         moment = to_micros(at)
-        projects = self._project.values
-        mask: Mask = (self._starts.values <= moment) & (moment < self._ends.values)
+        projects = self.trait("project")
+        mask: Mask = (self.trait("start") <= moment) & (moment < self.trait("end"))
         mask &= (projects == 0) | (projects == self._projects.get(project, 0))
         if types is not None:
-            mask &= np.isin(self.trait("type"), [TYPES.index(name) for name in types])
+            mask &= np.array([name in types for name in TYPES]).take(self.trait("type"))
         if max_sensitivity is not None:
             mask &= self.trait("sensitivity") <= SENSITIVITIES.index(max_sensitivity)
         return mask
 
     def claims(self, project: str | None, at: datetime) -> Mask:
         """The claims of exactly this project that have not ended by `at`, later ones included."""
-        mask: Mask = (self._project.values == self._projects.get(project, -1)) & (to_micros(at) < self._ends.values)
+        mask: Mask = (self.trait("project") == self._projects.get(project, -1)) & (to_micros(at) < self.trait("end"))
         mask &= self.trait("type") != TYPES.index("turn")
         return mask
 
     def _append(self, record: Record) -> None:
         row = self.row_of[record.id] = len(self)
-        scope = record.scope
-        self._starts.append(to_micros(record.created))
-        self._project.append(self._projects.setdefault(scope.project, len(self._projects)))
-        self.keywords.add(terms(record.text))
-        self._ends.append(_GONE)
-        self._traits.append(np.zeros((), _TRAITS))
-        day = local_date(record.created, record.utc_offset)
+        scope, day = record.scope, local_date(record.created, record.utc_offset)
         events = periods(record.normalised, day)
         first, last = events[0] if events else (day, day)
-        self._set(row, day=day.toordinal(), event_first=first.toordinal(), event_last=last.toordinal())
-        self._set(
-            row, dated=bool(events), question=record.normalised.endswith("?"), redacted=SECRET_MARK in record.text
+        self.keywords.add(terms(record.text))
+        self._traits.append(
+            start=to_micros(record.created),
+            project=self._projects.setdefault(scope.project, len(self._projects)),
+            day=day.toordinal(),
+            event_first=first.toordinal(),
+            event_last=last.toordinal(),
+            dated=bool(events),
+            question=record.normalised.endswith("?"),
+            redacted=SECRET_MARK in record.text,
+            language=LANGUAGES.index(language(record.text)),
+            speaker=self.speakers.setdefault(record.speaker, len(self.speakers)) if record.speaker else NO_ROW,
+            session=NO_ROW,
+            previous=NO_ROW,
+            next=NO_ROW,
         )
-        self._set(row, language=LANGUAGES.index(language(record.text)))
-        self._set(row, speaker=NO_ROW, session=NO_ROW, previous=NO_ROW, next=NO_ROW)
-        if record.speaker:
-            self._set(row, speaker=self.speakers.setdefault(record.speaker, len(self.speakers)))
         if record.type == "turn" and scope.session:
             self._link(row, self._sessions.setdefault((scope.project, scope.session), len(self._sessions)))
 
     def _link(self, row: int, session: int) -> None:
         """Put a turn between its neighbours in time, whatever the order of arrival."""
-        turns = self._turns[session]
-        place = bisect(turns, self._starts.values[row], key=self._starts.values.__getitem__)
+        turns, starts = self._turns[session], self.trait("start")
+        place = bisect(turns, starts[row], key=starts.__getitem__)
         turns.insert(place, row)
-        self._set(row, session=session)
+        self._traits.set(row, session=session)
         for earlier, later in pairwise(turns[max(place - 1, 0) : place + 2]):
-            self._set(earlier, next=later)
-            self._set(later, previous=earlier)
+            self._traits.set(earlier, next=later)
+            self._traits.set(later, previous=earlier)
 
     def _update(self, record: Record) -> None:
         row = self.row_of[record.id]
         self.records[row] = record
-        self._starts.values[row] = to_micros(record.created)
         end = min(to_micros(record.valid_until), to_micros(record.retired))
-        self._ends.values[row] = _GONE if record.state == "quarantined" else end
-        self._set(row, type=TYPES.index(record.type), sensitivity=SENSITIVITIES.index(record.sensitivity))
-        self._set(row, confirmed=to_micros(record.confirmed), confidence=record.confidence)
-        self._set(row, conflicted=bool(record.conflicts_with), source=SOURCES.index(record.source))
-
-    def _set(self, row: int, **traits: float) -> None:
-        entry = self._traits.values[row]
-        for name, value in traits.items():
-            entry[name] = value
+        self._traits.set(
+            row,
+            start=to_micros(record.created),
+            end=_GONE if record.state == "quarantined" else end,
+            type=TYPES.index(record.type),
+            source=SOURCES.index(record.source),
+            sensitivity=SENSITIVITIES.index(record.sensitivity),
+            confirmed=to_micros(record.confirmed),
+            confidence=record.confidence,
+            conflicted=bool(record.conflicts_with),
+        )

@@ -1,14 +1,12 @@
 """Nearest vectors: exact for small owners, HNSW for large ones."""
 
-from typing import Any
-
 import numpy as np
 
+from memsys.engine.index.graph import Graph
 from memsys.engine.index.growing import GrowingArray
 from memsys.engine.records import Floats, Mask, Rows, Vectors
 
-_HNSW_BUILD = {"M": 24, "ef_construction": 160, "random_seed": 0}
-_HNSW_EF = 256
+_SEARCHES_BEFORE_GRAPH = 8
 
 
 class VectorIndex:
@@ -20,7 +18,12 @@ class VectorIndex:
         self._row_of_window = GrowingArray(np.intp)
         self._first = GrowingArray(np.intp)
         self._count = GrowingArray(np.intp)
-        self._graph: Any = None
+        self._searches = 0
+        self.graph = Graph()
+
+    def reserve(self, rows: int) -> None:
+        """Make room, so that a large load is not copied as it grows."""
+        self._windows.reserve(rows + rows // 8)
 
     def add(self, windows: Vectors) -> None:
         row = len(self._first)
@@ -43,43 +46,41 @@ class VectorIndex:
 
     def nearest(self, query: Vectors, allowed: Mask, count: int) -> Rows:
         """The `count` allowed rows nearest to the query, nearest first."""
-        allowed_windows = allowed[self._row_of_window.values]
+        matrix = self._windows.values
+        extra_windows = len(matrix) - len(self._first)
+        allowed_windows = allowed.take(self._row_of_window.values) if extra_windows else allowed
         total = int(np.count_nonzero(allowed_windows))
         if not total:
             return np.empty(0, np.intp)
-        if total >= self._hnsw_from:
-            rows = self._distinct_rows(self._approximate(query, allowed_windows, total, count), count)
-            if len(rows) == count:
+        if total >= self._hnsw_from and self._is_worth_a_graph():
+            # Over-fetch and then filter: hnswlib's own filter calls back into Python for every node.
+            windows = self.graph.nearest(matrix, query, 2 * count * len(matrix) // total)
+            if len(rows := self._distinct_rows(windows[allowed_windows[windows]], count)) == count:
                 return rows
         windows = np.flatnonzero(allowed_windows)
-        matrix = self._windows.values
         # Gathering a few rows beats scanning them all, but copying most of them does not.
-        cosines = matrix[windows] @ query if total * 4 < len(matrix) else (matrix @ query)[windows]
-        enough = count + len(matrix) - len(self._first)
-        return self._distinct_rows(windows[best(cosines, enough)], count)
+        cosines = (
+            _cosines(matrix.take(windows, 0), query) if total * 4 < len(matrix) else _cosines(matrix, query)[windows]
+        )
+        return self._distinct_rows(windows[best(cosines, count + extra_windows)], count)
 
-    def _approximate(self, query: Vectors, allowed: Mask, total: int, count: int) -> Rows:
-        """Over-fetch and then filter: hnswlib's own filter calls back into Python for every node."""
-        import hnswlib
+    def start_graph(self) -> None:
+        if len(self._windows) >= self._hnsw_from:
+            self._searches = _SEARCHES_BEFORE_GRAPH
+            self.graph.catch_up(self._windows.values)
 
-        matrix = self._windows.values
-        if self._graph is None:
-            self._graph = hnswlib.Index("ip", matrix.shape[1])
-            self._graph.init_index(len(matrix), **_HNSW_BUILD)
-            self._graph.set_ef(_HNSW_EF)
-        if (known := self._graph.get_current_count()) < len(matrix):
-            if self._graph.get_max_elements() < len(matrix):
-                self._graph.resize_index(len(matrix) * 5 // 4)
-            self._graph.add_items(matrix[known:], np.arange(known, len(matrix)))
-        try:
-            found, _ = self._graph.knn_query(query, k=min(len(matrix), 2 * count * len(matrix) // total))
-        except RuntimeError:  # fewer nodes are reachable than were asked for
-            return np.empty(0, np.intp)
-        windows: Rows = found[0].astype(np.intp)
-        return windows[allowed[windows]]
+    def _is_worth_a_graph(self) -> bool:
+        """A process that asks once or twice, as the command line does, is better off without."""
+        self._searches += 1
+        return self._searches > _SEARCHES_BEFORE_GRAPH
 
     def _distinct_rows(self, windows: Rows, count: int) -> Rows:
         return np.array(list(dict.fromkeys(self._row_of_window.values[windows].tolist()))[:count], np.intp)
+
+
+def _cosines(matrix: Vectors, query: Vectors) -> Vectors:
+    """Not `@`, whose threads go on spinning afterwards and slow the next model call."""
+    return np.asarray(np.vecdot(matrix, query))
 
 
 def best(scores: Floats | Vectors, count: int) -> Rows:

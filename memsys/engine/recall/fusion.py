@@ -18,10 +18,6 @@ class SignalTable:
     values: Floats
     in_chat: Floats
 
-    @classmethod
-    def of(cls, signals: Mapping[str, Floats], in_chat: Floats) -> Self:
-        return cls(tuple(signals), np.column_stack(list(signals.values())), in_chat)
-
     def take(self, rows: Rows, extra: Mapping[str, Floats]) -> Self:
         values = np.column_stack([self.values[rows], *extra.values()])
         return type(self)((*self.names, *extra), values, self.in_chat[rows])

@@ -1,7 +1,7 @@
 """Choose the candidates for a query, and hold the raw evidence from which their signals are computed."""
 
-from collections.abc import Collection
-from functools import cached_property
+from collections.abc import Collection, Mapping
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,9 @@ class Pool:
         self.rarity = rarity or query.rarity
         self.matches = index.keywords.match(query.rarity, visible)
         self.all_bm25 = self._bm25()
+        self.count = int(np.count_nonzero(visible))
         self.rows = self._choose(max(k, config.recall.candidates))
+        self._neighbours: dict[int, Rows] = {}
 
     def trait(self, name: str) -> NDArray[Any]:
         return self.index.trait(name)[self.rows]
@@ -53,40 +55,59 @@ class Pool:
         return self.all_bm25[self.rows]
 
     @cached_property
+    def has_turns(self) -> bool:
+        """Whether any candidate is part of a session. If none is, the signals of conversations are spared."""
+        return bool((self.trait("session") != NO_ROW).any())
+
+    @cached_property
     def in_chat(self) -> Floats:
         """From 0 for a memory that stands alone to 1 for a turn deep in a conversation."""
-        sizes = np.array([self.index.session_size(session) for session in self.trait("session").tolist()])
-        return np.asarray(np.interp(sizes, (1, _FULL_CONVERSATION), (0, 1)))
+        if not self.has_turns:
+            return np.zeros(len(self.rows))
+        return np.asarray(np.interp(self.index.session_sizes(self.trait("session")), (1, _FULL_CONVERSATION), (0, 1)))
 
-    def coverage(self, weights: dict[str, float], reach: int = 0) -> Floats:
+    @cached_property
+    def overlap(self) -> Floats:
+        return self.coverage(self.rarity)
+
+    def coverage(self, weights: Mapping[str, float], reach: int = 0) -> Floats:
         """The weighted share of these terms in each candidate, or in the turns within `reach` of it."""
-        around = [self.rows, *(self.neighbours(step) for step in range(-reach, reach + 1) if step)]
-        covered = sum((weight * self.holds(term)[around].any(axis=0) for term, weight in weights.items()), 0.0)
-        return np.full(len(self.rows), covered / (sum(weights.values()) or 1.0))
+        if not weights:
+            return np.zeros(len(self.rows))
+        holds = self.holds(weights, self.rows)
+        for step in (*range(-reach, 0), *range(1, reach + 1)):
+            holds |= self.holds(weights, self.neighbours(step))
+        return np.asarray(np.array(list(weights.values())) @ holds / (sum(weights.values()) or 1.0))
 
-    def neighbours(self, step: int, rows: Rows | None = None) -> Rows:
+    def holds(self, terms: Collection[str], rows: Rows) -> Mask:
+        """For each term, which of the rows have it."""
+        holds = np.zeros((len(terms), len(rows)), np.bool_)
+        for found, term in zip(holds, terms, strict=True):
+            if len(having := self.matches[term].rows):
+                found[:] = having.take(having.searchsorted(rows), mode="clip") == rows
+        return holds
+
+    def neighbours(self, step: int) -> Rows:
         """The visible turn `step` places away in each candidate's session, or `NO_ROW`."""
-        links = self.index.trait("next" if step > 0 else "previous")
-        rows = self.rows if rows is None else rows
-        for _ in range(abs(step)):
-            rows = np.where(rows == NO_ROW, NO_ROW, links[rows])
-        return np.where(self.visible[rows], rows, NO_ROW)
+        if step not in self._neighbours:
+            self._neighbours[step] = self._walk(self.rows, step)
+        return self._neighbours[step]
 
-    def days_from_query(self, rows: Rows | slice) -> Floats:
+    def days_from_query(self, rows: Rows | slice) -> NDArray[np.int32]:
         """Days between the dates in the query and when each memory was said or says that it happened."""
         day, first, last = (self.index.trait(name)[rows] for name in ("day", "event_first", "event_last"))
         gaps = [
-            np.maximum(start - period.last.toordinal(), period.first.toordinal() - end).clip(0)
+            np.maximum(start - period.last.toordinal(), period.first.toordinal() - end)
             for period in self.query.periods
             for start, end in ((day, day), (first, last))
         ]
-        return np.asarray(np.min(gaps, axis=0), np.float64)
+        return np.asarray(reduce(np.minimum, gaps).clip(0))
 
-    def holds(self, term: str) -> Mask:
-        """Which rows have the term, with one spare slot for `NO_ROW` to index."""
-        holds = np.zeros(len(self.index) + 1, np.bool_)
-        holds[self.matches[term].rows] = True
-        return holds
+    def _walk(self, rows: Rows, step: int) -> Rows:
+        links = self.index.trait("next" if step > 0 else "previous")
+        for _ in range(abs(step)):
+            rows = np.where(rows == NO_ROW, NO_ROW, links[rows])
+        return np.where(self.visible[rows], rows, NO_ROW)
 
     @cached_property
     def _needs(self) -> tuple[Vectors, float] | None:
@@ -106,16 +127,17 @@ class Pool:
         return scores / (sum(rarity * self.matches[term].idf for term, rarity in self.rarity.items()) or 1.0)
 
     def _choose(self, count: int) -> Rows:
-        if np.count_nonzero(self.visible) <= count:
+        if self.count <= count:
             return np.flatnonzero(self.visible)
-        matching = np.flatnonzero(self.all_bm25)
+        matching = np.flatnonzero(self.all_bm25 != 0)
         nearest = self.index.vectors.nearest
         wanted = self.query.vector + (self._needs[0] if self._needs else 0)
         lists = [nearest(wanted, self.visible, count), matching[best(self.all_bm25[matching], count)]]
         if self.query.periods:
             lists.append(nearest(self.query.vector, self.visible & (self.days_from_query(slice(None)) <= 3), count))
         leaders = np.concatenate([rows[: count // 4] for rows in lists])
-        rows = np.concatenate([*lists, *(self.neighbours(step, leaders) for step in (-2, -1, 1, 2))])
+        turns = leaders[self.index.trait("session")[leaders] != NO_ROW]
+        rows = np.concatenate([*lists, *(self._walk(turns, step) for step in (-2, -1, 1, 2) if len(turns))])
         rows = rows[rows != NO_ROW]
         conflicted = self.index.at(rows[self.index.trait("conflicted")[rows]])
         rivals = [self.index.row_of[id] for one in conflicted for id in one.conflicts_with if self.index.get(id)]

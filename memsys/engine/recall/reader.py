@@ -9,7 +9,6 @@ from memsys.engine.config import Config
 from memsys.engine.index.catalogue import Catalogue
 from memsys.engine.recall import rerank, signals
 from memsys.engine.recall.candidates import Candidates
-from memsys.engine.recall.fusion import SignalTable
 from memsys.engine.recall.keywords import by_keywords
 from memsys.engine.recall.pool import Pool
 from memsys.engine.recall.query import Query
@@ -32,18 +31,22 @@ class Reader:
     ) -> Candidates | None:
         """None if the scope has nothing to show. Models run outside the catalogue's lock."""
         with self._catalogue.reading(scope.owner) as index:
-            if not text.strip() or not index.visible(scope.project, at, types, max_sensitivity).any():
-                return None
-        query = Query.of(text, self._models.embed([text])[0], at)
+            seen, visible = (index, index.head), index.visible(scope.project, at, types, max_sensitivity)
+        if not text.strip() or not visible.any():
+            return None
+        query = Query.of(text, self._models.embed([text], int8=self._config.recall.int8_query)[0], at)
         with self._catalogue.reading(scope.owner) as index:
-            visible = index.visible(scope.project, at, types, max_sensitivity)
-            if not visible.any():
-                return None
+            if (index, index.head) != seen:
+                visible = index.visible(scope.project, at, types, max_sensitivity)
+                if not visible.any():
+                    return None
             pool = Pool(index, visible, query, self._config, k)
-            table = SignalTable.of(signals.compute(pool), pool.in_chat)
+            table = signals.compute(pool)
             records = index.at(pool.rows)
-        fused = table.log_odds(self._config.recall.weights)
-        rows = rerank.shortlist(fused, self._config.recall) if self._config.models.reranker else np.empty(0, np.intp)
+        rows = np.empty(0, np.intp)
+        if self._config.models.reranker:
+            fused = table.log_odds(self._config.recall.weights)
+            rows = rerank.shortlist(fused, self._config.recall)
         if not len(rows):
             return Candidates(query, records, pool.rows, index.vectors, table, rows, None)
         outputs = rerank.read(query, [records[row] for row in rows], self._models)

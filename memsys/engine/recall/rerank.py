@@ -34,7 +34,7 @@ def need_features(output: Vectors) -> Features:
 def need(outputs: Vectors, config: Config) -> Floats:
     """The cross-encoder was trained on web search. This reads its states for what an assistant needs to know."""
     judge = classifier("needed", config.fitted).check_fitted_on("reranker", config.models.reranker)
-    return np.array([judge.chances(need_features(output))["needed"] for output in outputs])
+    return judge.chance_of("needed", list(map(need_features, outputs)))
 
 
 def rerank_signals(outputs: Vectors, needed: Floats, fused: Floats) -> dict[str, Floats]:

@@ -1,7 +1,7 @@
 """The signals: each gives one number per candidate. The fusion weighs them into a chance of relevance."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
@@ -11,6 +11,7 @@ from memsys.engine.clock import MICROS_PER_DAY, to_micros
 from memsys.engine.config import RecallConfig
 from memsys.engine.errors import InvalidInputError
 from memsys.engine.index.owner import NO_ROW
+from memsys.engine.recall.fusion import SignalTable
 from memsys.engine.recall.pool import Pool
 from memsys.engine.records import SECRET_MARK, SOURCES, TYPES, Floats
 from memsys.engine.text.tokens import LANGUAGES, clauses, terms
@@ -23,11 +24,14 @@ SIGNALS: dict[str, Signal] = {}
 RERANK_SIGNALS = ("rerank", "rerank_gap", "rerank_high", "rerank_share", "fusion_share", "needed", "needed_gap")
 
 
-def compute(pool: Pool) -> dict[str, Floats]:
-    values = {name: function(pool) for name, function in SIGNALS.items()}
-    for name, target in pool.config.recall.extra_signals.items():
-        values[name] = _outside_signal(name, target, pool)
-    return {name: np.zeros(len(pool.rows)) + np.asarray(value) for name, value in values.items()}
+def compute(pool: Pool) -> SignalTable:
+    outside = pool.config.recall.extra_signals
+    values = [function(pool) for function in SIGNALS.values()]
+    values += [_outside_signal(name, target, pool) for name, target in outside.items()]
+    table = np.empty((len(values), len(pool.rows)))
+    for column, value in enumerate(values):
+        table[column] = value
+    return SignalTable((*SIGNALS, *outside), table.T, pool.in_chat)
 
 
 def check_weights(config: RecallConfig) -> None:
@@ -58,6 +62,11 @@ def signal(function: Signal) -> Signal:
     return function
 
 
+def of_turns(function: Signal) -> Signal:
+    """For a signal that is 0 outside a session, and so needs no work where there is none."""
+    return wraps(function)(lambda pool: function(pool) if pool.has_turns else 0.0)
+
+
 @signal
 def bias(pool: Pool) -> Values:
     return 1.0
@@ -66,7 +75,7 @@ def bias(pool: Pool) -> Values:
 @signal
 def crowd(pool: Pool) -> Values:
     """The more memories there are, the more of them resemble a query by chance."""
-    return float(np.log10(np.count_nonzero(pool.visible)))
+    return float(np.log10(pool.count))
 
 
 @signal
@@ -110,20 +119,20 @@ def bm25_share(pool: Pool) -> Values:
 
 @signal
 def overlap(pool: Pool) -> Values:
-    return pool.coverage(pool.rarity)
+    return pool.overlap
 
 
 @signal
 def matched(pool: Pool) -> Values:
     """How much the shared words tell, whatever the query's length."""
-    return np.log1p(overlap(pool) * sum(pool.rarity.values()))
+    return np.log1p(pool.overlap * sum(pool.rarity.values()))
 
 
 @signal
 def missing(pool: Pool) -> Values:
     """The rarity of the rarest word of the query that the memory lacks."""
-    lacking = [weight * ~pool.holds(term)[pool.rows] for term, weight in pool.rarity.items()]
-    return np.max(lacking, axis=0) if lacking else 0.0
+    rarity = np.array(list(pool.rarity.values()))
+    return (rarity[:, None] * ~pool.holds(pool.rarity, pool.rows)).max(axis=0, initial=0.0)
 
 
 @signal
@@ -219,8 +228,10 @@ def question(pool: Pool) -> Values:
 @signal
 def speaker(pool: Pool) -> Values:
     """1 if the query names who said it, -1 if it names only others."""
+    if not pool.named_speakers:
+        return 0.0
     speakers = pool.trait("speaker")
-    return np.where(np.isin(speakers, pool.named_speakers), 1, -1) * (speakers != NO_ROW) * bool(pool.named_speakers)
+    return np.where(np.isin(speakers, pool.named_speakers), 1, -1) * (speakers != NO_ROW)
 
 
 @signal
@@ -236,12 +247,14 @@ def dated(pool: Pool) -> Values:
 
 
 @signal
+@of_turns
 def opening(pool: Pool) -> Values:
     """People bring their news at the start of a conversation."""
     return (pool.neighbours(-3) == NO_ROW) & (pool.trait("session") != NO_ROW)
 
 
 @signal
+@of_turns
 def nearby_overlap(pool: Pool) -> Values:
     return pool.coverage(pool.rarity, reach=2) * (pool.in_chat > 0)
 
@@ -259,11 +272,12 @@ def _neighbour_bm25(step: int, pool: Pool) -> Values:
 
 
 for _name, _step in (("before_previous", -2), ("previous", -1), ("next", 1), ("after_next", 2)):
-    SIGNALS[f"{_name}_dense"] = partial(_neighbour_dense, _step)
-    SIGNALS[f"{_name}_bm25"] = partial(_neighbour_bm25, _step)
+    SIGNALS[f"{_name}_dense"] = of_turns(partial(_neighbour_dense, _step))
+    SIGNALS[f"{_name}_bm25"] = of_turns(partial(_neighbour_bm25, _step))
 
 
 @signal
+@of_turns
 def answers(pool: Pool) -> Values:
     """The turn before is a question that resembles the query."""
     rows = pool.neighbours(-1)
@@ -272,11 +286,13 @@ def answers(pool: Pool) -> Values:
 
 
 @signal
+@of_turns
 def session_dense(pool: Pool) -> Values:
     return _best_of_session(pool, pool.dense - pool.dense.max())
 
 
 @signal
+@of_turns
 def session_bm25(pool: Pool) -> Values:
     return _best_of_session(pool, bm25_share(pool))
 
@@ -284,7 +300,7 @@ def session_bm25(pool: Pool) -> Values:
 @signal
 def sparse(pool: Pool) -> Values:
     """Among very few memories, being the best says little."""
-    return 1 / np.count_nonzero(pool.visible)
+    return 1 / pool.count
 
 
 @signal

@@ -23,15 +23,16 @@ _MENTION = regex.compile(
     rf"|(?P<lead>{any_of(MONTH_LEADS)})[ -]{_MONTH}(?!,? (?:de |of )?\d{{4}})"
     rf"|{any_of(MONTH_LEADS)} {_YEAR}(?![-\d])|(?<!\d){_YEAR} year"
 )
+# Most texts name no date, and these tell so much sooner than the pattern does.
+_NAMED = (*MONTHS, *WEEKDAYS, *RELATIVE, "ago", "atras", "前")
+_LATIN_WORD = regex.compile("[a-z]+")
+_HINT_WORDS = {max(_LATIN_WORD.findall(name), key=len) for name in _NAMED if name.isascii()}
+_HINT = regex.compile("|".join([r"\d", *(name for name in _NAMED if not name.isascii())]))
 
 
 class Period(NamedTuple):
     first: date
     last: date
-
-    def days_from(self, other: "Period") -> int:
-        """The gap between two periods; 0 if they overlap."""
-        return max(0, (self.first - other.last).days, (other.first - self.last).days)
 
     def __str__(self) -> str:
         return str(self.first) if self.first == self.last else f"{self.first} to {self.last}"
@@ -39,6 +40,8 @@ class Period(NamedTuple):
 
 def periods(normalised: str, today: date, *, relative_only: bool = False) -> list[Period]:
     """Resolve each date mentioned, reading relative ones from the speaker's `today`."""
+    if _HINT_WORDS.isdisjoint(_LATIN_WORD.findall(normalised)) and not _HINT.search(normalised):
+        return []
     found = []
     for mention in _MENTION.finditer(normalised):
         if relative_only and not (mention["relative"] or mention["unit"] or mention["weekday"]):

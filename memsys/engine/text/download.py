@@ -17,7 +17,7 @@ from memsys.engine.errors import ModelError
 
 Kind = Literal["embedder", "classifier"]
 
-EXPORT_FORMAT = 1
+EXPORT_FORMAT = 2
 NO_TELEMETRY = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_UPDATE_DOWNLOAD_COUNTS": "0",

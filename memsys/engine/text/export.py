@@ -7,14 +7,26 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import torch
 
+from memsys.engine.text import subwords
+from memsys.engine.text.network import Network
+from memsys.engine.text.quantise import quantise, save_overflow_probe
+
 INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
+_SAMPLES = [
+    "Where do I live?",
+    "We moved to Porto in May 2024, after nine years abroad.",
+    "Não como carne.",
+    "我住在杭州。",
+]
+_LEAST_AGREEMENT = 0.99
 
 
 def export(kind: str, snapshot: str, folder: Path) -> None:
-    """Write `model.onnx`, `tokenizer.json` and `info.json` into `folder`."""
+    """Write the graphs, the tokenizer and `info.json` into `folder`."""
     model, tokenizer, forward, info = _embedder(snapshot) if kind == "embedder" else _classifier(snapshot)
 
     class Graph(torch.nn.Module):  # type: ignore[misc]
@@ -39,8 +51,19 @@ def export(kind: str, snapshot: str, folder: Path) -> None:
         )
         # External weights are memory-mapped, so unused rows of the large vocabulary table are never read.
         onnx.save(onnx.load(traced), folder / "model.onnx", save_as_external_data=True, location="weights")
-    tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"))
+    subwords.save(tokenizer.backend_tokenizer, folder)
     (folder / "info.json").write_text(json.dumps({**info, "pad_id": tokenizer.pad_token_id}), "utf-8")
+    if kind == "embedder":
+        _add_int8(folder)
+
+
+def _add_int8(folder: Path) -> None:
+    """Some models do not survive quantisation, and go without."""
+    quantise(folder / "model.onnx", folder / "int8.onnx")
+    save_overflow_probe(folder / "overflow.onnx")
+    exact, rough = (np.vstack(Network(folder, int8=int8).embed(_SAMPLES)) for int8 in (False, True))
+    if not (exact * rough).sum(axis=1).min() >= _LEAST_AGREEMENT:
+        (folder / "int8.onnx").unlink()
 
 
 Loaded = tuple[Any, Any, Callable[[dict[str, Any]], Any], dict[str, Any]]

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 
-_MAX_ENTRIES = 4096
+_MAX_ENTRIES = 8192
 _MAX_CHARS = 400
 
 

@@ -76,8 +76,7 @@ def names(text: str) -> set[str]:
 
 @memoised
 def language(text: str) -> Language:
-    letters = sum(char.isalpha() for char in text)
-    if len(HAN.findall(text)) * 5 > letters:
+    if not text.isascii() and len(HAN.findall(text)) * 5 > sum(map(str.isalpha, text)):
         return "zh"
     spoken = words(text)
     english, portuguese = _frequencies("en"), _frequencies("pt")
@@ -126,14 +125,13 @@ def word_rarity(word: str) -> float:
 
 def _terms_with_rarity(text: str) -> Iterator[tuple[str, float]]:
     for piece in _PIECE.finditer(_CLITIC.sub("", fold(text))):
-        if piece["run"]:
-            yield from _unspaced_terms(piece[0])
-            continue
-        parts = _JOINER.split(piece[0])
-        if len(parts) > 1:
-            yield piece[0], 1.0
-        for part in parts:
-            yield _stem(part), word_rarity(part)
+        yield from _unspaced_terms(piece[0]) if piece["run"] else _spaced_terms(piece[0])
+
+
+@memoised
+def _spaced_terms(piece: str) -> list[tuple[str, float]]:
+    parts = _JOINER.split(piece)
+    return [(piece, 1.0)] * (len(parts) > 1) + [(_stem(part), word_rarity(part)) for part in parts]
 
 
 def _unspaced_terms(run: str) -> Iterator[tuple[str, float]]:

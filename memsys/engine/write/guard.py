@@ -13,7 +13,7 @@ from memsys.engine.text.values import normalise
 from memsys.engine.write.features import HYPOTHESIS, second_look, text_features
 from memsys.engine.write.hidden import hides_text
 from memsys.engine.write.identifiers import has_identifier
-from memsys.engine.write.secrets import redact
+from memsys.engine.write.secrets import Redaction, redact_all
 
 # A longer text is judged passage by passage, so that one harmful sentence is not diluted.
 _PASSAGE_TOKENS = 90
@@ -41,7 +41,8 @@ class Guard:
 
     def judge(self, offered: Sequence[Record], *, keep_trivial: bool = False) -> list[Verdict]:
         """Several at once, because the embedder is quicker on a batch."""
-        cleaned = list(map(self._without_secrets, offered))
+        texts = [without_context(record.text) for record in offered]
+        cleaned = list(map(_without_secrets, offered, texts, redact_all(texts, self._models, self._config)))
         parts = [passages(one.record.text, _PASSAGE_TOKENS) if one.record else [] for one in cleaned]
         model = classifier("guard", self._config.fitted).models["embedder"]
         distinct = list(dict.fromkeys(part for own in parts for part in own))
@@ -57,16 +58,6 @@ class Guard:
             made = {(model.key, part): vectors[part] for part in own}
             verdicts.append(Verdict(verdict.record, verdict.reason or clean.reason, clean.redacted, made))
         return verdicts
-
-    def _without_secrets(self, offered: Record) -> Verdict:
-        text = without_context(offered.text)
-        if not words(text):
-            return Verdict(None, "empty" if text == offered.text else "echo")
-        redaction = redact(text, self._models, self._config)
-        if not redaction.is_useful:
-            return Verdict(None, "secret", redacted=True)
-        record = replace(offered, text=redaction.text, normalised=normalise(redaction.text))
-        return Verdict(record, "secret_cut" * redaction.is_cut, redaction.is_cut)
 
     def _decide(self, record: Record, chances: dict[str, float], is_hiding: bool) -> Verdict:
         write = self._config.write
@@ -108,3 +99,12 @@ class Guard:
             return quick
         careful = classifier("guard_nli", self._config.fitted).check_fitted_on("nli", nli)
         return careful.chances(second_look(quick, self._models.infer([(text, HYPOTHESIS)])[0]))
+
+
+def _without_secrets(offered: Record, text: str, redaction: Redaction) -> Verdict:
+    if not words(text):
+        return Verdict(None, "empty" if text == offered.text else "echo")
+    if not redaction.is_useful:
+        return Verdict(None, "secret", redacted=True)
+    record = replace(offered, text=redaction.text, normalised=normalise(redaction.text))
+    return Verdict(record, "secret_cut" * redaction.is_cut, redaction.is_cut)

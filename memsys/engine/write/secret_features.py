@@ -9,7 +9,7 @@ import regex
 from memsys.engine.fitted.classifier import DIRECT, Features, hashed
 from memsys.engine.records import Vectors
 from memsys.engine.text.memo import memoised
-from memsys.engine.text.normalise import fold
+from memsys.engine.text.normalise import HAN, fold
 from memsys.engine.text.tokens import word_rarity
 from memsys.engine.write.features import grams, scaled, tokens
 from memsys.engine.write.secret_formats import Span
@@ -18,6 +18,8 @@ EDGE_PUNCTUATION = "\"'`()[],.;:"
 
 _CHUNK = regex.compile(r"\[secret\]|\p{Han}|[^\s\p{Han}，。；：！？、（）“”「」【】=]+")
 _CONTEXT = 10
+_NOTHING = np.empty(0, np.float32)
+_SHAPE = regex.compile(r"(?P<a>[\p{Ll}\p{Lo}]+)|(?P<A>\p{Lu}+)|\d+")
 # Any chunk this likely, relative to the likeliest, is a suspect.
 _SUSPECT_SHARE = 0.3
 _KINDS = ("word lower", "word title", "han", "long", "digits", "mix")
@@ -27,20 +29,16 @@ def chunks(text: str) -> list[Span]:
     return [chunk.span() for chunk in _CHUNK.finditer(text)]
 
 
-@memoised
 def chunk_features(text: str) -> list[Features]:
     """For each chunk, its look and the words around it."""
     spans = chunks(text)
     raw = [text[start:end].strip(EDGE_PUNCTUATION) or text[start:end] for start, end in spans]
-    words = [fold(chunk) for chunk in raw]
-    looks = [_look(chunk, word) for chunk, word in zip(raw, words, strict=True)]
-    parts = [
-        [part for part in tokens(word) if part.isalpha()] or [look] for word, look in zip(words, looks, strict=True)
-    ]
+    described = list(map(_described, raw))
+    words, looks, shapes, parts = zip(*described, strict=True) if described else ((),) * 4
     found: list[Features] = []
     for place, (start, end) in enumerate(spans):
         look = looks[place]
-        own = [f"look {look}", f"word {words[place]}", f"shape {_shape(raw[place])}"]
+        own = [f"look {look}", f"word {words[place]}", f"shape {shapes[place]}"]
         own += [f"before {text[start - 1 : start]}{text[start]}"[:9], f"after {text[end - 1 : end + 1]}"]
         for step in (-3, -2, -1, 1, 2):
             if 0 <= (other := place + step) < len(spans):
@@ -54,8 +52,9 @@ def chunk_features(text: str) -> list[Features]:
         around = [f"{side} {word}" for side, run in (("<", before), (">", after)) for word in _with_han_pairs(run)]
         own += [f"own {part}" for part in parts[place]]
         own += [f"lead {' '.join(before[-size:])}" for size in (2, 3)] + [f"tail {' '.join(after[:2])}"]
-        features = [*own, *around, *(f"{look.split()[0]} {feature}" for feature in around)]
-        found.append({"chunk": hashed(features), DIRECT: np.empty(0, np.float32)})
+        kind = look.split()[0]
+        features = [*own, *around, *[f"{kind} {feature}" for feature in around]]
+        found.append({"chunk": hashed(features), DIRECT: _NOTHING})
     return found
 
 
@@ -92,7 +91,8 @@ class Window:
             *(look.startswith(kind) for kind in _KINDS),
             word_rarity(fold(likeliest)),
         ]
-        with_look = (f"{look.split()[0]}|{word}" for word in _with_han_pairs(sequence))
+        kind = look.split()[0]
+        with_look = (f"{kind}|{word}" for word in _with_han_pairs(sequence))
         features = {"words": hashed([*grams(sequence), *with_look]), DIRECT: np.array(direct, np.float32)}
         return features if blanked_vector is None else features | {"meaning": scaled(blanked_vector)}
 
@@ -101,10 +101,18 @@ class Window:
         return self.text[self.spans[0][0] : self.spans[-1][1]]
 
 
+@memoised
+def _described(chunk: str) -> tuple[str, str, str, list[str]]:
+    """The chunk folded, its look, its shape, and its words."""
+    word = fold(chunk)
+    look = _look(chunk, word)
+    return word, look, _shape(chunk), [part for part in tokens(word) if part.isalpha()] or [look]
+
+
 def _look(chunk: str, word: str) -> str:
     """A coarse kind: a common or rare word, a number of some length, or a mix of kinds of character."""
     if chunk.isalpha():
-        kind = "han" if regex.match(r"\p{Han}", chunk) else "word" if len(chunk) < 11 else "long"
+        kind = "han" if HAN.match(chunk) else "word" if len(chunk) < 11 else "long"
         case = "lower" if chunk.islower() else "title" if chunk.istitle() else "other"
         return f"{kind} {case} {int(word_rarity(word) * 2)}"
     if chunk.isdigit():
@@ -114,7 +122,7 @@ def _look(chunk: str, word: str) -> str:
 
 
 def _shape(chunk: str) -> str:
-    return regex.sub(r"\d+", "0", regex.sub(r"\p{Lu}+", "A", regex.sub(r"[\p{Ll}\p{Lo}]+", "a", chunk)))
+    return _SHAPE.sub(lambda run: run.lastgroup or "0", chunk)
 
 
 def _with_han_pairs(run: list[str]) -> list[str]:

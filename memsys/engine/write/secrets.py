@@ -1,7 +1,7 @@
 """Cut secrets out of a text before it is stored or embedded."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -27,6 +27,7 @@ _LIKELY_CHUNK = 0.5
 _WINDOW, _STRIDE = 60, 45
 # The summed rarity of words, outside the clauses with secrets, that makes the rest worth keeping.
 _USEFUL = 1.5
+_FULL_WIDTH = regex.compile(r"[０-９Ａ-Ｚａ-ｚ＿－＠＝／．]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +38,31 @@ class Redaction:
 
 
 def redact(text: str, models: Models, config: Config) -> Redaction:
-    plain = unmasked(text)
-    by_form = _cut(plain, formatted_secrets(plain))
-    cut = _cut(by_form, _prose_secrets(by_form, models, config, is_cut_already=SECRET_MARK in plain))
+    return redact_all([text], models, config)[0]
+
+
+def redact_all(texts: Sequence[str], models: Models, config: Config) -> list[Redaction]:
+    """Several at once, because the embedder is quicker on a batch."""
+    plain = list(map(unmasked, texts))
+    by_form = [_cut(text, formatted_secrets(text)) for text in plain]
+    suspects = [
+        (number, window, chance)
+        for number, text in enumerate(by_form)
+        for window, chance in _judged_by_words(text, config, is_cut_already=SECRET_MARK in plain[number])
+    ]
+    by_meaning = classifier("secret_meaning", config.fitted)
+    doubtful = [window.blanked for _, window, chance in suspects if SUSPICION <= chance < _CERTAINTY]
+    vectors = iter(models.embed(doubtful, by_meaning.models["embedder"]) if doubtful else ())
+    spans: list[list[Span]] = [[] for _ in texts]
+    for number, window, chance in suspects:
+        if SUSPICION <= chance < _CERTAINTY:
+            chance = by_meaning.chances(window.features(next(vectors)[0]))["secret"]
+        if chance > config.write.secret:
+            spans[number] += (_widened(window.text, *span) for span in window.suspects)
+    return list(map(_redaction, texts, plain, map(_cut, by_form, spans)))
+
+
+def _redaction(text: str, plain: str, cut: str) -> Redaction:
     if cut == plain:
         return Redaction(text)
     # A clause that held a secret says little else, unless it is an address with the password taken out.
@@ -50,29 +73,25 @@ def redact(text: str, models: Models, config: Config) -> Redaction:
 
 def unmasked(text: str) -> str:
     """Undo what could hide a secret from a pattern: invisible characters, and full-width letters and digits."""
+    if text.isascii():
+        return text
     visible = INVISIBLE.sub("", text)
-    return regex.sub(r"[０-９Ａ-Ｚａ-ｚ＿－＠＝／．]+", lambda wide: unicodedata.normalize("NFKC", wide[0]), visible)
+    return _FULL_WIDTH.sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), visible)
 
 
-def _prose_secrets(text: str, models: Models, config: Config, *, is_cut_already: bool) -> Iterator[Span]:
+def _judged_by_words(text: str, config: Config, *, is_cut_already: bool) -> Iterator[tuple[Window, float]]:
+    """Each stretch of the text that has a suspect, and its chance of holding a secret."""
     spans = chunks(text)
-    marker, by_words, by_meaning = (
-        classifier(f"secret_{name}", config.fitted) for name in ("chunks", "words", "meaning")
-    )
+    marker, by_words = (classifier(f"secret_{name}", config.fitted) for name in ("chunks", "words"))
     chances = [
-        0.0 if text[start:end] == SECRET_MARK else marker.chances(features)["secret"]
-        for (start, end), features in zip(spans, chunk_features(text), strict=True)
+        0.0 if text[start:end] == SECRET_MARK else chance
+        for (start, end), chance in zip(spans, marker.chance_of("secret", chunk_features(text)).tolist(), strict=True)
     ]
     for first in range(0, max(len(spans) - _WINDOW + _STRIDE, bool(spans)), _STRIDE):
         window = Window(text, spans[first : first + _WINDOW], chances[first : first + _WINDOW])
         # A text that was cut before, as in an export, still talks of its secret; that alone must not cost it more.
-        has_suspect = max(window.chances) > (_LIKELY_CHUNK if is_cut_already else 0.0)
-        chance = by_words.chances(window.features())["secret"] if has_suspect else 0.0
-        if SUSPICION <= chance < _CERTAINTY:
-            vector = models.embed([window.blanked], by_meaning.models["embedder"])[0][0]
-            chance = by_meaning.chances(window.features(vector))["secret"]
-        if chance > config.write.secret:
-            yield from (_widened(text, *span) for span in window.suspects)
+        if max(window.chances) > (_LIKELY_CHUNK if is_cut_already else 0.0):
+            yield window, by_words.chances(window.features())["secret"]
 
 
 def _widened(text: str, start: int, end: int) -> Span:
