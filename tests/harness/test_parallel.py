@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,10 +13,11 @@ import psutil
 import psycopg
 import pytest
 from distributed import LocalCluster
-from helpers import EVERYTHING, query, save, story, write
+from helpers import EVERYTHING, ROOT, query, save, story, write
 
 from memsys import Config
 from memsys.cli import main
+from memsys.engine.fitted.files import SHIPPED
 from memsys.harness.parallel import cluster, machine
 
 # A system in the working folder. It notes each process that opens it, and does what some queries say.
@@ -126,8 +128,23 @@ def test_failed_calls_time_limits_and_a_killed_worker_give_the_serial_result(sch
 
 
 def test_the_engine_gives_the_serial_result(scheduler):
-    flags = ("--system", "memsys", "--config", "fast")
-    assert result(*flags) == result(*flags, "--workers", "2") == result(*flags, *scheduler)
+    """With a signal and a fitted file that only this folder has."""
+    shutil.copytree(SHIPPED, "mine", ignore=shutil.ignore_patterns("[!a]*"))
+    Path("moody.py").write_text("def size(query, memories):\n    return [len(one.text) for one in memories]\n")
+    Path("mine.toml").write_text('extends = "fast"\nfitted = "mine"\nrecall.extra_signals.size = "moody:size"\n')
+    sys.path.append(str(Path.cwd()))
+    flags = ("--system", "memsys", "--config", "mine.toml")
+    serial = result(*flags)
+    assert serial[0]["failed_calls"] == 0
+    assert serial == result(*flags, "--workers", "2") == result(*flags, *scheduler)
+
+
+def test_a_program_runs_on_local_workers_alone(scheduler, capsys):
+    flags = ("--system", f"exec:{sys.executable} {ROOT / 'tests/peers/scripted_peer.py'}")
+    cases = asking("cat", "dog", "bird")
+    assert result(*flags, cases=cases) == result(*flags, "--workers", "2", cases=cases)
+    assert main(command(*flags, *scheduler)) == 2
+    assert "use --workers" in capsys.readouterr().err
 
 
 def test_workers_use_postgresql_and_leave_no_schema_or_password(server, capfd):

@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 from optuna.exceptions import StorageInternalError
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 from psycopg.sql import SQL, Identifier
 from sqlalchemy.exc import SQLAlchemyError
@@ -60,7 +61,7 @@ class Journal:
             yield self._storage.get_trial(id)
 
     def _open(self, name: str, conditions: Mapping[str, object], ranges: Mapping[str, Any]) -> dict[str, Any]:
-        directions = ["maximize"] * len(OBJECTIVES)
+        directions = [StudyDirection.MAXIMIZE] * len(OBJECTIVES)
         study = optuna.create_study(storage=self._storage, study_name=name, directions=directions, load_if_exists=True)
         self._study_id = self._storage.get_study_id_from_name(name)
         if "terms" not in study.user_attrs:
