@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
 from memsys.engine.clock import from_micros, to_micros
@@ -13,10 +15,8 @@ DAMAGED_TEXT = "[damaged]"
 
 _CONTENT = ("text", "normalised", "speaker")
 _TIMES = ("created", "confirmed", "expires", "valid_until", "retired")
-_PLAIN = (
-    *("id", "type", "source", "utc_offset", "replaced_by", "maybe_replaced_by", "state", "sensitivity"),
-    *("confidence", "version", "corrects", "derived_from"),
-)
+_CHOICES = ("type", "source", "state", "sensitivity")
+_PLAIN = ("id", "utc_offset", "replaced_by", "maybe_replaced_by", "confidence", "version", "corrects", "derived_from")
 
 
 def key_of(identifiers: tuple[str | None, ...]) -> str:
@@ -32,7 +32,7 @@ def content_of(record: Record) -> bytes:
 def columns_of(record: Record) -> dict[str, Any]:
     times = {name: getattr(record, name) for name in _TIMES}
     return {
-        **{name: getattr(record, name) for name in _PLAIN},
+        **{name: getattr(record, name) for name in (*_PLAIN, *_CHOICES)},
         **{name: moment and to_micros(moment) for name, moment in times.items()},
         "project": record.scope.project,
         "session": record.scope.session,
@@ -41,19 +41,26 @@ def columns_of(record: Record) -> dict[str, Any]:
     }
 
 
-def record_from(row: Mapping[str, Any], owner: Owner) -> Record:
+def records_from(rows: Iterable[Mapping[str, Any]], owner: Owner) -> list[Record]:
+    """What many records have in common is one object, to save memory."""
+    scope = cache(lambda project, session: Scope(org=owner[0], user=owner[1], project=project, session=session))
+    moment = cache(from_micros)
+    return [
+        Record(
+            **_content_from(row["said"]),
+            **{name: row[name] for name in _PLAIN},
+            **{name: sys.intern(row[name]) for name in _CHOICES},
+            **{name: None if row[name] is None else moment(row[name]) for name in _TIMES},
+            scope=scope(row["project"], row["session"]),
+            consent=bool(row["consent"]),
+            conflicts_with=tuple(row["conflicts_with"].split()),
+        )
+        for row in rows
+    ]
+
+
+def _content_from(said: Any) -> dict[str, Any]:
     try:
-        content = json.loads(row["said"])
+        return dict(json.loads(said))
     except (TypeError, ValueError):
-        content = {"text": DAMAGED_TEXT}
-    values: dict[str, Any] = {
-        **content,
-        **{name: row[name] for name in _PLAIN},
-        **{name: None if row[name] is None else from_micros(row[name]) for name in _TIMES},
-    }
-    return Record(
-        **values,
-        scope=Scope(org=owner[0], user=owner[1], project=row["project"], session=row["session"]),
-        consent=bool(row["consent"]),
-        conflicts_with=tuple(row["conflicts_with"].split()),
-    )
+        return {"text": DAMAGED_TEXT}

@@ -15,7 +15,7 @@ from memsys.engine.records import Owner, Record, Vectors
 from memsys.engine.store.database import Database
 from memsys.engine.store.embedders import Embedders
 from memsys.engine.store.journal import Event, Journal
-from memsys.engine.store.rows import columns_of, content_of, key_of, record_from
+from memsys.engine.store.rows import columns_of, content_of, key_of, records_from
 from memsys.engine.store.sqlite import Sqlite
 from memsys.engine.store.tombstones import Reason, Tombstone, Tombstones
 from memsys.engine.store.vectors import StoredVectors
@@ -118,7 +118,7 @@ class Store:
         sql = f"SELECT *, {self.db.content('memories')} AS said FROM memories WHERE owner = :owner AND {condition}"
         with self.reading(owner):
             rows = self.db.execute(sql, owner=key_of(owner), **values)
-        return [record_from(row, owner) for row in rows]
+        return records_from(rows, owner)
 
     def _apply(self, owner: Owner, changes: Changes, action: str, spec: ModelSpec | None) -> None:
         key, moment = key_of(owner), now()
