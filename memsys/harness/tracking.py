@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -30,7 +31,7 @@ class Tracker:
 
         for name in ("mlflow", "alembic"):
             logging.getLogger(name).setLevel(logging.ERROR)
-        self._client = MlflowClient(os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{Path.cwd() / 'mlflow.db'}")
+        self._client = MlflowClient(os.environ.get("MLFLOW_TRACKING_URI") or _local_store())
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "memsys")
         experiment = self._client.get_experiment_by_name(name)
         self._experiment = experiment.experiment_id if experiment else self._client.create_experiment(name)
@@ -112,3 +113,18 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         elif value is not None:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def _local_store() -> str:
+    from sqlalchemy import Engine, event
+
+    # MLflow takes no options for its connections.
+    if not event.contains(Engine, "connect", _sync_less):
+        event.listen(Engine, "connect", _sync_less)
+    return f"sqlite:///{Path.cwd() / 'mlflow.db'}"
+
+
+def _sync_less(connection: object, _: object) -> None:
+    """MLflow commits six times for each trial, and waiting for the disk would take longer than the study."""
+    if isinstance(connection, sqlite3.Connection):
+        connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
