@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from string import Template
 from typing import Any, Literal
@@ -19,8 +19,12 @@ Mode = Literal["read", "write", "exclusive"]
 """A snapshot; the only writer of one owner; the only writer of the whole store."""
 
 
+class _Transaction(threading.local):
+    is_open = False
+
+
 class Database(ABC):
-    """One connection, which threads take turns to use."""
+    """Threads may share one. A transaction belongs to the thread that began it."""
 
     name: str
     """Safe to print: it holds no password."""
@@ -29,18 +33,18 @@ class Database(ABC):
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._mode: Mode | None = None
+        self._transaction = _Transaction()
 
     @contextmanager
     def transaction(self, mode: Mode, owner: str = "") -> Iterator[None]:
         """Commit all that happens inside, or none of it. One inside another is part of it."""
         with self._guarded():
-            if self._mode:
+            if self.in_transaction:
                 self._confine(owner)
                 yield
                 return
             self._begin(mode, owner)
-            self._mode = mode
+            self._transaction.is_open = True
             try:
                 yield
                 self._execute("COMMIT", {})
@@ -48,13 +52,12 @@ class Database(ABC):
                 self._roll_back()
                 raise
             finally:
-                self._mode = None
+                self._transaction.is_open = False
 
     @property
     def in_transaction(self) -> bool:
-        """Whether this thread is in one; it waits for another thread's to end."""
-        with self._lock:
-            return self._mode is not None
+        """Whether this thread is in one."""
+        return self._transaction.is_open
 
     def execute(self, sql: str, **values: object) -> list[Row]:
         with self._guarded():
@@ -119,11 +122,15 @@ class Database(ABC):
                 f"{self.name} has schema version {version}; this memsys reads up to {STORE_FORMAT}. Upgrade memsys."
             )
 
+    def _turn(self) -> AbstractContextManager[object]:
+        """The sole use of a connection; here, of the only one. A thread may take its turn again inside it."""
+        return self._lock
+
     @contextmanager
     def _guarded(self) -> Iterator[None]:
-        with self._lock:
-            try:
+        try:
+            with self._turn():
                 yield
-            except self.driver_errors as error:
-                # Later lines can quote a row.
-                raise StoreError(f"{self.name}: {str(error).partition(chr(10))[0]}") from None
+        except self.driver_errors as error:
+            # Later lines can quote a row.
+            raise StoreError(f"{self.name}: {str(error).partition(chr(10))[0]}") from None

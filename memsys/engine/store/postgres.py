@@ -2,9 +2,10 @@
 
 import logging
 import re
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from psycopg.sql import SQL, Identifier
 from memsys.engine.errors import StoreError
 from memsys.engine.records import Vectors
 from memsys.engine.store.database import WAIT_SECONDS, Database, Mode, Row
+from memsys.engine.store.pool import Connection, Pool
 
 Result = TypeVar("Result")
 
@@ -33,30 +35,30 @@ _CONNECTION = {
 _UNCONFINED = "this role is a superuser or has BYPASSRLS, so row-level security does not bind it"
 
 
+class _Confinement(threading.local):
+    owner = ""
+
+
 class Postgres(Database):
     driver_errors = (psycopg.Error,)
 
     def __init__(self, url: str) -> None:
         super().__init__()
-        self._schema = ["memsys", *_SCHEMA_OPTION.findall(url)][-1]
+        self._schema = schema_in(url)
         if not re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", self._schema):
             raise StoreError("schema= in the store's URL must be lower-case letters, digits and underscores")
         self._options: dict[str, Any] = _CONNECTION | _parsed(_SCHEMA_OPTION.sub("", url).rstrip("?&"))
         self.name = f"postgresql://{self._options.get('host', '')}/{self._options.get('dbname', '')}"
-        self._is_closed = False
-        self._owner = ""
-        with self._guarded():
-            self._db = self._connect()
-            try:
+        self._pool, self._confinement = Pool(self._connect), _Confinement()
+        try:
+            with self._guarded():
                 self._prepare()
-            except BaseException:
-                self._db.close()
-                raise
+        except BaseException:
+            self._pool.close()
+            raise
 
     def close(self) -> None:
-        with self._lock:
-            self._is_closed = True
-            self._db.close()
+        self._pool.close()
 
     def drop(self) -> None:
         """Delete the whole store."""
@@ -79,7 +81,8 @@ class Postgres(Database):
 
     def faults(self, *, repair: bool) -> list[tuple[str, str, bool]]:
         unforced = self.execute(
-            """SELECT relname FROM pg_class WHERE oid IN (to_regclass('memories'), to_regclass('vectors'))
+            """SELECT relname FROM pg_class
+            WHERE oid IN (to_regclass('memories'), to_regclass('vectors'), to_regclass('flags'))
             AND NOT (relrowsecurity AND relforcerowsecurity)"""
         )
         for row in unforced if repair else ():
@@ -93,10 +96,13 @@ class Postgres(Database):
             return list(cursor.fetchall()) if cursor.description else []
 
         # Only what cannot have taken effect is tried again.
-        return self._reconnecting(run) if self._mode is None and sql.startswith("SELECT") else run()
+        return self._reconnecting(run) if not self.in_transaction and sql.startswith("SELECT") else run()
 
     def _execute_many(self, sql: str, rows: Sequence[Mapping[str, object]]) -> None:
-        self._db.cursor().executemany(_with_placeholders(sql), rows)
+        if len(rows) == 1:  # a pipeline costs more than it saves
+            self._execute(sql, rows[0])
+        else:
+            self._db.cursor().executemany(_with_placeholders(sql), rows)
 
     def _begin(self, mode: Mode, owner: str) -> None:
         begin = {
@@ -115,43 +121,56 @@ class Postgres(Database):
         except BaseException:
             self._roll_back()
             raise
-        self._owner = owner
+        self._confinement.owner = owner
 
     def _confine(self, owner: str) -> None:
-        if owner and owner != self._owner:
+        if owner and owner != self._confinement.owner:
             self._execute("SELECT set_config('memsys.owner', :owner, true)", {"owner": owner})
-            self._owner = owner
+            self._confinement.owner = owner
 
     def _roll_back(self) -> None:
-        with suppress(psycopg.OperationalError):  # the server undoes the work of a lost connection
-            self._db.rollback()
+        # The server undoes the work of a lost connection.
+        if self._pool.is_connected:
+            with suppress(psycopg.OperationalError):
+                self._db.rollback()
+
+    def _turn(self) -> AbstractContextManager[None]:
+        return self._pool.lending()
+
+    @property
+    def _db(self) -> Connection:
+        return self._pool.connection
 
     def _reconnecting(self, action: Callable[[], Result]) -> Result:
         for pause in _RECONNECT_PAUSES:
             try:
                 return action()
             except psycopg.OperationalError:
-                if self._is_closed or not self._db.closed:
+                if self._pool.is_connected:
                     raise
+            self._pool.start_afresh()
             time.sleep(pause)
-            with suppress(psycopg.OperationalError):
-                self._db = self._connect()
-                self._use_vectors()
         return action()
 
-    def _connect(self) -> psycopg.Connection[Any]:
+    def _connect(self) -> Connection:
         db = psycopg.connect(autocommit=True, **self._options)
-        settings = "SET lock_timeout = {}; SET client_min_messages = warning; SET search_path = {}"
-        db.execute(SQL(settings).format(f"{WAIT_SECONDS}s", Identifier(self._schema)))
+        try:
+            db.execute(SQL("SET lock_timeout = {}; SET client_min_messages = warning").format(f"{WAIT_SECONDS}s"))
+            self._find_tables_and_vectors(db)
+        except BaseException:
+            db.close()
+            raise
         return db
 
-    def _use_vectors(self) -> None:
-        """The extension may lie in any schema."""
-        home = self._db.execute(
+    def _find_tables_and_vectors(self, db: Connection) -> None:
+        """The extension may lie in any schema, or be still to come."""
+        homes = db.execute(
             "SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace WHERE extname = 'vector'"
-        ).fetchall()[0][0]
-        self._db.execute(SQL("SET search_path = {}, {}").format(Identifier(self._schema), Identifier(home)))
-        register_vector(self._db)
+        ).fetchall()
+        path = SQL(", ").join(map(Identifier, [self._schema, *(home for (home,) in homes)]))
+        db.execute(SQL("SET search_path = {}").format(path))
+        if homes:
+            register_vector(db)
 
     def _prepare(self) -> None:
         if self._db.info.parameter_status("server_encoding") != "UTF8":
@@ -160,7 +179,7 @@ class Postgres(Database):
             with self.transaction("exclusive"):
                 if self._is_empty():  # another machine may have got there first
                     self._create()
-        self._use_vectors()
+        self._find_tables_and_vectors(self._db)  # another machine may have added the extension meanwhile
         if self._is_unconfined():
             logging.getLogger("memsys").warning("%s: %s", self.name, _UNCONFINED)
 
@@ -171,7 +190,7 @@ class Postgres(Database):
             raise StoreError(f"{self.name}: install pgvector, and have a superuser CREATE EXTENSION vector") from None
         if not self.execute("SELECT 1 FROM pg_namespace WHERE nspname = :schema", schema=self._schema):
             self._db.execute(SQL("CREATE SCHEMA {}").format(Identifier(self._schema)))
-        self._use_vectors()
+        self._find_tables_and_vectors(self._db)
         serial = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
         self._create_schema("postgres.sql", serial=serial, bytes="BYTEA", content="BYTEA", vectors="vector[]")
 
@@ -187,6 +206,11 @@ class Postgres(Database):
 
     def _is_unconfined(self) -> bool:
         return bool(self.execute("SELECT 1 FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolbypassrls)"))
+
+
+def schema_in(url: str) -> str:
+    """Of several `schema` options, the last counts."""
+    return str(["memsys", *_SCHEMA_OPTION.findall(url)][-1])
 
 
 def _parsed(url: str) -> dict[str, Any]:
