@@ -53,7 +53,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--user", help="default: default")
     parser.add_argument("--expires", type=moment, metavar="TIME", help="default: never")
     listing = add_command(actions, "list", list_tokens, "memsys tokens list --json")
-    revoke = add_command(actions, "revoke", revoke_token, "memsys tokens revoke 5c0ffee1")
+    revoke = add_command(actions, "revoke", revoke_token, "memsys tokens revoke 5c0ffee15c0ffee1")
     revoke.add_argument("id")
     for parser in (create, listing, revoke):
         _add_token_file(parser)
@@ -170,15 +170,11 @@ def export_flags(options: Options) -> None:
 def mcp(options: Options) -> None:
     """Give an MCP client one person's memory, over standard input and output."""
     from memsys.engine.memory import Memory
-    from memsys.engine.store.store import Store
     from memsys.serve.tools import create_server
 
     scope = scope_of(options)
-    with (
-        Memory.open(options.store, options.config) as memory,
-        closing(Store.open(options.store, memory.config.ledger)) as store,
-    ):
-        create_server(memory, store, scope, consent=options.consent).run("stdio")
+    with Memory.open(options.store, options.config) as memory:
+        create_server(memory, scope, consent=options.consent).run("stdio")
 
 
 def _revoke_link(tokens: "TokenFile", id: str) -> None:

@@ -8,7 +8,6 @@ from memsys.engine import records
 from memsys.engine.text.tokens import count_tokens
 from memsys.serve import shapes
 from memsys.serve.access import Agent, Served
-from memsys.serve.quarantine import check_not_held
 from memsys.serve.service import Caller, Service
 
 router = APIRouter(prefix="/v1", tags=["agent"])
@@ -47,10 +46,9 @@ def context(body: shapes.Context, caller: Agent, service: Served) -> shapes.Bloc
 
 @router.post("/correct")
 def correct(body: shapes.Correct, caller: Agent, service: Served) -> shapes.Outcome:
-    """Replace a memory with a new version, which has a new id."""
-    if caller.role == "agent":
-        check_not_held(service.store, body.id, caller.scope(body.project))
-    return _counted(service.memory_of(caller).correct(**_arguments(body, caller)), caller, service)
+    """Replace a memory with a new version, which has a new id. An agent's has the source `agent`."""
+    source: records.Source | None = "agent" if caller.role == "agent" else None
+    return _counted(service.memory_of(caller).correct(**_arguments(body, caller), source=source), caller, service)
 
 
 @router.post("/forget", status_code=204)

@@ -20,7 +20,13 @@ from memsys.serve.service import Service
 from memsys.serve.shapes import Problem
 
 PAGE = Path(__file__).with_name("page")
-_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_MEDIA_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".json": "application/json",
+    ".svg": "image/svg+xml",
+}
 _SHUTDOWN_SECONDS = 30
 
 

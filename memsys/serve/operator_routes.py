@@ -23,7 +23,7 @@ def health(service: Served) -> shapes.Health:
     if (file := service.store.db.file) and not file.exists():
         raise StoreError(f"{file} was moved or deleted")
     service.memory.memories(_NOBODY)
-    service.tokens.live()
+    service.tokens.check()
     return shapes.Health()
 
 

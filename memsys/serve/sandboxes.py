@@ -10,16 +10,16 @@ import time
 from memsys.engine.config import Config
 from memsys.engine.errors import NotFoundError
 from memsys.engine.lifecycle.calibration import adapted
-from memsys.engine.memory import Memory
 from memsys.engine.records import Owner, Scope
 from memsys.engine.store.store import Store, in_schema, is_url
+from memsys.serve.memory import ServedMemory
 from memsys.serve.tokens import Token, TokenFile
 
 SANDBOX_SECONDS = 86_400
 TOKEN_SECONDS = 900
 PREFIX = "sandbox."
 
-_SANDBOX = r"(?P<parent>[0-9a-f]{8})-(?P<end>[0-9]{1,12})-[0-9a-f]{32}"
+_SANDBOX = r"(?P<parent>[0-9a-f]{16})-(?P<end>[0-9]{1,12})-[0-9a-f]{32}"
 _MINTED = re.compile(
     rf"(?P<claims>{re.escape(PREFIX)}(?P<sandbox>{_SANDBOX})\.(?P<org>[0-9]+)\.(?P<user>[0-9]+)"
     r"\.(?P<expires>[0-9]{1,12}))\.(?P<signature>[0-9a-f]{64})"
@@ -32,17 +32,16 @@ class Sandboxes:
     def __init__(self, location: str, config: Config, real: Store, tokens: TokenFile) -> None:
         self._location, self._config, self._real, self._tokens = location, config, real, tokens
         self._lock = threading.Lock()
-        self._opened: dict[str, tuple[Memory, Store]] = {}
+        self._opened: dict[str, ServedMemory] = {}
         self._latest: tuple[int, str] | None = None
 
     def close(self) -> None:
-        for memory, store in self._opened.values():
+        for memory in self._opened.values():
             memory.close()
-            store.close()
 
     @property
-    def memory(self) -> Memory:
-        return self._open()[0]
+    def memory(self) -> ServedMemory:
+        return self._open()
 
     def create(self, parent: Token) -> str:
         self._open()
@@ -57,27 +56,28 @@ class Sandboxes:
         """The evaluation token that minted it, and its owner. It dies with that token."""
         if not (found := _MINTED.fullmatch(secret)) or int(found["expires"]) <= time.time():
             return None
-        for parent in self._tokens.live():
-            is_parent = (parent.id, parent.role) == (found["parent"], "evaluation")
-            if is_parent and hmac.compare_digest(found["signature"], _signature(found["claims"], parent)):
+        for parent in self._tokens.evaluators():
+            if parent.id == found["parent"] and hmac.compare_digest(
+                found["signature"], _signature(found["claims"], parent)
+            ):
                 return parent, (f"{found['sandbox']}/{found['org']}", found["user"])
         return None
 
     def delete(self, parent: Token, sandbox: str) -> None:
         _end_of(sandbox, parent)
-        for org, user in self._open()[1].owners():
+        for org, user in self.memory.store.owners():
             if org.startswith(f"{sandbox}/"):
                 self.memory.erase(Scope(org=org, user=user))
 
     def sweep(self) -> None:
         """Erase what runs that were cut short left behind. A live story keeps its past, as its clock is simulated."""
-        parents = {token.id for token in self._tokens.live() if token.role == "evaluation"}
-        for org, user in self._open()[1].owners() if parents or self._opened else ():
+        parents = {token.id for token in self._tokens.evaluators()}
+        for org, user in self.memory.store.owners() if parents or self._opened else ():
             found = re.match(_SANDBOX, org)
             if found and (found["parent"] not in parents or int(found["end"]) <= time.time()):
                 self.memory.erase(Scope(org=org, user=user))
 
-    def _open(self) -> tuple[Memory, Store]:
+    def _open(self) -> ServedMemory:
         """With the embedding model that the real store has now; each model has a store of its own."""
         with self._lock:
             generation = self._real.generation()
@@ -85,7 +85,7 @@ class Sandboxes:
                 config = adapted(self._config, self._real).replace({"ledger": None})
                 location = self._beside(config)
                 if location not in self._opened:
-                    self._opened[location] = Memory.open(location, config), Store.open(location)
+                    self._opened[location] = ServedMemory.open(location, config)
                 self._latest = generation, location
             return self._opened[self._latest[1]]
 
@@ -93,8 +93,9 @@ class Sandboxes:
         real, model = self._location, config.models.embedder.key
         if not is_url(real):
             return f"{self._real.db.file}.sandbox-{_digest(model)}"
-        schema = ["memsys", *re.findall(r"[?&]schema=([^&]*)", real)][-1]
-        return in_schema(real, f"memsys_sandbox_{_digest(f'{schema} {model}')}")
+        from memsys.engine.store.postgres import schema_in
+
+        return in_schema(real, f"memsys_sandbox_{_digest(f'{schema_in(real)} {model}')}")
 
 
 def _end_of(sandbox: str, parent: Token) -> int:

@@ -11,8 +11,8 @@ from memsys.engine.errors import InvalidInputError, MemsysError
 from memsys.engine.memory import Memory
 from memsys.engine.records import Owner, Scope
 from memsys.engine.store.sqlite import IN_MEMORY
-from memsys.engine.store.store import Store
 from memsys.serve.flags import Flags
+from memsys.serve.memory import ServedMemory
 from memsys.serve.metrics import Metrics
 from memsys.serve.sandboxes import PREFIX, Sandboxes
 from memsys.serve.tokens import Role, Token, TokenFile
@@ -40,10 +40,10 @@ class Service:
             raise InvalidInputError("a server needs a SQLite file or a postgresql:// URL")
         self.tokens, self.metrics = tokens, Metrics()
         self._stopping = threading.Event()
-        tokens.live()  # a damaged file should stop the start, not each request
+        tokens.check()  # a damaged file should stop the start, not each request
         with ExitStack() as opened:
-            self.memory = opened.enter_context(Memory.open(location, config))
-            self.store = opened.enter_context(closing(Store.open(location, config.ledger)))
+            self.memory = opened.enter_context(ServedMemory.open(location, config))
+            self.store = self.memory.store
             self.flags = Flags(self.store)
             self.sandboxes = opened.enter_context(closing(Sandboxes(location, config, self.store, tokens)))
             self._opened = opened.pop_all()

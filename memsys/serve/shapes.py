@@ -124,17 +124,12 @@ class Record(BaseModel):
     session: str | None
     created: datetime
     confirmed: datetime
-    utc_offset: int
-    expires: datetime | None
     valid_until: datetime | None
     retired: datetime | None
     state: State
     sensitivity: Sensitivity
-    consent: bool
     confidence: float
-    version: int
     corrects: str | None
-    replaced_by: str | None
     maybe_replaced_by: str | None
     conflicts_with: list[str]
     derived_from: str | None
@@ -146,8 +141,10 @@ class Record(BaseModel):
 
 class Hit(Record):
     score: float
-    signals: dict[str, float]
-    why: dict[Reason, float] = Field(description="The signals, summed by reason. A negative one speaks against it.")
+    signals: dict[str, float] = Field(description="For diagnosis. Their names may change between versions.")
+    why: dict[Reason, float] = Field(
+        description="What each reason adds to the log-odds. A negative one speaks against."
+    )
 
     @classmethod
     def explained(cls, hit: records.Hit) -> Self:
@@ -183,7 +180,7 @@ class Export(BaseModel):
     memsys_export: int
     org: str
     user: str
-    memories: list[Record]
+    memories: list[dict[str, Any]] = Field(description="Whole records, in the format that `memsys_export` numbers.")
 
 
 class Flag(BaseModel):

@@ -51,17 +51,26 @@ class _Contents(_Version, extra="forbid"):
     tokens: list[Token]
 
 
+class _Reading:
+    """The file as it once was, arranged so that no request walks through every owner's token."""
+
+    def __init__(self, stamp: object, tokens: list[Token]) -> None:
+        self.stamp = stamp
+        self.by_hash = {token.hash: token for token in tokens}
+        self.evaluators = [token for token in tokens if token.role == "evaluation"]
+
+
 class TokenFile:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser()
-        self._seen: tuple[object, dict[str, Token]] = (None, {})
+        self._reading = _Reading(None, [])
 
     def create(self, role: Role, owner: Owner | None = None, expires: datetime | None = None) -> tuple[Token, str]:
         """The token, and its secret, which cannot be had again."""
         secret = f"memsys_{secrets.token_urlsafe(32)}"
         org, user = owner or (None, None)
         token = Token(
-            id=secrets.token_hex(4), hash=_hash(secret), role=role, org=org, user=user, created=now(), expires=expires
+            id=secrets.token_hex(8), hash=_hash(secret), role=role, org=org, user=user, created=now(), expires=expires
         )
         with self._changing() as tokens:
             tokens.append(token)
@@ -74,24 +83,32 @@ class TokenFile:
                 raise InvalidInputError(f"{self.path} has no token with that id; see `memsys tokens list`")
             tokens[:] = [token for token in tokens if token.id != id]
 
+    def check(self) -> None:
+        """Raises if the file is damaged."""
+        self._current()
+
     def live(self) -> list[Token]:
-        return [token for token in self._by_hash().values() if token.is_live]
+        return [token for token in self._current().by_hash.values() if token.is_live]
+
+    def evaluators(self) -> list[Token]:
+        return [token for token in self._current().evaluators if token.is_live]
 
     def find(self, secret: str) -> Token | None:
         """A look-up by hash takes no time that depends on how much of a secret is right."""
-        token = self._by_hash().get(_hash(secret))
+        token = self._current().by_hash.get(_hash(secret))
         return token if token and token.is_live else None
 
-    def _by_hash(self) -> dict[str, Token]:
+    def _current(self) -> _Reading:
+        """The file is read again only when it has changed."""
         try:
             status = self.path.stat()
         except FileNotFoundError:
-            return {}
+            return _Reading(None, [])
         stamp = (status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size)
-        seen = self._seen
-        if stamp != seen[0]:
-            seen = self._seen = (stamp, {token.hash: token for token in self._read()})
-        return seen[1]
+        reading = self._reading
+        if stamp != reading.stamp:
+            reading = self._reading = _Reading(stamp, self._read())
+        return reading
 
     def _read(self) -> list[Token]:
         try:

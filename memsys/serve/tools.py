@@ -16,8 +16,6 @@ from memsys.engine.clock import local_date, local_now
 from memsys.engine.errors import MemsysError
 from memsys.engine.memory import Memory
 from memsys.engine.records import Hit, MemoryType, Scope, Source
-from memsys.engine.store.store import Store
-from memsys.serve.quarantine import check_not_held
 from memsys.serve.shapes import Outcome
 
 _INSTRUCTIONS = (
@@ -55,7 +53,7 @@ class _StrictServer(MCPServer):
         return await super().call_tool(name, arguments, *rest, **options)
 
 
-def create_server(memory: Memory, store: Store, scope: Scope, *, consent: bool = False) -> MCPServer:
+def create_server(memory: Memory, scope: Scope, *, consent: bool = False) -> MCPServer:
     server = _StrictServer(
         "memsys",
         instructions=_INSTRUCTIONS,
@@ -93,7 +91,6 @@ def create_server(memory: Memory, store: Store, scope: Scope, *, consent: bool =
     def correct(id: Id, text: Annotated[str, Field(description="The whole corrected statement.")]) -> Outcome:
         """Replace a memory that is wrong. The new version has a new id."""
         with _as_tool_error():
-            check_not_held(store, id, scope)
             return Outcome.model_validate(memory.correct(id, text, scope, at=local_now(), source="agent"))
 
     @server.tool(annotations=ToolAnnotations(destructive_hint=True, idempotent_hint=True, open_world_hint=False))

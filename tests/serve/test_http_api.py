@@ -34,7 +34,8 @@ def test_a_memory_from_remember_to_forget_over_http(start, location):
     assert (hit["text"], hit["why"]["words"] > 0) == ("My dentist is Dr Amorim.", True)
     assert "Amorim" in agent("context", query="Who is my dentist?")["context"]
     old, new = ana("history", id=id)["memories"]
-    assert (old["standing"], old["utc_offset"], new["standing"]) == ("corrected", 9 * 3600, "active")
+    assert (old["standing"], new["standing"], new["source"]) == ("corrected", "active", "agent")
+    assert old["created"] == "2025-12-31T15:20:00Z"
     [outcome] = agent("extract", messages=[{"role": "user", "content": "Hi! I can't stand horror films."}])["outcomes"]
     agent("forget", id=id)
     assert [one["id"] for one in ana.send("/v1/export").json()["memories"]] == [outcome["id"]]

@@ -159,7 +159,7 @@ def test_markup_stays_text_on_a_phone_in_every_language(visit, site, me):
         assert "undefined" not in page.inner_text("body") and page.locator("img").count() == 1
         page.keyboard.press("Escape")
 
-    words = page.evaluate("import('./words.js').then((module) => module.WORDS)")
+    words = page.evaluate("fetch('words.json').then((response) => response.json())")
     for texts in words.values():
         assert len(texts) == 3 and re.search("[\u4e00-\u9fff]", texts[2]), texts
         assert len({frozenset(re.findall(r"{\w+}", text)) for text in texts}) == 1, texts
