@@ -19,7 +19,7 @@ CASES = EVERYTHING + story("again", write("a", "I live in Faro."), query("q", "W
 
 
 def left_in_sandboxes(site):
-    return site.service.sandboxes._open()[1].owners()
+    return site.service.sandboxes.memory.store.owners()
 
 
 def test_a_server_measures_as_the_engine_does_and_real_data_is_untouched(site, monkeypatch, capsys):
