@@ -58,7 +58,7 @@ def measure_harness(bench: Workbench, part: Part) -> None:
 
     once, tenfold = _cases(folder, stories, copies=1), _cases(folder, stories, copies=10)
     milliseconds(once)
-    for name, cases in (("1x", once), ("10x", tenfold), ("1x", once)):
+    for name, cases in [("1x", once), ("10x", tenfold), ("1x", once)] * 2:
         part.timings.setdefault(f"harness: {name} the cases", []).append(milliseconds(cases))
     part.notes.append(f"It reads, replays, scores and reports {stories} and {10 * stories} stories, on `recent`")
 

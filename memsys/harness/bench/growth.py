@@ -28,7 +28,7 @@ def measure(bench: Workbench, part: Part) -> None:
         }
         bench.race(part, "fast recall", [recalling(f"{size:,}", memory, 30) for size, memory in memories.items()])
         # The very index that was timed: another graph would take long to build.
-        with memories[sizes.large]._parts.reader._catalogue.reading(OWNER.owner) as index:
+        with memories[sizes.large]._parts.catalogue.reading(OWNER.owner) as index:
             _against_exact(index, bench, part)
 
 

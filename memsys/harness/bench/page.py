@@ -14,7 +14,8 @@ written texts, a memory joins two short ones. A tenth of the queries get a date.
 of query lengths. No query is asked twice in a process, and no timed call uses a cached model output.
 - A peer is timed inside its own process, with no language model. It gets the same embedder and reranker over \
 loopback HTTP, which is charged to it, and is timed twice: with them on plain {PLAIN}, as it would run a local model, \
-and on {OURS}, which leaves only the difference between the engines. Holographic uses no model.
+and on {OURS} (8-bit queries included, where memsys uses them), which leaves only the difference between the \
+engines. Holographic uses no model.
 - Against `fast`, Hindsight's reranker is off. Against the default, it reranks 20 candidates, not its default 300. \
 Peers are filled by their bulk calls."""
 

@@ -16,7 +16,7 @@ class PlainModels(Models):
     def encode(self, texts: str | Sequence[str]) -> Vectors:
         return np.asarray(self._embedder.encode(texts, show_progress_bar=False))
 
-    def embed(self, texts: Sequence[str], model: ModelSpec | None = None) -> list[Vectors]:
+    def embed(self, texts: Sequence[str], model: ModelSpec | None = None, *, int8: bool = False) -> list[Vectors]:
         return list(self.encode(texts)[:, None])
 
     def rerank(self, pairs: Sequence[Pair]) -> Vectors:

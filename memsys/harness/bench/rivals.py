@@ -7,10 +7,11 @@ from dataclasses import asdict, replace
 
 from pydantic import BaseModel
 
+from memsys.engine.config import Config, ModelSpec
 from memsys.engine.records import Vectors
 from memsys.engine.text.models import Input, Models
 from memsys.harness.bench.corpus import NOW, OWNER
-from memsys.harness.bench.results import NO_MODEL, OURS, PLAIN, RUNTIMES
+from memsys.harness.bench.results import NO_MODEL, PLAIN, RUNTIMES
 from memsys.harness.bench.timing import Contestant
 from memsys.harness.bench.workbench import Workbench
 from memsys.harness.peers.catalogue import Peer
@@ -46,10 +47,21 @@ class KnownVectors:
         return [next(fresh) if vectors is None else vectors for vectors in known]
 
 
+class _QueryModels(Models):
+    """Embeds a peer's query just as a preset embeds its own, with 8-bit weights if that does."""
+
+    def __init__(self, preset: str) -> None:
+        config = Config.load(preset)
+        super().__init__(config.models)
+        self._int8 = config.recall.int8_query
+
+    def embed(self, texts: Sequence[str], model: ModelSpec | None = None, *, int8: bool = False) -> list[Vectors]:
+        return super().embed(texts, model, int8=self._int8)
+
+
 class Rival:
     def __init__(self, peer: Peer, client: Client, bench: Workbench) -> None:
         self.name, self._client, self._bench = peer.name, client, bench
-        self._models = {PLAIN: bench.plain, OURS: Models(bench.config.models)}
         self.about = client.start()
         client.open(bench.scratch())
         self.runtimes = RUNTIMES if peer.models else (NO_MODEL,)
@@ -67,8 +79,10 @@ class Rival:
             self.size += len(texts)
 
     def recalling(self, runtime: str, *, reranks: bool = False) -> Contestant:
+        models = self._bench.plain if runtime == PLAIN else _QueryModels("default" if reranks else "fast")
+
         def prepare() -> None:
-            self._client.endpoint.models = self._models.get(runtime, self._models[OURS])
+            self._client.endpoint.models = models
             if self.name == RERANKING:
                 self._client.call(_Reply, "set_reranking", scope=_SCOPE, on=reranks)
 
@@ -82,7 +96,7 @@ class Rival:
 
     def remembering(self, runtime: str) -> Contestant:
         def prepare() -> None:
-            self._client.endpoint.models = self._models[runtime]
+            self._client.endpoint.models = self._bench.plain if runtime == PLAIN else Models(self._bench.config.models)
 
         return Contestant(f"{self.name} on {runtime}", lambda text: self._time("remember", text=text), prepare=prepare)
 
