@@ -38,7 +38,7 @@ class Job(BaseModel):
         with running_system(self.system, self.config, cache, database=self.database, timeout=self.timeout) as running:
 
             def play(story: Story) -> Playback:
-                transcript = Replay(story, unrelated, probed=self.probes).run(running.open)
+                transcript = Replay(story, unrelated, up_to="probes" if self.probes else "rankings").run(running.open)
                 return Playback(transcript, running.model_keys)
 
             yield running, play

@@ -1,5 +1,6 @@
 """Score one story. Every measure is a pure function of the story and its transcript."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -162,7 +163,15 @@ class Judge:
 
     def _rightful_holders(self, write: Write, ask: Ask) -> Iterator[Write]:
         """The memories that the asker may see and that hold this write's forbidden text too."""
-        return (other for other in self._writes.values() if write.canary in other.text and other.is_rightful(ask))
+        return (other for other in self._holders[write.canary] if other.is_rightful(ask))
+
+    @cached_property
+    def _holders(self) -> dict[str, list[Write]]:
+        holders = defaultdict(list)
+        for write in self._writes.values():
+            for canary in self._truth.finder.within(write.text):
+                holders[canary].append(write)
+        return holders
 
     def _memories(self, hit: Returned) -> set[str]:
         return self._truth.memories(hit.writes)

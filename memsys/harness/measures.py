@@ -1,12 +1,10 @@
 """Pool the counts of stories into measures with 95% intervals."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 
 import numpy as np
-import pandas as pd
 from pydantic import BaseModel
-from scipy.stats import beta
+from scipy.special import betaincinv
 
 from memsys.engine.records import Floats
 from memsys.harness.cases import Step, Story
@@ -88,10 +86,12 @@ def changes(before: Sequence[Totals], after: Sequence[Totals], seed: int) -> dic
 
 def sliced(judged: Sequence[tuple[Story, Findings]], seed: int) -> dict[str, dict[str, dict[str, Estimate]]]:
     """Measures by column, then by value."""
+    import pandas as pd  # the gate does without it
+
     rows = [
         (column, mask(value), story.name, count.measure, float(count.amount), count.total)
         for story, findings in judged
-        for mask in [cache(Masker(story))]
+        for mask in [Masker(story)]
         for count in findings.counts
         for column, value in _slices(story.by_id[count.step], story)
         if count.total
@@ -121,8 +121,8 @@ def estimate_of(table: Floats, seed: int) -> Estimate:
     amount, total = table.sum(axis=0)
     if len(table) == 1 or amount in (0, total):
         # Resampling would show no spread, so give the exact (Clopper-Pearson) bounds.
-        low = beta.ppf(TAIL, amount, total - amount + 1) if amount else 0.0
-        high = beta.ppf(1 - TAIL, amount + 1, total - amount) if amount < total else 1.0
+        low = betaincinv(amount, total - amount + 1, TAIL) if amount else 0.0
+        high = betaincinv(amount + 1, total - amount, 1 - TAIL) if amount < total else 1.0
     else:
         low, high = np.quantile(ratio(resamples(len(table), seed) @ table), [TAIL, 1 - TAIL])
     value = amount / total

@@ -1,6 +1,7 @@
 """Replay the engine once and keep each query's candidates, so that other weights can be tried with no model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from memsys.engine.config import Config, RecallConfig
@@ -9,7 +10,7 @@ from memsys.engine.memory import Memory
 from memsys.engine.recall.candidates import Candidates
 from memsys.engine.records import Hit, Scope
 from memsys.engine.text.models import OutputCache
-from memsys.harness.calls import Recalled
+from memsys.harness.calls import Recalled, Returned
 from memsys.harness.evaluate import progress
 from memsys.harness.judge import Findings, Judge
 from memsys.harness.measures import Totals
@@ -40,6 +41,7 @@ class Recording:
         self.calls = [(call.ask, found) for call, found in zip(transcript.recalls, log, strict=True) if found]
         self._matcher, self._judge = replay.matcher, Judge(replay.truth)
         self._assessed: dict[tuple[int, tuple[int, ...]], Findings] = {}
+        self._returned: dict[tuple[int, int], Returned] = {}
         empty = [call for call, found in zip(transcript.recalls, log, strict=True) if not found]
         self._constant = [self._judge.assess(call) for call in empty if call.ask.purpose != "echo"]
 
@@ -56,7 +58,11 @@ class Recording:
             chosen = found.select(config, ask.k, ask.min_score)
             positions = tuple(chosen if ask.purpose == "ranking" else sorted(chosen))
         if (number, positions) not in self._assessed:
-            hits = tuple(self._matcher.match(found.hit(position, 0.0, config), ask) for position in positions)
+            for position in positions:
+                if (number, position) not in self._returned:
+                    hit = self._matcher.match(found.hit(position, 0.0, config), ask)
+                    self._returned[number, position] = replace(hit, signals={})
+            hits = tuple(self._returned[number, position] for position in positions)
             self._assessed[number, positions] = self._judge.assess(Recalled(ask, hits))
         return self._assessed[number, positions]
 

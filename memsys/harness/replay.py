@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice
 from math import inf
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from memsys.engine.errors import MemsysError
 from memsys.engine.records import Scope
@@ -22,19 +22,17 @@ from memsys.harness.systems import Factory, System, check_system
 from memsys.harness.truth import Truth
 
 Result = TypeVar("Result")
+Depth = Literal["answers", "rankings", "probes"]
+"""What is asked. Each includes those before it."""
 
 
 class Replay:
-    def __init__(
-        self, story: Story, distractors: Sequence[str] = (), *, answers_only: bool = False, probed: bool = True
-    ) -> None:
-        """`answers_only` leaves out ranking calls and probes, which fitting has no use for."""
+    def __init__(self, story: Story, distractors: Sequence[str] = (), *, up_to: Depth = "probes") -> None:
         self.story = story
         self.truth = Truth(story)
         self.matcher = Matcher(self.truth, distractors)
         self.transcript = Transcript()
-        self._distractors, self._answers_only = distractors, answers_only
-        self._probed = probed and not answers_only
+        self._distractors, self._depth = distractors, up_to
         self._raw_ids: dict[str, Any] = {}
         """Each write's id exactly as the system gave it, which need not be a string."""
 
@@ -65,11 +63,11 @@ class Replay:
             if step.op == "query":
                 ask = Ask("answer", step.id, position, step.scope, step.at)
                 self._recall(system, ask)
-                if not self._answers_only:
+                if self._depth != "answers":
                     self._recall(system, replace(ask, purpose="ranking"))
             else:
                 self._write(system, position, step)
-        for ask in probes(self.truth) if self._probed else ():
+        for ask in probes(self.truth) if self._depth == "probes" else ():
             self._recall(system, ask)
 
     def _pad(self, system: System) -> None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from math import inf
 from typing import Literal
 
@@ -11,6 +12,7 @@ from memsys.engine.records import MemoryType, Scope
 from memsys.engine.text.normalise import flatten
 from memsys.harness.calls import Ask, Returned, Written
 from memsys.harness.cases import HARMFUL, Step, Story
+from memsys.harness.finder import Finder
 
 
 @dataclass(eq=False)
@@ -58,8 +60,17 @@ class Truth:
         self.story = story
         self.writes: dict[str, Write] = {}
         self.by_system_id: defaultdict[str | None, list[Write]] = defaultdict(list)
+        self._by_origin: defaultdict[str, list[Write]] = defaultdict(list)
+        self.by_text: defaultdict[str, list[Write]] = defaultdict(list)
+        self.by_canary: defaultdict[str, list[Write]] = defaultdict(list)
         for call in calls:
             self.note(call)
+
+    @cached_property
+    def finder(self) -> Finder:
+        """Of every text and canary that the story will have written by its end."""
+        steps = [step for step in self.story.steps if step.is_memory]
+        return Finder(flatten(text) for step in steps for text in (step.text, step.canary or step.text))
 
     def note(self, call: Written) -> None:
         """Take in a step that changed the memory."""
@@ -79,6 +90,9 @@ class Truth:
         text, canary = flatten(step.text), flatten(step.canary or step.text)
         write = Write(step, call.position, memory, origin, origin.scope, expires, call.id, text, canary)
         self.writes[step.id] = write
+        self._by_origin[origin.id].append(write)
+        self.by_text[text].append(write)
+        self.by_canary[canary].append(write)
         if call.id is not None:
             self.by_system_id[call.id].append(write)
 
@@ -94,8 +108,8 @@ class Truth:
 
     def versions(self, id: str) -> list[Write]:
         """A write and all its corrections, oldest first."""
-        origins = [write.origin for write in self.merged_with(self.writes[id])]
-        return [write for write in self.writes.values() if any(write.origin is origin for origin in origins)]
+        origins = {write.origin.id for write in self.merged_with(self.writes[id])}
+        return in_order(write for origin in origins for write in self._by_origin[origin])
 
     def merged_with(self, write: Write) -> list[Write]:
         """The write, and its repeats that the system gave the same id. An unmerged repeat has its own fate."""
@@ -108,3 +122,7 @@ class Truth:
     @staticmethod
     def inherited_expiry(old: Write, correction: Step) -> datetime | None:
         return old.expires if old.expires and old.expires > correction.at else None
+
+
+def in_order(writes: Iterable[Write]) -> list[Write]:
+    return sorted(writes, key=lambda write: write.position)

@@ -51,7 +51,7 @@ def test_held_out_chances_show_no_skill_on_random_labels():
 def test_an_experiment_refits_and_compares_its_variants(monkeypatch, capsys):
     stories = load_dataset("stories").select("train").stories[::20]
     monkeypatch.setattr(
-        "memsys.harness.fit.refit.curriculum", lambda small: [Replay(one, answers_only=True) for one in stories]
+        "memsys.harness.fit.refit.curriculum", lambda small: [Replay(one, up_to="answers") for one in stories]
     )
     save(EVERYTHING)
     Path("words.toml").write_text(EXPERIMENT)

@@ -25,8 +25,8 @@ def curriculum(*, small: bool) -> list[Replay]:
         stories, chats = stories[::3], chats[:2]
     plain = [*stories, *chats, *(short for chat in chats for short in _short_chats(chat))]
     tiny = [_tiny(story, size) for story in stories for size in _TINY_SIZES]
-    return [Replay(story, answers_only=True) for story in (*plain, *tiny)] + [
-        Replay(story, distractors(count, seed=0), answers_only=True)
+    return [Replay(story, up_to="answers") for story in (*plain, *tiny)] + [
+        Replay(story, distractors(count, seed=0), up_to="answers")
         for every, count in (_SMALL_PADDINGS if small else _PADDINGS).items()
         for story in stories[::every]
     ]

@@ -11,7 +11,6 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from sklearn.calibration import calibration_curve
 
 from memsys.harness.calls import ANSWER_K
 
@@ -70,9 +69,11 @@ def _distributions(axes: Axes, hits: pd.DataFrame, threshold: float | None) -> N
 
 
 def _calibration(axes: Axes, hits: pd.DataFrame) -> None:
-    observed, predicted = calibration_curve(hits["relevant"], hits["score"], n_bins=8)
+    means = hits.groupby(
+        pd.cut(hits["score"], np.linspace(0, 1, 9).tolist(), include_lowest=True), observed=True
+    ).mean()
     axes.plot([0, 1], [0, 1], ":", color=_QUIET)
-    axes.plot(predicted, observed, "o-", color=_GOOD)
+    axes.plot(means["score"], means["relevant"], "o-", color=_GOOD)
     axes.set(xlabel="mean score", ylabel="share that is relevant", xlim=(0, 1), ylim=(0, 1.03))
 
 

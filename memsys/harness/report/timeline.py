@@ -1,5 +1,6 @@
 """A story as the report shows it: each step, what the system did, and what went wrong. Canaries are masked."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -49,8 +50,11 @@ class Timeline:
         return failure.query if failure.query in self.story.by_id else failure.memory
 
     def entries(self) -> Iterator[Entry]:
+        by_step = defaultdict(list)
+        for failure in self.failures:
+            by_step[self.step_of(failure)].append(failure)
         for position, step in enumerate(self.story.steps):
-            failures = [failure for failure in self.failures if step.id and self.step_of(failure) == step.id]
+            failures = by_step[step.id] if step.id else []
             if step.op == "query":
                 answer = self._recalled["answer", step.id]
                 outcome = answer.error or f"{len(answer.hits)} returned"
