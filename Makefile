@@ -18,11 +18,11 @@ install: $(INSTALLED) ## Create .venv with the pinned versions
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt torch
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,honcho,supermemory]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dask,dev,honcho,supermemory]"
 	touch $@
 
 eval: $(INSTALLED) ## Measure, then gate; takes DATASET, SYSTEM, CONFIG and RUN
-	$(BIN)/memsys eval $(CHOICES) $(if $(SYSTEM),--system "$(SYSTEM)") --out "$(RUN)"
+	$(BIN)/memsys eval $(CHOICES) $(if $(SYSTEM),--system "$(SYSTEM)",--workers auto) --out "$(RUN)"
 	$(BIN)/memsys gate "$(RUN)"
 
 tune: $(INSTALLED) ## Search for a better config; takes DATASET, CONFIG and TRIALS

@@ -45,18 +45,22 @@ def records_from(rows: Iterable[Mapping[str, Any]], owner: Owner) -> list[Record
     """What many records have in common is one object, to save memory."""
     scope = cache(lambda project, session: Scope(org=owner[0], user=owner[1], project=project, session=session))
     moment = cache(from_micros)
-    return [
-        Record(
+
+    def record(row: Mapping[str, Any]) -> Record:
+        values: dict[str, Any] = {
             **_content_from(row["said"]),
             **{name: row[name] for name in _PLAIN},
             **{name: sys.intern(row[name]) for name in _CHOICES},
             **{name: None if row[name] is None else moment(row[name]) for name in _TIMES},
+        }
+        return Record(
+            **values,
             scope=scope(row["project"], row["session"]),
             consent=bool(row["consent"]),
             conflicts_with=tuple(row["conflicts_with"].split()),
         )
-        for row in rows
-    ]
+
+    return list(map(record, rows))
 
 
 def _content_from(said: Any) -> dict[str, Any]:

@@ -21,9 +21,12 @@ def measure(bench: Workbench, part: Part) -> None:
     part.figures["import, ms a text"] = 1000 * bench.fill(size) / size
     after = seconds(lambda: bench.plain.encode(sample[count:]))
     part.figures["plain embedding, ms a text"] = 1000 * (before + after) / len(sample)
+    written = bench.sizes.medium
+    part.figures["import of single notes, ms a text"] = 1000 * bench.fill(written) / written
     part.notes.append(
         f"The import is one call with {size:,} texts. Plain embedding takes {len(sample):,} of them at random, half "
-        "before the import and half after. mem0 adds one text a call, as it has no bulk call that embeds in batches"
+        f"before the import and half after. mem0 adds single notes, one a call, as it has no bulk call that embeds in "
+        f"batches; it is set against an import of {written:,} such notes"
     )
     if "mem0" in bench.peers:
         with running(peers()["mem0"], bench) as mem0:

@@ -56,9 +56,9 @@ def targets(results: Results) -> Iterator[Target]:
     reranked = speed_up(f"{race}: {RERANKING} reranking", f"{race}: default")
     yield Target(f"default {race}, times as fast as {RERANKING} with its reranker", "≥", 5, reranked)
 
-    imported = "import, ms a text"
-    yield Target("bulk import / plain embedding", "≤", 1.5, ratio(imported, "plain embedding, ms a text"))
-    rates = tuple(_divided(_mean(results, f"add: mem0 on {runtime}"), value(imported)) for runtime in RUNTIMES)
+    yield Target("bulk import / plain embedding", "≤", 1.5, ratio("import, ms a text", "plain embedding, ms a text"))
+    imported = value("import of single notes, ms a text")
+    rates = tuple(_divided(_mean(results, f"add: mem0 on {runtime}"), imported) for runtime in RUNTIMES)
     yield Target("bulk import, times mem0's rate", "≥", 5, rates)
 
     for config in ("default", "fast"):
