@@ -87,6 +87,8 @@ class WriteConfig(Section):
     correction: Chance
     neighbours: Annotated[int, Field(ge=0)]
     inference_floor: Chance
+    inference_weight: Chance
+    """The share of the classifier that reads the NLI model, against the quick one, in how two claims relate."""
 
 
 class ContextConfig(Section):

@@ -22,6 +22,7 @@ _UNRELATED = 0.2
 _MOST_INFERENCES = 3
 _NEAR_TIE = 0.9
 _DISPUTED = 0.25
+_LEAST = 1e-9
 
 
 def neighbours(index: OwnerIndex, record: Record, vectors: Vectors, config: Config) -> list[Claim]:
@@ -194,7 +195,8 @@ class Reconciler:
         for id in ids[:_MOST_INFERENCES]:
             comparison = self._comparisons[id]
             inference = self._models.infer([comparison.texts])[0]
-            self._chances[id] = careful.chances(comparison.features(inference))
+            second = careful.chances(comparison.features(inference))
+            self._chances[id] = _pooled(self._chances[id], second, self._config.write.inference_weight)
 
     def _as_fitted(self, claims: list[Claim], model: ModelSpec) -> list[Claim]:
         """The classifiers need vectors from the model that they were fitted on, whichever recall uses."""
@@ -205,3 +207,9 @@ class Reconciler:
 
     def _trust(self, record: Record) -> float:
         return self._config.trust.get(record.source, 0.0)
+
+
+def _pooled(first: dict[str, float], second: dict[str, float], weight: float) -> dict[str, float]:
+    """The weighted geometric mean of two classifiers' chances, which errs less than either."""
+    odds = {name: (first[name] + _LEAST) ** (1 - weight) * (second[name] + _LEAST) ** weight for name in first}
+    return {name: value / sum(odds.values()) for name, value in odds.items()}
