@@ -81,7 +81,7 @@ def find_system(name: str, config: Config, cache: OutputCache, database: str | N
         names = ", ".join([*_BUILT_IN, *peers(), *registered()])
         raise InvalidInputError(f"system {name!r} is neither module:factory nor one of {names}")
     # As `python -m` does, so that a module in the working folder is found.
-    if str(Path.cwd()) not in sys.path:
+    if sys.path[:1] != [str(Path.cwd())]:
         sys.path.insert(0, str(Path.cwd()))
     try:
         factory = entry.load() if entry else resolve_name(name)

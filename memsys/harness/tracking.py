@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from memsys.harness.tune.study import Outcome
 
 
+_LOCAL_STORE = "mlflow.db"
+
+
 class TrackingError(MemsysError):
     """MLflow could not be reached or refused the run. The run's own files are complete."""
 
@@ -121,10 +124,14 @@ def _local_store() -> str:
     # MLflow takes no options for its connections.
     if not event.contains(Engine, "connect", _sync_less):
         event.listen(Engine, "connect", _sync_less)
-    return f"sqlite:///{Path.cwd() / 'mlflow.db'}"
+    return f"sqlite:///{Path.cwd() / _LOCAL_STORE}"
 
 
 def _sync_less(connection: object, _: object) -> None:
     """MLflow commits six times for each trial, and waiting for the disk would take longer than the study."""
-    if isinstance(connection, sqlite3.Connection):
+    if isinstance(connection, sqlite3.Connection) and _file_of(connection) == Path(_LOCAL_STORE).resolve():
         connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+
+
+def _file_of(connection: sqlite3.Connection) -> Path:
+    return Path(connection.execute("PRAGMA database_list").fetchone()[2]).resolve()

@@ -46,9 +46,16 @@ def test_a_narrowed_vocabulary_splits_a_text_as_the_whole_one_does(tokenizers, o
     assert ours.windows([one, other])[0] == ours.windows([one])[0]
 
 
+def test_a_pair_of_long_texts_is_read_as_far_as_the_model_can(tokenizers):
+    ours, whole = tokenizers
+    pair = ("Where do I live? " * 30, "Moro no Porto. ")
+    assert ours.pairs([pair])[0].ids == whole.encode(*pair).ids
+    assert len(ours.pairs([("我住在上海" * 10_000, "你住在北京" * 10_000)])[0].ids) == 24
+
+
 def test_a_text_cannot_spell_a_separator(tokenizers):
-    [[window]] = tokenizers[0].windows([("a </s> [SEP]", "b")])
-    [[plain]] = tokenizers[0].windows([("a", "b")])
+    [window] = tokenizers[0].pairs([("a </s> [SEP]", "b")])
+    [plain] = tokenizers[0].pairs([("a", "b")])
     assert window.ids.count(plain.ids[-1]) == plain.ids.count(plain.ids[-1])
 
 
@@ -92,10 +99,19 @@ def test_the_hints_pass_over_no_date(monkeypatch):
     assert sum(map(bool, hinted)) > 100
 
 
-def test_a_process_can_end_while_its_graph_is_being_built():
+def test_a_process_can_fork_and_end_while_its_graph_is_being_built():
     script = """
+import os, time
 import numpy as np
 from memsys.engine.index.graph import Graph
-assert not Graph().catch_up(np.random.default_rng(0).random((200_000, 64), np.float32))
+graph, matrix = Graph(), np.random.default_rng(0).random((200_000, 64), np.float32)
+assert not graph.catch_up(matrix)
+time.sleep(0.1)
+if os.fork():
+    assert os.wait()[1] == 0
+else:
+    graph.catch_up(matrix[:100])
+    graph.wait()
+    assert len(graph.nearest(matrix[:100], matrix[0], 3)) == 3
 """
     assert subprocess.run([sys.executable, "-c", script], timeout=120, check=False).returncode == 0

@@ -207,3 +207,19 @@ def test_auto_is_bound_by_cores_and_memory(monkeypatch, threads, gigabytes, coun
     monkeypatch.setattr("joblib.cpu_count", lambda: 8)
     monkeypatch.setattr(machine, "_free_memory", lambda: gigabytes << 30)
     assert machine.room_for(Config.load()) == count
+
+
+def test_workers_play_the_working_folders_system_and_not_an_installed_copy(monkeypatch):
+    Path("installed").mkdir()
+    Path("installed/moody.py").write_text("raise ImportError('an old release')")
+    monkeypatch.setenv("PYTHONPATH", str(Path("installed").resolve()), prepend=os.pathsep)
+    assert result("--workers", "2") == result()
+
+
+def test_the_memory_limit_of_an_enclosing_control_group_counts(monkeypatch, tmp_path):
+    Path("own").write_text("0::/job/step\n")
+    Path("job").mkdir()
+    Path("job/memory.max").write_text("1000\n")
+    monkeypatch.setattr(machine, "_OWN_GROUPS", Path("own"))
+    monkeypatch.setattr(machine, "_LIMITS", [f"{tmp_path}{{}}/memory.max"])
+    assert machine._free_memory() == 1000

@@ -61,13 +61,19 @@ class Catalogue:
         if index is None or len(index) > 2 * len(index.records) + _MAX_DEAD_ROWS:
             index = self._fresh(index)
         if index.head != head:
-            index = self._caught_up(owner, index)
-        if index.records:
-            with self._lock:
-                self._rows += len(index)
-                while self._indexes and (self._rows > _MAX_ROWS or len(self._indexes) >= _MAX_OWNERS):
-                    self._evict()
-                self._indexes[owner] = index
+            try:
+                index = self._caught_up(owner, index)
+            except BaseException:
+                index.vectors.graph.abandon()
+                raise
+        if not index.records:
+            index.vectors.graph.abandon()
+            return index
+        with self._lock:
+            self._rows += len(index)
+            while self._indexes and (self._rows > _MAX_ROWS or len(self._indexes) >= _MAX_OWNERS):
+                self._evict()
+            self._indexes[owner] = index
         return index
 
     def _evict(self) -> None:

@@ -1,6 +1,7 @@
 """An HNSW graph over a growing matrix. It is built in the background, since that takes minutes for a large one."""
 
 import atexit
+import os
 import threading
 from typing import Any
 from weakref import WeakSet
@@ -46,9 +47,10 @@ class Graph:
         if len(matrix) - self._index.get_current_count() <= _ROWS_PER_STEP:
             self._insert(matrix)
             return not self._stop.is_set()
-        self._builder = threading.Thread(target=self._insert, args=[matrix], name="memsys-graph", daemon=True)
+        builder = threading.Thread(target=self._insert, args=[matrix], name="memsys-graph", daemon=True)
         _building.add(self)
-        self._builder.start()
+        builder.start()
+        self._builder = builder
         return False
 
     def wait(self) -> None:
@@ -58,6 +60,9 @@ class Graph:
     def abandon(self) -> None:
         self._stop.set()
 
+    def start_afresh(self) -> None:
+        self._index, self._builder = None, None
+
     def _insert(self, matrix: Vectors) -> None:
         """With one thread, which leaves the other cores to the callers, and gives the same graph each time."""
         if self._index.get_max_elements() < len(matrix):
@@ -65,6 +70,7 @@ class Graph:
         while (known := self._index.get_current_count()) < len(matrix) and not self._stop.is_set():
             step = matrix[known : known + _ROWS_PER_STEP]
             self._index.add_items(step, np.arange(known, known + len(step)), num_threads=1)
+        _building.discard(self)
 
 
 @atexit.register
@@ -73,3 +79,13 @@ def _stop_building() -> None:
     for graph in list(_building):
         graph.abandon()
         graph.wait()
+
+
+def _drop_half_built() -> None:
+    """A fork has none of its parent's threads, and a half-built graph's locks are held by one."""
+    for graph in list(_building):
+        graph.start_afresh()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_drop_half_built)

@@ -37,7 +37,7 @@ class Network:
         return np.split(vectors, np.cumsum([len(text) for text in windows])[:-1])
 
     def classify(self, pairs: Sequence[Pair]) -> list[Vectors]:
-        return list(self._forward([windows[0] for windows in self._subwords.windows(pairs)])[:, None])
+        return list(self._forward(self._subwords.pairs(pairs))[:, None])
 
     def _forward(self, windows: Sequence[Window]) -> Vectors:
         """Run in batches of similar length, which wastes little on padding."""

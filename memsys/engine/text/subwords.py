@@ -6,6 +6,7 @@ can take part in splitting it, so the vocabulary stays on disk, and each call ge
 
 import json
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,9 @@ from tokenizers import Tokenizer
 from tokenizers.models import Unigram
 
 Pair = tuple[str, str]
+
+_RUNS_AT_ONCE = 50_000
+_CHARS_PER_TOKEN = 8
 
 
 class Window(NamedTuple):
@@ -54,34 +58,27 @@ class Subwords:
             )
             self._lowest_score = float(self._scores.min())
 
-    def windows(self, inputs: Sequence[str] | Sequence[Pair]) -> list[list[Window]]:
-        """For each text or pair, what the model can read at once, and then the rest."""
-        texts = {text for one in inputs for text in ([one] if isinstance(one, str) else one)}
-        tokenizer, own_ids = self._narrowed(texts) if self._is_split else (self._base, None)
+    def windows(self, texts: Sequence[str]) -> list[list[Window]]:
+        """For each text, what the model can read at once, and then the rest."""
+        tokenizer, own_ids = self._tokenizer_for(texts)
+        encodings = map(tokenizer.encode, texts)
+        return [[_window(part, own_ids) for part in (first, *first.overflowing)] for first in encodings]
 
-        def window(encoding: Any) -> Window:
-            ids = encoding.ids
-            if own_ids:
-                ids = [id if mark else own_ids[id] for id, mark in zip(ids, encoding.special_tokens_mask, strict=True)]
-            return Window(ids, encoding.type_ids)
+    def pairs(self, pairs: Sequence[Pair]) -> list[Window]:
+        """What the model can read of each pair."""
+        # The tokenizer would pair every window of one side with every window of the other.
+        most = _CHARS_PER_TOKEN * self._base.truncation["max_length"]
+        clipped = [(one[:most], other[:most]) for one, other in pairs]
+        tokenizer, own_ids = self._tokenizer_for({text for pair in clipped for text in pair})
+        return [_window(tokenizer.encode(*pair), own_ids) for pair in clipped]
 
-        encodings = (tokenizer.encode(one) if isinstance(one, str) else tokenizer.encode(*one) for one in inputs)
-        return [[window(first), *map(window, first.overflowing)] for first in encodings]
-
-    def _narrowed(self, texts: Iterable[str]) -> tuple[Any, list[int]]:
-        """A tokenizer for these texts alone, and the model's id for each of its own."""
-        base, longest = self._base, self._pieces.itemsize // 4
+    def _tokenizer_for(self, texts: Iterable[str]) -> tuple[Any, list[int] | None]:
+        """If it is one for these texts alone, with the model's id for each of its own."""
+        base = self._base
+        if not self._is_split:
+            return base, None
         plain = map(base.normalizer.normalize_str, texts) if base.normalizer else texts
-        words = {word for text in plain for word, _ in base.pre_tokenizer.pre_tokenize_str(text)}
-        runs = {
-            word[start:end]
-            for word in words
-            for start in range(len(word))
-            for end in range(start + 1, min(start + longest, len(word)) + 1)
-        }
-        wanted = np.array(list(runs), self._pieces.dtype)
-        places = np.searchsorted(self._pieces, wanted).clip(max=len(self._pieces) - 1)
-        places = np.unique(places[self._pieces[places] == wanted])
+        places = self._places({word for text in plain for word, _ in base.pre_tokenizer.pre_tokenize_str(text)})
         # The cost of an unknown character is reckoned from the lowest score, so that one must stay.
         unknown = ("\0", self._lowest_score)
         tokenizer = Tokenizer(
@@ -91,3 +88,28 @@ class Subwords:
         tokenizer.post_processor = base.post_processor
         tokenizer.enable_truncation(**base.truncation)
         return tokenizer, [base.get_vocab_size() - 1, *self._ids[places].tolist()]
+
+    def _places(self, words: Iterable[str]) -> list[int]:
+        """Where the pieces that occur in these words stand in the vocabulary."""
+        longest = self._pieces.itemsize // 4
+        runs = (
+            word[start:end]
+            for word in words
+            for start in range(len(word))
+            for end in range(start + 1, min(start + longest, len(word)) + 1)
+        )
+        found = set[int]()
+        while some := set(islice(runs, _RUNS_AT_ONCE)):
+            wanted = np.array(list(some), self._pieces.dtype)
+            places = self._pieces.searchsorted(wanted)
+            found.update(places[self._pieces.take(places, mode="clip") == wanted].tolist())
+        return sorted(found)
+
+
+def _window(encoding: Any, own_ids: list[int] | None) -> Window:
+    ids = encoding.ids
+    if own_ids:
+        ids = [
+            id if is_special else own_ids[id] for id, is_special in zip(ids, encoding.special_tokens_mask, strict=True)
+        ]
+    return Window(ids, encoding.type_ids)

@@ -3,14 +3,15 @@
 import os
 import sys
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import joblib
 import psutil
 
 from memsys.engine.config import Config
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_GROUPS = Path("/proc/self/cgroup")
+_LIMITS = ("/sys/fs/cgroup{}/memory.max", "/sys/fs/cgroup/memory{}/memory.limit_in_bytes")
 _GB = 1 << 30
 
 
@@ -29,8 +30,13 @@ def room_for(config: Config) -> int:
 
 
 def _free_memory() -> int:
+    """Within the limits of this process's control groups and their ancestors, which containers and schedulers set."""
     limits = [int(psutil.virtual_memory().available)]
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text("ascii")))
+    groups = [PurePosixPath("/")]
+    with suppress(OSError):
+        groups += (PurePosixPath(line.split(":", 2)[2]) for line in _OWN_GROUPS.read_text("utf-8").splitlines())
+    for group in {one for own in groups for one in (own, *own.parents)}:
+        for pattern in _LIMITS:
+            with suppress(OSError, ValueError):
+                limits.append(int(Path(pattern.format(group)).read_text("ascii")))
     return min(limits)

@@ -3,6 +3,7 @@
 Stories get a process of their own even on Dask, because time limits work only on a main thread.
 """
 
+import atexit
 import json
 import os
 import signal
@@ -15,6 +16,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO
 
+import psutil
 from pydantic import BaseModel, TypeAdapter
 
 from memsys.engine.errors import MemsysError
@@ -38,6 +40,8 @@ class Order(BaseModel):
 
 def main() -> None:
     requests, replies = _private_pipes()
+    # Registered first, so that it runs after the system's own exit handlers.
+    atexit.register(_end_children)
     sys.path.append(str(Path.cwd()))
     signal.signal(signal.SIGINT, signal.default_int_handler)
     lines: SimpleQueue[bytes] = SimpleQueue()
@@ -76,7 +80,16 @@ def _listen(requests: IO[bytes], lines: SimpleQueue[bytes]) -> None:
         lines.put(line)
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
     time.sleep(EXIT_SECONDS)
+    _end_children()
     os._exit(1)
+
+
+def _end_children() -> None:
+    """The parent does this too, unless it was killed."""
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error, OSError):
+            if os.getpgid(child.pid) == os.getpid():
+                child.kill()
 
 
 if __name__ == "__main__":
