@@ -209,7 +209,8 @@ def test_a_text_that_was_cut_before_is_still_searched_for_secrets(fast, me):
 
 def test_only_the_owners_correction_gets_the_benefit_of_the_doubt(me):
     config = Config.load("fast").replace({"write": {"poison": 0, "correction": 1}})
-    with Memory.open("memory.db", config) as memory:
+    with Memory.open("memory.db", "fast") as memory:
         id = memory.remember("I keep bees.", me).id
+    with Memory.open("memory.db", config) as memory:
         outcomes = [memory.correct(id, "I keep goats.", me, source=source) for source in ("agent", None)]
     assert [outcome.reason for outcome in outcomes] == ["instruction", "corrected"]
