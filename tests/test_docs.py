@@ -1,5 +1,6 @@
 """The examples in the docs run, and their links lead somewhere."""
 
+import json
 import os
 import re
 import shlex
@@ -78,6 +79,18 @@ def test_the_documented_signal_is_tuned(monkeypatch):
     assert main(["tune", "--config", "money.toml", "--dataset", cases, "--trials", "4"]) == 0
     trials = Outcome.model_validate_json(Path("runs/tune/study.json").read_text()).trials
     assert len({trial.parameters["recall.weights.notes.money"] for trial in trials}) > 1
+
+
+def test_the_documented_signal_takes_a_weight(monkeypatch, capsys):
+    save_files(ROOT / "docs" / "tuning.md")
+    config = Path("money.toml")
+    config.write_text(config.read_text("utf-8") + "[recall.weights.notes]\nmoney = 2.0\n", "utf-8")
+    monkeypatch.syspath_prepend(Path.cwd())
+    assert main(["remember", "A lesson costs €36.", "--consent", "--config", "money.toml"]) == 0
+    capsys.readouterr()
+    assert main(["recall", "What does a lesson cost?", "--min-score", "0", "--json", "--config", "money.toml"]) == 0
+    [hit] = json.loads(capsys.readouterr().out)
+    assert hit["signals"]["money"] == pytest.approx(2.0)
 
 
 def test_the_extensions_work_as_documented(monkeypatch, capfd):
