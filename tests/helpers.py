@@ -4,8 +4,8 @@ from pathlib import Path
 
 from memsys.harness.cases import Dataset
 from memsys.harness.evaluate import score
+from memsys.harness.loaders.rows import Row
 from memsys.harness.loaders.steps import parse_stories
-from memsys.harness.loaders.tables import Row
 from memsys.harness.replay import Replay
 from memsys.harness.runs import Provenance
 

@@ -1,5 +1,6 @@
 """The commands for people, as a person would use them."""
 
+import io
 import json
 from pathlib import Path
 
@@ -57,3 +58,8 @@ def test_the_default_store_is_in_the_users_data_folder(run, monkeypatch, tmp_pat
     run("remember", "I keep bees.", "--expires", "2020-01-01", "--at", "2019-01-01")
     assert (tmp_path / "data" / "memsys").stat().st_mode & 0o777 == 0o700
     assert run("sweep", "--json") == {"purged": 1}
+
+
+def test_piped_bytes_that_are_not_text_are_refused(run, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"S\xe3o Paulo"), "utf-8"))
+    assert run("remember", "-", status=2) == "memsys: standard input is not utf-8 text\n"

@@ -1,6 +1,7 @@
 """The commands that measure and judge: eval, gate, baseline and compare."""
 
 import argparse
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +15,7 @@ from memsys.cli.arguments import (
     new_run_folder,
     whole_number,
 )
-from memsys.cli.printing import print_table, print_tracking
+from memsys.cli.printing import print_table, print_tracking, printable
 from memsys.cli.systems import add_timeout, print_about
 
 if TYPE_CHECKING:
@@ -65,8 +66,9 @@ def run_eval(options: Options) -> None:
     clear(folder)
     config, dataset = Config.load(options.config), load_dataset(options.dataset).select(options.split)
     system = options.system or default_system(dataset)
-    # A URL with a password in it is about to be refused, and must not be printed first.
-    print(f"{system.rpartition('@')[2]} on {dataset.name} ({dataset.split}): {len(dataset.stories)} stories")
+    # A URL with credentials or a query is about to be refused, and must not be printed first.
+    shown = re.sub(r"(?<=://).*@|[?#]\S*", "", system)
+    print(f"{shown} on {dataset.name} ({dataset.split}): {len(dataset.stories)} stories")
     cache = OutputCache(on_disk=not options.no_cache)
     checkpoint = Checkpoint(folder, no_cache=options.no_cache)
     evaluation = evaluate(
@@ -93,7 +95,7 @@ def run_eval(options: Options) -> None:
         print_about(run.provenance.about)
     if errors := [error for story in run.stories.values() for error in story.errors]:
         print(
-            f"memsys: {len(errors)} calls failed, so the gate cannot judge this run. First: {errors[0]}",
+            f"memsys: {len(errors)} calls failed, so the gate cannot judge this run. First: {printable(errors[0])}",
             file=sys.stderr,
         )
     print(f"Report: {folder / 'report.html'}")
@@ -146,7 +148,7 @@ def run_compare(options: Options) -> None:
     for title, failures in (("Fail only in B", comparison.broken), ("Fail only in A", comparison.fixed)):
         print(f"\n{title}: {len(failures)}")
         for story, failure in failures:
-            print(f"  {failure.measure}: {cite(story, failure)}")
+            print(f"  {failure.measure}: {printable(cite(story, failure))}")
 
 
 def _worker_count(text: str) -> int | str:

@@ -73,7 +73,7 @@ def add_commands(commands: Commands) -> None:
 
 def remember(options: Options) -> int:
     """Offer a memory. Exits with 1 if it is rejected."""
-    text = sys.stdin.read().strip() if options.text == "-" else options.text
+    text = _piped_text() if options.text == "-" else options.text
     given = {name: getattr(options, name) for name in ("type", "source", "speaker", "confidence", "expires", "consent")}
     with _open(options, create=True) as memory:
         return _report(memory.remember(text, scope_of(options), at=options.at or local_now(), **given), options)
@@ -167,6 +167,13 @@ def _open(options: Options, *, create: bool = False) -> "Memory":
     from memsys.engine.memory import Memory
 
     return Memory.open(options.store if create else existing_store(options.store), options.config)
+
+
+def _piped_text() -> str:
+    try:
+        return sys.stdin.read().strip()
+    except UnicodeDecodeError as error:
+        raise InvalidInputError(f"standard input is not {error.encoding} text") from None
 
 
 def _full_id(memory: "Memory", options: Options) -> str:

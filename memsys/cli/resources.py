@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from memsys.cli.arguments import Commands, Options, add_command, add_config
-from memsys.cli.printing import print_table
+from memsys.cli.printing import print_table, printable
 
 
 def add_commands(commands: Commands) -> None:
@@ -54,7 +54,7 @@ def validate_dataset(options: Options) -> None:
 
     dataset = load_dataset(options.dataset)
     for warning in warnings(dataset):
-        print(f"warning: {warning}")
+        print(f"warning: {printable(warning)}")
     rows = sum(len(story.steps) for story in dataset.stories)
     print(f"Valid: {len(dataset.stories)} stories, {rows} rows, hash {dataset.hash}")
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from memsys.engine.errors import StoreError
 from memsys.engine.records import Vectors
 from memsys.engine.text.download import EXPORT_FORMAT, cache_folder
 from memsys.engine.text.models import Input
@@ -22,12 +23,15 @@ class OutputCache:
             path.parent.mkdir(parents=True, exist_ok=True)
             if not path.exists():
                 path.touch(mode=0o600)
-        # An empty name gives a private temporary file.
-        self._db = sqlite3.connect(path if on_disk else "", timeout=60)
-        self._db.executescript(
-            """PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-            CREATE TABLE IF NOT EXISTS outputs (key BLOB PRIMARY KEY, rows INTEGER, body BLOB);"""
-        )
+        try:
+            # An empty name gives a private temporary file.
+            self._db = sqlite3.connect(path if on_disk else "", timeout=60)
+            self._db.executescript(
+                """PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+                CREATE TABLE IF NOT EXISTS outputs (key BLOB PRIMARY KEY, rows INTEGER, body BLOB);"""
+            )
+        except sqlite3.Error as error:
+            raise StoreError(f"cannot open {path}: {error}. It is only a cache, and safe to delete") from None
 
     def fetch(
         self, model: str, inputs: Sequence[Input], compute: Callable[[Sequence[Input]], list[Vectors]]

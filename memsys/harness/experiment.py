@@ -27,6 +27,10 @@ class Variant(Section):
     without: list[str] = Field(default_factory=list)
     """Signals that the refitted fusion may not use."""
 
+    @property
+    def folder(self) -> str:
+        return self.name.replace(" ", "-")
+
 
 class Evaluated(Section):
     dataset: str
@@ -50,6 +54,9 @@ class Experiment(Section):
             experiment = cls.model_validate(read_toml(path))
         except ValidationError as error:
             raise explained(error, path) from None
+        folders = [variant.folder.casefold() for variant in experiment.variants]
+        if twins := [variant.name for variant in experiment.variants if folders.count(variant.folder.casefold()) > 1]:
+            raise InvalidInputError(f"{path}: variants would share a folder; rename one of {', '.join(twins)}")
         unknown = {name for one in experiment.evaluate for name in one.measures} - set(MEASURES)
         for variant in experiment.variants:
             known = {*SIGNALS, *RERANK_SIGNALS, *experiment._start(variant).recall.extra_signals}
@@ -68,7 +75,7 @@ class Experiment(Section):
         key, recorded = "", list[list[Recording]]()
         results = []
         for variant in self.variants:
-            config = self._fitted(variant, refitter, folder / variant.name.replace(" ", "-"))
+            config = self._fitted(variant, refitter, folder / variant.folder)
             if replay_key(config) != key:
                 key = replay_key(config)
                 recorded = [record([Replay(story) for story in one.stories], config, cache) for one in datasets]

@@ -28,7 +28,8 @@ class Running:
     """By role. A peer's are added as it uses them."""
     files: Sequence[Path] | None = ()
     """Its code outside memsys, as far as can be told; None if it is out of sight."""
-    log: Callable[[], str] = str
+    log: Callable[[], str] = lambda: ""
+    """The end of a peer's output."""
 
     @property
     def model_keys(self) -> dict[str, str]:

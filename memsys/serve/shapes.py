@@ -141,7 +141,7 @@ class Record(BaseModel):
 
 class Hit(Record):
     score: float
-    signals: dict[str, float] = Field(description="For diagnosis. Their names may change between versions.")
+    signals: dict[str, float] = Field(description="For diagnosis. A later version may add to them.")
     why: dict[Reason, float] = Field(
         description="What each reason adds to the log-odds. A negative one speaks against."
     )

@@ -6,10 +6,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import EVERYTHING, save
+from helpers import EVERYTHING, dataset, query, run, save, story, write
 from mlflow import MlflowClient
 
+from memsys import MemsysError
 from memsys.cli import main
+from memsys.engine.text.download import EXPORT_FORMAT
+from memsys.harness.baselines import Bm25, Nothing
+from memsys.harness.cache import CACHE_FORMAT, OutputCache
 from memsys.harness.evaluate import score
 from memsys.harness.loaders import load_dataset
 from memsys.harness.runs import Run, read_responses
@@ -109,3 +113,34 @@ def test_a_tracking_failure_loses_nothing_and_shows_no_password(monkeypatch, cap
 def test_help_loads_no_heavy_library():
     code = "import sys, memsys.cli; memsys.cli.build_parser(); print({'numpy', 'pydantic'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("system", "shown"),
+    [
+        ("http://ana:hunter2@127.0.0.1:9", "http://127.0.0.1:9"),
+        ("http://127.0.0.1:9?token=hunter2", "http://127.0.0.1:9"),
+        ("exec:./absent memory@1.2", "exec:./absent memory@1.2"),
+    ],
+)
+def test_the_system_is_announced_without_its_credentials(capsys, system, shown):
+    assert main(["eval", "--dataset", save(EVERYTHING), "--system", system]) == 2
+    output = capsys.readouterr()
+    assert output.out.startswith(f"{shown} on cases")
+    assert "hunter2" not in output.out + output.err
+
+
+def test_a_storys_name_cannot_drive_the_terminal(capsys):
+    rows = story("s\x1b[2J", write("a", "I keep bees.", label="trivial"), query("q", "Do I keep bees?", "a"))
+    run(dataset(rows), lambda _: Bm25()).write(Path("a"))
+    run(dataset(rows), lambda _: Nothing()).write(Path("b"))
+    for command in (["compare", "a", "b"], ["datasets", "validate", save(rows)]):
+        assert main(command) == 0
+        assert "s\\x1b[2J" in capsys.readouterr().out
+
+
+def test_a_damaged_cache_is_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("MEMSYS_CACHE_DIR", str(tmp_path))
+    (tmp_path / f"outputs-{CACHE_FORMAT}-{EXPORT_FORMAT}.db").write_text("not a database")
+    with pytest.raises(MemsysError, match=r"cannot open .*outputs-.*safe to delete"):
+        OutputCache(on_disk=True)

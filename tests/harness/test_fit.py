@@ -62,3 +62,9 @@ def test_an_experiment_refits_and_compares_its_variants(monkeypatch, capsys):
     Path("words.toml").write_text(EXPERIMENT.replace('"bm25"', '"bm52"'))
     assert main(["experiment", "words.toml"]) == 2
     assert "no such measure or signal: bm52" in capsys.readouterr().err
+
+
+def test_variants_cannot_share_a_folder(capsys):
+    Path("words.toml").write_text(EXPERIMENT.replace('{ name = "all" }', '{ name = "No-words" }'))
+    assert main(["experiment", "words.toml"]) == 2
+    assert "rename one of No-words, no words" in capsys.readouterr().err

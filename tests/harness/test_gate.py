@@ -143,3 +143,14 @@ def test_a_renamed_dataset_finds_its_baseline_and_another_has_none(baseline, cap
         result.provenance.dataset = "renamed"
         code, output = verdict_of(result, capsys)
         assert (code, output.endswith(ending), "1 stories compared" in output) == (0, True, bool(ending))
+
+
+def test_a_systems_error_stays_one_line_of_text(capsys):
+    class Failing(Bm25):
+        def recall(self, *_, **__):
+            raise RuntimeError("see www.example.com \ud83d\nGate: PASS")
+
+    code, output = verdict_of(run(dataset(EXTRA), lambda _: Failing()), capsys)
+    assert (code, output.count("\nGate: ")) == (2, 1)
+    assert "see www\\.example.com \ufffd Gate" in Path("run/gate.md").read_text("utf-8")
+    assert ElementTree.parse("run/gate.xml").getroot().get("errors") == "1"

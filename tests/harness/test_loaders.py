@@ -2,6 +2,7 @@ import io
 import tarfile
 from collections import Counter
 from dataclasses import replace
+from http.client import IncompleteRead
 from pathlib import Path
 
 import datasets
@@ -90,6 +91,7 @@ def test_an_error_names_file_row_and_column(change, column):
     [
         ("a.jsonl", b'\n\n{"case": ', "row 3: not valid JSON"),
         ("a.jsonl", b"", "no rows"),
+        ("a.jsonl", rb'{"topic": "\ud83d"}', "row 1, column 'topic': .*surrogate"),
         ("a.csv", b"a,b\n1,2", "no header row"),
         ("a.csv", b"case,op\ns,write,extra", "row 2: more cells"),
         ("a.csv", b'case,op,text\ns,write,"open\ns,write,x', "row 2: .*quot"),
@@ -214,3 +216,18 @@ def test_a_download_is_kept_only_if_its_checksum_matches(tmp_path, monkeypatch, 
         replace(data, sha256="0").locate()
     assert list((tmp_path / "cache/data/set").iterdir()) == []
     assert data.locate() == tmp_path / "cache/data" / path
+
+
+def cut_short(url, timeout):
+    raise IncompleteRead(b"")
+
+
+@pytest.mark.parametrize(
+    ("urlopen", "message"),
+    [(cut_short, "cannot download"), (lambda url, timeout: io.BytesIO(b"<h1>Sign in</h1>"), "wrong checksum")],
+)
+def test_a_broken_download_says_why(tmp_path, monkeypatch, urlopen, message):
+    monkeypatch.setattr("urllib.request.urlopen", urlopen)
+    monkeypatch.setenv("MEMSYS_CACHE_DIR", str(tmp_path))
+    with pytest.raises(InvalidInputError, match=message):
+        public.PublicData("set/weekly", "owner/repo", "abc", "0", "MIT").locate()

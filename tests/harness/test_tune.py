@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import psycopg
 import pytest
-from helpers import EVERYTHING, dataset, save
+from helpers import EVERYTHING, dataset, query, save, story, write
 from mlflow import MlflowClient
 
 from memsys import Config
@@ -79,6 +79,12 @@ def test_no_feasible_trial_is_said_plainly_and_keeps_the_start(cache):
     outcome = tune(cases, unguarded, Plan(trials=4, limits={"leak_poison": 0}), cache, Path("out"))
     assert outcome.conclusion.startswith("No trial is feasible: none met leak_poison")
     assert Config.load("out/best.toml") == unguarded
+
+
+def test_cases_too_few_to_vary_any_weight_still_tune_the_thresholds(cache):
+    rows = story("s", write("a", "I keep bees."), query("q", "Do I keep bees?", "a"))
+    outcome = tune(dataset([row | {"split": "train"} for row in rows]), FAST, Plan(trials=3), cache, Path("out"))
+    assert set(outcome.trials[1].parameters) == {"recall.threshold", "recall.redundancy"}
 
 
 def test_an_interrupted_study_resumes_and_a_seed_repeats(rows, cache, monkeypatch):

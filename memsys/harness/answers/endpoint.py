@@ -20,7 +20,7 @@ KEY_VARIABLE = "MEMSYS_LLM_API_KEY"
 _PAUSES = (1, 2, 4, 8)
 _LONGEST_PAUSE = 60
 _MAX_REPLY_BYTES = 1_000_000
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504, 529)
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504, 529)
 # These are about one prompt, and would stop every later attempt at the same place.
 _REFUSALS = ("content_filter", "context_length_exceeded")
 _HINTS = dict.fromkeys((401, 403), f"check {KEY_VARIABLE}")
@@ -64,7 +64,7 @@ class EndpointReader:
                     if _is_refusal(error):
                         return Reply("", 0, 0, _ms_since(start))
                 cause = f"HTTP {error.code}"
-                if error.code not in _PASSING_STATUSES:
+                if error.code not in _TRANSIENT_STATUSES:
                     hint = _HINTS.get(error.code, "check --endpoint, which usually ends in /v1, and --reader")
                     raise ModelError(f"the endpoint answered {cause}; {hint}") from None
                 with suppress(ValueError):

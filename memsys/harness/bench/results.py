@@ -21,7 +21,7 @@ class Sizes(BaseModel, frozen=True):
     owners: int = 10_000
     rounds: int = 8
     stories: int = 30
-    fill_seconds: int = 210
+    fill_seconds: int = 330
     """For each peer and size. The peers are filled at the same time."""
 
 

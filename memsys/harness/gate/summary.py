@@ -70,14 +70,16 @@ def remove(folder: Path) -> None:
 
 
 def _examples(check: Check) -> list[str]:
+    """Each on one line, so that a name or an error cannot pose as the verdict."""
     hidden = len(check.examples) - _EXAMPLES_SHOWN
-    return check.examples[:_EXAMPLES_SHOWN] + [f"and {hidden} more"] * (hidden > 0)
+    shown = [" ".join(example.split()) for example in check.examples[:_EXAMPLES_SHOWN]]
+    return shown + [f"and {hidden} more"] * (hidden > 0)
 
 
 def _literal(text: str) -> str:
     """Names come from users' files, and must not become links or markup."""
-    return re.sub(r"([\\`*_\[\]<>|&~!#@:$])", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([\\`*_\[\]<>|&~!#@:$]|(?<=www)\.)", r"\\\1", text)
 
 
 def _printable(text: str) -> str:
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]", "\ufffd", text)
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)

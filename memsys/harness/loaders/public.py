@@ -8,7 +8,9 @@ import sys
 import tarfile
 import tempfile
 import urllib.request
+from contextlib import suppress
 from dataclasses import dataclass
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +53,7 @@ class PublicData:
         try:
             with urllib.request.urlopen(url, timeout=60) as response:
                 body = response.read()
-        except OSError as error:
+        except (OSError, HTTPException) as error:
             raise InvalidInputError(
                 f"cannot download {url}: {error}. Put it at $MEMSYS_DATA_DIR/{self.path} instead."
             ) from error
@@ -61,7 +63,8 @@ class PublicData:
             if is_file:
                 fresh.write_bytes(body)
             else:
-                with tarfile.open(fileobj=io.BytesIO(body)) as archive:
+                # A damaged archive fails the checksum below.
+                with suppress(tarfile.TarError, EOFError), tarfile.open(fileobj=io.BytesIO(body)) as archive:
                     wanted = [member for member in archive if f"/data/{target.name}/" in member.name]
                     archive.extractall(scratch, wanted, filter="data")
                 fresh = next(Path(scratch).glob(f"*/data/{target.name}"), fresh)

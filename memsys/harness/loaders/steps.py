@@ -59,11 +59,11 @@ def _warn_of_misspelt_columns(rows: Sequence[Row], origin: str) -> None:
 def _step(row: Row, parsers: Parsers) -> Step:
     values: dict[str, Any] = {"extra": {}}
     for column, cell in row.cells.items():
-        if column not in Step.model_fields or column == "extra":
-            values["extra"][column] = str(cell).strip()
-            continue
         try:
-            values[column] = (parsers.get(column) or _name)(cell)
+            if column in Step.model_fields and column != "extra":
+                values[column] = (parsers.get(column) or _name)(cell)
+            else:
+                values["extra"][_encodable(column)] = _encodable(str(cell).strip())
         except ValueError as error:
             raise row.error(column, str(error)) from None
     try:
@@ -114,12 +114,16 @@ def _hint(id: str, story: Story, stories: Sequence[Story]) -> str:
     return "; separate ids with |" * bool(re.search("[,;，；、 ]", id))
 
 
+def _encodable(text: str) -> str:
+    if re.search("[\ud800-\udfff]", text):
+        raise ValueError("it holds half of a surrogate pair")
+    return text
+
+
 def _text(cell: Any) -> str:
     if isinstance(cell, list | tuple | dict):
         raise ValueError("it must be text, not a list or an object")
-    text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-    if re.search("[\ud800-\udfff]", text):
-        raise ValueError("it holds half of a surrogate pair")
+    text = _encodable(str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell))
     if _SPREADSHEET_ERROR.fullmatch(text.strip()):
         raise ValueError(f"it holds the spreadsheet error {text.strip()}")
     # Some systems save "é" as two code points, which no one can see.

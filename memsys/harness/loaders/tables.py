@@ -14,8 +14,6 @@ from memsys.engine.text.download import disable_telemetry
 from memsys.harness.loaders.decoding import read_text
 from memsys.harness.loaders.rows import Row, is_header, row_of, under_header
 
-__all__ = ["HUB", "Row", "hub_rows", "read_rows"]
-
 HUB = "hf://datasets/"
 _JSON, _DELIMITED, _SHEETS = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm")
 _SUFFIXES = (*_JSON, *_DELIMITED, *_SHEETS, ".parquet")
