@@ -1,4 +1,4 @@
-"""Measure speed and memory beside the peers, and judge them against the targets. It takes about 25 minutes."""
+"""Measure speed and memory beside the peers, and judge them against the targets. It takes about 45 minutes."""
 
 import argparse
 import sys
