@@ -69,6 +69,13 @@ def test_examples_run_and_links_hold(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_to_sections_hold(page):
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#([^)]+)", page.read_text("utf-8")):
+        headings = re.findall(r"^#+ (.+)", (page.parent / (name or page.name)).read_text("utf-8"), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], name
+
+
 def test_the_documented_signal_is_tuned(monkeypatch):
     page = ROOT / "docs" / "tuning.md"
     Path("my_signals.py").write_text(blocks(page, "python")[0])
