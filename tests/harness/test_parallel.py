@@ -168,6 +168,8 @@ def test_a_story_that_ends_every_worker_is_named_and_the_rest_is_kept(capsys):
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_workers_end_with_their_parent(sent, status):
     Path("cue").write_text("wait")
+    # A shell's background job ignores SIGINT, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen([sys.executable, "-m", "memsys", *command("--workers", "2")]) as parent:
         while Path("cue").exists() and parent.poll() is None:
             time.sleep(0.05)
