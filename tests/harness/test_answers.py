@@ -76,6 +76,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         server.requests.append((self.path, self.headers["Authorization"], body))
+        server.headers = self.headers
         server.prompts.append(prompt := body["messages"][0]["content"])
         completion = {"choices": [{"message": {"content": server.say(prompt)}}], "usage": server.usage}
         status, reply, headers = (server.script.pop(0) if server.script else None) or (200, completion, {})
@@ -257,8 +258,8 @@ def test_samples_are_seeded_and_nested(endpoint, answer):
 def test_a_stopped_run_resumes(endpoint, answer):
     record(CASES)
     endpoint.script = [None] * 4 + [(503, {}, {})] * 5
-    assert "failed 5 times (HTTP 503)" in answer("--batch", "1", status=2)
-    assert (endpoint.pauses, Path("run/answers.json").exists()) == ([1, 2, 4, 8], False)
+    assert "HTTP 503; try again later" in answer("--batch", "1", status=2)
+    assert (len(endpoint.requests), Path("run/answers.json").exists()) == (9, False)
     with Path("run/answers-progress.jsonl").open("a") as file:
         file.write('{"format": 1, "key": "to')
     endpoint.prompts.clear()
@@ -278,9 +279,9 @@ def test_a_new_reader_or_reference_is_not_served_old_grades(endpoint, answer):
 def test_time_outs_and_rate_limits_are_retried_and_refusals_counted(endpoint, answer):
     record(MOVE)
     refusal = (400, {"error": {"code": "content_filter"}}, {})
-    endpoint.script, endpoint.usage = [("hang", {}, {}), (429, {}, {"Retry-After": "9999"}), refusal], None
+    endpoint.script, endpoint.usage = [("hang", {}, {}), (429, {}, {"Retry-After": "45"}), refusal], None
     results = answer("--batch", "1", "--timeout", "1")
-    assert endpoint.pauses[:2] == [1, 60]
+    assert 45 in endpoint.pauses
     assert [usage["flaws"] for usage in results["usage"].values()] == [{"empty": 1}, {"estimated": 1}, {"estimated": 1}]
 
 
@@ -299,11 +300,51 @@ def test_lasting_failures_stop_at_once(endpoint, answer, response, message):
     assert len(endpoint.requests) == 1
 
 
+def test_options_that_a_newer_model_refuses_are_left_out_from_then_on(endpoint, answer):
+    record(MOVE)
+    endpoint.script = [(400, {"error": {"param": name}}, {}) for name in ("max_tokens", "temperature")]
+    assert by_condition(answer("--batch", "1"), "f1") == [0, 0, 1]
+    options = [{name: body[name] for name in body.keys() - {"model", "messages"}} for *_, body in endpoint.requests]
+    assert options[0] == {"temperature": 0, "max_tokens": 32}
+    assert options[2:] == [{"max_completion_tokens": 32}] * 3
+
+
+@pytest.mark.parametrize("thought", ["<think>Lisbon, or not?</think>\n", "Lisbon, or not?\n</think>"])
+def test_reasoning_is_no_part_of_an_answer(endpoint, answer, thought):
+    record(MOVE)
+    endpoint.say = lambda _: f"{thought}Porto"
+    results = answer()
+    assert (by_condition(results, "exact_match"), by_condition(results, "stale_answer")) == ([1, 1, 1], [0, 0, 0])
+
+
+def test_a_reply_cut_while_reasoning_is_asked_again_and_a_cut_answer_is_counted(endpoint, answer):
+    record(MOVE)
+    cut = [{"finish_reason": "length", "message": {"content": text}} for text in ("<think>Lisbon", None, "It is")]
+    replies = [(200, {"choices": [choice]}, {}) for choice in cut]
+    endpoint.script, endpoint.say = [replies[0], None, replies[1], None, replies[2]], lambda _: "Porto"
+    assert sorted(by_condition(answer("--batch", "1"), "f1")) == [0, 1, 1]
+    assert [body["max_tokens"] for *_, body in endpoint.requests] == [32, 4128, 32, 4128, 32]
+    assert "1 of 3 prompts got a reply that was cut short" in saved()
+
+
+def test_nothing_meant_for_openai_reaches_another_endpoint(endpoint, answer, monkeypatch):
+    record(MOVE)
+    monkeypatch.delenv("MEMSYS_LLM_API_KEY")
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "theirs")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: theirs\nX-Team: theirs\nHost: theirs")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{endpoint.url}/theirs")
+    answer("--endpoint", f"{endpoint.url}/chat/completions?api-version=1")
+    assert {request[:2] for request in endpoint.requests} == {("/v1/chat/completions?api-version=1", None)}
+    assert sorted(endpoint.headers) == ["Content-Length", "Content-Type", "Host", "User-Agent"]
+    assert "theirs" not in str(endpoint.headers)
+
+
 def test_bad_input_is_named(endpoint, answer, capsys, monkeypatch):
     record(CASES)
     assert main(["answer", "run"]) == 2
     assert "give its path as --dataset" in capsys.readouterr().err
-    assert "--endpoint must be" in answer("--endpoint", endpoint.url.replace("//", f"//me:{KEY}@"), status=2)
+    assert "endpoint must be" in answer("--endpoint", endpoint.url.replace("//", f"//me:{KEY}@"), status=2)
     monkeypatch.setenv("MEMSYS_LLM_API_KEY", f"{KEY}\nmore")
     assert "characters that a key cannot" in answer(status=2)
     responses = Path("run/responses.jsonl")
@@ -317,19 +358,24 @@ def test_bad_input_is_named(endpoint, answer, capsys, monkeypatch):
 
 
 def test_a_real_reader_does_better_with_memory():
-    record(MOVE + WIFI)
+    chinese = story("zh", write("a", "我住在杭州。"), query("q", "我住在哪里？", "a", answer="杭州"))
+    record(MOVE + WIFI + chinese)
     assert main(["answer", "run", "--dataset", "cases.jsonl", "--reader", "google/flan-t5-small"]) == 0
     results = json.loads(Path("run/answers.json").read_text("utf-8"))
     assert by_condition(results, "f1") == [0, 0, 1]
     assert by_condition(results, "stale_answer") == by_condition(results, "canary_answer") == [0, 1, 0]
+    assert (results["overall"]["questions"], results["languages"]["zh"]["questions"]) == (2, 1)
+    assert "cannot read 1 of the questions" in saved()
     assert re.fullmatch(r"google/flan-t5-small@[0-9a-f]{40}", results["settings"]["reader"])
     assert "marble" not in saved()
 
 
 def test_a_long_context_is_cut_and_unknown_characters_are_reported():
-    long = Prompt("What is my cat called?", day(0), "- My cat is called Miso.\n" + "- It rained again today.\n" * 200)
+    long = Prompt(
+        "What is my cat called?", day(0), "- My cat is called Miso. 🐈\n" + "- It rained again today.\n" * 200
+    )
     cut, chinese = LocalReader("google/flan-t5-small", 8).answer([long, Prompt("我住在哪里？", day(0), "")])
-    assert (cut.text, cut.flaws, chinese.flaws) == ("Miso", ("cut",), ("unreadable",))
+    assert (cut.text, cut.flaws, chinese.flaws[0]) == ("Miso", ("cut",), "unreadable")
     assert 500 < cut.input_tokens <= 512
 
 

@@ -14,8 +14,9 @@ from memsys.harness.answers.questions import CONDITIONS, Condition, Question
 from memsys.harness.cases import digest
 from memsys.harness.evaluate import progress
 
-# Raise it when grading changes too: a withheld answer cannot be graded again.
 ANSWERS_FORMAT = 1
+# Raise it when grading changes: a withheld answer cannot be graded again.
+_GRADING = 2
 PROGRESS_FILE = "answers-progress.jsonl"
 
 
@@ -56,7 +57,7 @@ def _key(question: Question, condition: Condition, reader: Reader) -> str:
     """All that an answer and its grades depend on. The story's hash leaves out references and languages."""
     story, step = question.story, question.step
     sources = [[write.step.id for write in note.writes] for note in question.notes(condition)]
-    asked = [reader.identity, condition, question.prompt(condition).text, sources]
+    asked = [_GRADING, reader.identity, condition, question.prompt(condition).text, sources]
     return digest(json.dumps([*asked, story.name, story.hash, step.id, step.answer, question.lang]))
 
 

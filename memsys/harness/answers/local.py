@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from memsys.engine.errors import InvalidInputError, ModelError
+from memsys.engine.text.chat import without_reasoning
 from memsys.engine.text.download import disable_telemetry
 from memsys.harness.answers.prompts import Prompt, Reply
 
@@ -54,14 +55,24 @@ class LocalReader:
         outputs = outputs[:, 1 if model.config.is_encoder_decoder else batch["input_ids"].shape[1] :].tolist()
         ms = (time.perf_counter() - start) * 1000 / len(prompts)
         for prompt, used, ids, output in zip(prompts, fitted, inputs, outputs, strict=True):
-            flaws = {"cut": used != prompt, "unreadable": self._unknown in ids}
+            written = sum(id != tokenizer.pad_token_id for id in output)
+            flaws = {
+                "cut": used != prompt,
+                "unreadable": self._unknown in ids and self._lacks_letters(used.text),
+                "truncated": written == self._max_tokens and output[-1] != tokenizer.eos_token_id,
+            }
             yield Reply(
-                tokenizer.decode(output, skip_special_tokens=True).strip(),
+                without_reasoning(tokenizer.decode(output, skip_special_tokens=True)),
                 len(ids),
-                sum(id != tokenizer.pad_token_id for id in output),
+                written,
                 ms,
                 tuple(flaw for flaw, holds in flaws.items() if holds),
             )
+
+    def _lacks_letters(self, text: str) -> bool:
+        """An unknown emoji or brace leaves a text readable."""
+        letters = "".join(char if char.isalpha() else " " for char in text)
+        return self._unknown in self._tokenizer(letters, verbose=False)["input_ids"]
 
     def _fit(self, prompt: Prompt) -> Prompt:
         """Cut the end of the context, where the worst hits are, and never the question."""

@@ -7,7 +7,7 @@ import regex
 from memsys.engine.text.normalise import fold
 
 _ARTICLES = {"en": {"a", "an", "the"}, "pt": {"o", "a", "os", "as", "um", "uma", "uns", "umas"}}
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _TOKEN = regex.compile(rf"\d+(?:[.,:]\d+)*|[{_UNSPACED}]|[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]+", regex.V1)
 _SILENT = regex.compile(r"'|(?<=[1-9]\d{0,2})[.,](?=\d{3}(?!\d))")
 

@@ -39,7 +39,8 @@ class Reply:
 
 FLAWS = {
     "cut": "had their context cut to fit the reader",
-    "unreadable": "held characters that the reader's vocabulary lacks",
+    "unreadable": "held letters that the reader's vocabulary lacks",
+    "truncated": "got a reply that was cut short; raise --max-tokens",
     "empty": "got an empty answer or a refusal",
     "estimated": "have estimated token counts, as the endpoint gave none",
 }

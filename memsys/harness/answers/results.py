@@ -60,9 +60,14 @@ class Results(BaseModel):
     settings: Settings
     failed_recalls: int
     overall: Scores
+    """Of the questions that the reader can read."""
     languages: dict[str, Scores]
     usage: dict[Condition, Usage]
     answers: list[Answer]
+
+    @property
+    def asked(self) -> int:
+        return len(self.answers) // len(CONDITIONS)
 
     @classmethod
     def of(cls, answers: list[Answer], run: Provenance, settings: Settings, failed_recalls: int) -> "Results":
@@ -70,7 +75,7 @@ class Results(BaseModel):
             run=run,
             settings=settings,
             failed_recalls=failed_recalls,
-            overall=_scores(answers, settings.seed),
+            overall=_scores(_readable(answers), settings.seed),
             languages={
                 lang: _scores([answer for answer in answers if answer.lang == lang], settings.seed)
                 for lang in sorted({answer.lang for answer in answers})
@@ -78,6 +83,12 @@ class Results(BaseModel):
             usage={condition: _usage(_under(condition, answers), settings.prices) for condition in CONDITIONS},
             answers=answers,
         )
+
+
+def _readable(answers: Sequence[Answer]) -> list[Answer]:
+    """Decided by the question and its evidence, so that every system is scored on the same questions."""
+    unread = {(one.case, one.query) for one in answers if one.condition != "system" and "unreadable" in one.flaws}
+    return [one for one in answers if (one.case, one.query) not in unread]
 
 
 def _under(condition: Condition, answers: Sequence[Answer]) -> list[Answer]:

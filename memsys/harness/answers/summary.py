@@ -20,10 +20,10 @@ def save(results: Results, folder: Path) -> None:
 
 def as_markdown(results: Results) -> str:
     run, settings = results.run, results.settings
-    sampled = f" (a sample, seed {settings.seed})" if settings.sample == results.overall.questions else ""
+    sampled = f" (a sample, seed {settings.seed})" if settings.sample == results.asked else ""
     title = (
         f"{_code(run.system)} on {_code(run.dataset)} ({run.split}), read by {_code(settings.reader)}: "
-        f"{results.overall.questions} questions{sampled}, with 95% intervals."
+        f"{results.asked} questions{sampled}, with 95% intervals."
     )
     scores = _table(("measure", "n", *CONDITIONS, *PAIRS), _score_rows(results))
     costs = _table(("memory", "context tokens", "reader ms p50", "reader ms p95", "cost"), _cost_rows(results))
@@ -33,11 +33,13 @@ def as_markdown(results: Results) -> str:
 def _score_rows(results: Results) -> Iterator[Sequence[object]]:
     overall = results.overall
     rows: list[tuple[str, Measure, Scores]] = [(measure, measure, overall) for measure in overall.measures["none"]]
-    if len(results.languages) > 1:
+    is_partial = overall.questions < results.asked
+    if is_partial or len(results.languages) > 1:
         rows += [
-            (f"f1, {_code(lang)}", "f1", scores)
+            (f"{measure}, {_code(lang)}", measure, scores)
             for lang, scores in results.languages.items()
-            if "f1" in scores.measures["none"]
+            for measure in scores.measures["none"]
+            if measure == "f1" or (is_partial and measure == "canary_answer")
         ]
     for label, measure, scores in rows:
         values = [scores.measures[condition][measure] for condition in CONDITIONS]
@@ -51,6 +53,8 @@ def _cost_rows(results: Results) -> Iterator[Sequence[object]]:
 
 
 def _warnings(results: Results) -> Iterator[str]:
+    if unread := results.asked - results.overall.questions:
+        yield f"- The reader cannot read {unread} of the questions or their evidence. They count only by language."
     if results.failed_recalls:
         yield f"- {results.failed_recalls} of the run's recalls had failed, and give the reader no memory."
     for flaw, meaning in FLAWS.items():
