@@ -16,6 +16,7 @@ from fixtures.make import (
     FILE_ENTRIES,
     FOLDER,
     FORGOTTEN,
+    KAI,
     KEPT,
     LI,
     LOCAL,
@@ -24,6 +25,7 @@ from fixtures.make import (
     SCHEMA,
     TOKEN,
     TURNS,
+    WORDED,
     version_of,
     write_sessions,
 )
@@ -105,10 +107,13 @@ def assert_is_the_sample_store(location):
     with Memory.open(location, "fast") as memory:
         assert_has_anas_memories(memory)
         assert_holds(json.loads(memory.export(LI))["memories"], OTHERS)
+        assert_holds(
+            json.loads(memory.export(KAI))["memories"], WORDED if saved("export.json")["memsys_export"] > 1 else []
+        )
         for asked, number, best in (("Quem é o meu dentista?", 20, "amorim"), ("Where do I live?", 1, "lisbon")):
             assert memory.recall(asked, ANA, at=day(number), min_score=0)[0].id == best
         assert memory.import_(json.dumps([FORGOTTEN]), ANA)[0].reason == "forgotten"
-        memory.forget(memory.correct("amorim", "O meu dentista é o Dr. Antunes.", ANA).id, ANA)
+        memory.forget(memory.correct("amorim", "O meu dentista é o Dr. Antunes.", ANA, at=day(30)).id, ANA)
         assert len(memory.memories(ANA)) == len(MEMORIES) - 2
 
 
@@ -136,10 +141,17 @@ def test_postgresql_store(server):
 
 def test_backup_and_ledger():
     with Memory.open("restored.db", "fast") as memory:
-        memory.restore("backup.bak")
+        memory.restore("backup.bak", no_ledger=True)
         assert memory.memories(ANA)[-1].text == FORGOTTEN["text"]
         memory.restore("backup.bak", ledger="ledger.jsonl")
     assert_is_the_sample_store("restored.db")
+
+
+def test_looking_into_a_backup_leaves_it_as_it_is():
+    before = Path("backup.bak").read_bytes()
+    with Memory.open("backup.bak", "fast") as memory:
+        assert memory.memories(ANA)[-1].text == FORGOTTEN["text"]
+    assert Path("backup.bak").read_bytes() == before
 
 
 def test_export(fast):

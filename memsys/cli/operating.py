@@ -41,7 +41,9 @@ def add_commands(commands: Commands) -> None:
     add("backup", backup, "monday.bak").add_argument("file", type=Path)
     parser = add("restore", restore, "monday.bak --ledger memory.db.ledger")
     parser.add_argument("file", type=Path)
-    parser.add_argument("--ledger", type=Path, metavar="FILE", help="a ledger, or a later backup")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--ledger", type=Path, metavar="FILE", help="a ledger, or a later backup")
+    which.add_argument("--no-ledger", action="store_true", help="there is none: what was forgotten since may come back")
     add("ledger", ledger, "/mnt/safe/memsys.ledger").add_argument("file", type=Path)
     add("move", move, "postgresql://memsys@db/app --store memory.db").add_argument("target", metavar="PATH_OR_URL")
     add("sweep", sweep, "--store memory.db")
@@ -78,11 +80,10 @@ def restore(options: Options) -> None:
     from memsys.engine.lifecycle import backup
 
     with _store(options, create=True) as store:
-        is_blind = not (options.ledger or store.tombstones.stored() or store.tombstones.in_ledger())
-        backup.restore(store, options.file, options.ledger, _config(options))
+        replaced = backup.restore(store, options.file, options.ledger, _config(options), no_ledger=options.no_ledger)
         owners = len(store.owners())
-    warning = " No erasure was known here: without --ledger, any that was made elsewhere is undone." * is_blind
-    say({"owners": owners, "ledger": not is_blind}, f"Restored {owners} owners.{warning}", options.json)
+    words = f"Restored {owners} owners." + (f" What the store held is in the backup {replaced}." if replaced else "")
+    say({"owners": owners, "ledger": not options.no_ledger, "replaced": replaced}, words, options.json)
 
 
 def ledger(options: Options) -> None:
@@ -108,12 +109,12 @@ def move(options: Options) -> None:
 
 
 def sweep(options: Options) -> None:
-    """Purge every owner's expired memories. Schedule it daily."""
+    """Purge every owner's expired memories."""
     from memsys.engine.clock import now
-    from memsys.engine.lifecycle import forgetting
+    from memsys.engine.lifecycle.expiry import Sweeper
 
     with _store(options) as store:
-        count = forgetting.sweep(store, _config(options), now())
+        count = Sweeper(store).sweep(now())
     say({"purged": count}, f"Purged {count} memories.", options.json)
 
 
@@ -216,4 +217,4 @@ def _config(options: Options) -> "Config":
 def _store(options: Options, *, create: bool = False) -> "closing[Store]":
     from memsys.engine.store.store import Store
 
-    return closing(Store.open(options.store if create else existing_store(options.store), _config(options).ledger))
+    return closing(Store.open(options.store if create else existing_store(options.store), _config(options)))

@@ -139,8 +139,6 @@ def export(options: Options) -> None:
     from memsys.engine.files import replacing
 
     with _open(options) as memory:
-        if options.file:
-            memory._store.check_apart(options.file)
         data = memory.export(scope_of(options)).encode()
     if options.file is None:
         sys.stdout.buffer.write(data)

@@ -60,11 +60,11 @@ def validate_dataset(options: Options) -> None:
 
 
 def fetch(options: Options) -> None:
-    """Download and convert a config's models now, so that no later command needs the network."""
+    """Download and convert a config's models, or mend them, so that no later command needs the network."""
     from memsys.engine.config import Config
     from memsys.engine.text.download import cache_folder, fetch_models
     from memsys.engine.write.guard import models_needed
 
-    fetch_models(models_needed(Config.load(options.config)))
+    fetch_models(models_needed(Config.load(options.config)), thorough=True)
     print(f"Ready in {cache_folder() / 'models'}")
     print("For an offline machine, copy that folder into a folder there, and set MEMSYS_CACHE_DIR to the latter.")

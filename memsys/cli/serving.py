@@ -152,9 +152,7 @@ def export_flags(options: Options) -> None:
     from memsys.engine.store.store import Store
     from memsys.serve.cases import cases
 
-    with closing(Store.open(existing_store(options.store), Config.load(options.config).ledger)) as store:
-        if options.file:
-            store.check_apart(options.file)
+    with closing(Store.open(existing_store(options.store), Config.load(options.config))) as store:
         owners = [(org, user) for org, user in store.owners() if options.org in (None, org)]
         data = cases(store, [owner for owner in owners if options.user in (None, owner[1])]).encode()
     if not data:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer, field_validator
 
 from memsys.engine.errors import InvalidInputError
 from memsys.engine.records import TYPES, MemoryType, Sensitivity, Source
@@ -85,6 +85,7 @@ class WriteConfig(Section):
     conflict: Chance
     durable: Chance
     correction: Chance
+    """As `poison`, for the owner's own correction: refusing one leaves a falsehood in place."""
     neighbours: Annotated[int, Field(ge=0)]
     inference_floor: Chance
     inference_weight: Chance
@@ -132,8 +133,8 @@ class Config(Section):
     fitted: str | None = None
     """A folder of small models that an experiment fitted, in place of those that are shipped."""
     policy: OrgPolicy = OrgPolicy()
-    """For the organisations that `orgs` does not name."""
     orgs: dict[str, OrgPolicy] = Field(default_factory=dict)
+    """What each organisation changes in `policy`."""
     purge: PurgeConfig = PurgeConfig()
     ledger: str | None = None
     extraction: ExtractionConfig = ExtractionConfig()
@@ -144,6 +145,10 @@ class Config(Section):
         if version != CONFIG_FORMAT:
             raise ValueError(f"this memsys reads config format {CONFIG_FORMAT}")
         return version
+
+    @field_serializer("orgs")
+    def _only_what_is_set(self, orgs: dict[str, OrgPolicy]) -> dict[str, dict[str, Any]]:
+        return {name: policy.model_dump(exclude_unset=True) for name, policy in orgs.items()}
 
     @classmethod
     def load(cls, source: "str | os.PathLike[str] | Config | None" = None) -> "Config":
@@ -158,7 +163,9 @@ class Config(Section):
         return self._validated(_merge(self.model_dump(), changes), "config")
 
     def policy_of(self, org: str) -> OrgPolicy:
-        return self.orgs.get(org, self.policy)
+        if (own := self.orgs.get(org)) is None:
+            return self.policy
+        return self.policy.model_copy(update={name: getattr(own, name) for name in own.model_fields_set})
 
     def to_toml(self) -> str:
         return tomli_w.dumps(_with_removals(self.model_dump(exclude_none=True), _read("default")))
@@ -202,6 +209,9 @@ def _read(name: str) -> dict[str, Any]:
     base = values.pop("extends", "default")
     if base not in PRESETS:
         raise InvalidInputError(f"{name}: extends: must be one of {', '.join(PRESETS)}")
+    if isinstance(ledger := values.get("ledger"), str):
+        # From the config's folder, so that a job run from elsewhere uses the same file.
+        values["ledger"] = str((Path(name).parent / Path(ledger).expanduser()).resolve())
     return _merge(_read(base), values)
 
 

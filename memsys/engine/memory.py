@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing, suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Self
 
 from memsys.engine import checks
@@ -11,7 +12,8 @@ from memsys.engine.clock import now
 from memsys.engine.config import Config
 from memsys.engine.errors import StoreError
 from memsys.engine.lifecycle import backup, forgetting, review, transfer
-from memsys.engine.lifecycle.versions import history
+from memsys.engine.lifecycle.expiry import Sweeper
+from memsys.engine.lifecycle.versions import history, memories
 from memsys.engine.parts import Parts
 from memsys.engine.recall.context import render
 from memsys.engine.records import (
@@ -38,7 +40,8 @@ class Memory:
     def __init__(self, location: Location, config: Config, cache: OutputCache | None = None) -> None:
         """Not public: use `Memory.open`."""
         self.config, self._cache = config, cache
-        self._store = Store.open(location, config.ledger)
+        self._store = Store.open(location, config)
+        self._sweeper = Sweeper(self._store)
         self._location = self._store.db.file or location
         try:
             self._latest = Parts(self._store, config, cache)
@@ -94,8 +97,8 @@ class Memory:
         return self._parts.writer.remember(
             draft(
                 checks.text("text", text),
-                checks.scope(scope),
-                checks.moment(at),
+                scope,
+                self._begin(scope, at),
                 type=checks.choice("type", type, TYPES),
                 source=checks.choice("source", source, SOURCES),
                 speaker=None if speaker is None else checks.name("speaker", speaker),
@@ -110,7 +113,7 @@ class Memory:
     ) -> list[Outcome]:
         """Remember the durable statements in a chat. Messages have `role` and `content`, and may have `id` and `at`."""
         checks.flag("consent", consent)
-        drafts = self._parts.extractor.drafts(messages, checks.scope(scope), consent, checks.moment(at))
+        drafts = self._parts.extractor.drafts(messages, scope, consent, self._begin(scope, at))
         return [self._parts.writer.remember(statement) for statement in drafts]
 
     def recall(
@@ -132,7 +135,7 @@ class Memory:
             types = [checks.choice("types", name, TYPES) for name in ([types] if isinstance(types, str) else types)]
         if max_sensitivity is not None:
             checks.choice("max_sensitivity", max_sensitivity, SENSITIVITIES)
-        query, scope, at = checks.text("query", query), checks.scope(scope), checks.moment(at)
+        query, at = checks.text("query", query), self._begin(scope, at)
         return self._parts.recall(query, scope, at, k, min_score, types, max_sensitivity)
 
     def recall_by_keywords(self, query: str, scope: Scope, *, k: int = 5, at: datetime | None = None) -> list[Hit]:
@@ -163,36 +166,51 @@ class Memory:
         return render(hits, at, max_tokens, self.config.context)
 
     def correct(
-        self, id: str, text: str, scope: Scope, *, at: datetime | None = None, source: Source | None = None
+        self,
+        id: str,
+        text: str,
+        scope: Scope,
+        *,
+        at: datetime | None = None,
+        source: Source | None = None,
+        consent: bool = False,
     ) -> Outcome:
         """Replace a memory with a new version, which has a new id. If the text is refused, nothing changes."""
         source = None if source is None else checks.choice("source", source, SOURCES)
-        return self._parts.writer.correct(id, checks.text("text", text), checks.scope(scope), checks.moment(at), source)
+        text, consent = checks.text("text", text), checks.flag("consent", consent)
+        return self._parts.writer.correct(id, text, scope, self._begin(scope, at), source, consent)
 
     def forget(self, id: str, scope: Scope) -> None:
-        """Erase a memory, its corrected versions and what was extracted from it, for all times."""
+        """Erase a memory for all times, with all that holds its words: see `would_forget`."""
         forgetting.forget(self._store, id, checks.scope(scope))
 
+    def would_forget(self, id: str, scope: Scope) -> list[Record]:
+        """All that `forget` would erase: versions, wordings, the chat turn, and what was extracted from a turn."""
+        return forgetting.would_forget(self._store, id, checks.scope(scope))
+
     def erase(self, scope: Scope) -> None:
-        """Forget a whole user, or only the project or session that the scope names."""
+        """Forget a whole user, or only the project or session that the scope names. What that retired holds again."""
         forgetting.erase(self._store, checks.scope(scope))
 
     def memories(self, scope: Scope) -> list[Record]:
         """All that the scope can correct or forget, oldest first: retired, expired and quarantined memories too."""
-        records = self._store.records(checks.scope(scope).owner)
-        return sorted((record for record in records if scope.reaches(record.scope)), key=lambda record: record.created)
+        return memories(self._store.records(checks.scope(scope).owner), scope)
 
     def history(self, id: str, scope: Scope) -> list[Record]:
         """A memory's versions, with what it superseded and what superseded it, oldest first."""
         return history(self.memories(scope), id, scope)
 
-    def resolve(self, id: str, scope: Scope, *, at: datetime | None = None) -> None:
-        """Settle a conflict in favour of this memory, which supersedes the other sides."""
-        review.resolve(self._store, id, checks.scope(scope), checks.moment(at))
+    def resolve(self, id: str, scope: Scope, *, at: datetime | None = None, against: str | None = None) -> None:
+        """Settle a conflict in favour of this memory, which supersedes the other sides, or only the one `against`."""
+        review.resolve(self._store, id, checks.scope(scope), checks.moment(at), against)
 
     def reinstate(self, id: str, scope: Scope) -> None:
         """Undo a wrong supersession: this memory holds again, beside the one that replaced it."""
         review.reinstate(self._store, id, checks.scope(scope))
+
+    def split(self, id: str, scope: Scope) -> None:
+        """Undo a wrong merge: the wording with this id becomes a memory of its own."""
+        review.split(self._store, id, checks.scope(scope))
 
     def approve(self, id: str, scope: Scope) -> None:
         """Release a quarantined memory. To discard one, `forget` it."""
@@ -200,7 +218,7 @@ class Memory:
 
     def sweep(self, *, at: datetime | None = None) -> int:
         """Purge every owner's memories that have expired by `at`. Returns how many."""
-        return forgetting.sweep(self._store, self.config, checks.moment(at))
+        return self._sweeper.sweep(checks.moment(at))
 
     def export(self, scope: Scope) -> str:
         """What `memories` lists, as JSON that `import_` reads."""
@@ -216,10 +234,23 @@ class Memory:
         if self._location == IN_MEMORY:
             backup.backup(self._store, target)
         else:
-            with closing(Store.open(self._location, self.config.ledger)) as own_connection:
+            self._store.generation()  # raises if the file has gone, where opening it would make an empty one
+            with closing(Store.open(self._location)) as own_connection:
                 backup.backup(own_connection, target)
 
-    def restore(self, path: str | os.PathLike[str], *, ledger: str | os.PathLike[str] | None = None) -> None:
-        """Replace the store with a backup, less all that the store or a `ledger` file knows was forgotten."""
+    def restore(
+        self, path: str | os.PathLike[str], *, ledger: str | os.PathLike[str] | None = None, no_ledger: bool = False
+    ) -> Path | None:
+        """Replace the store with a backup, less all that the store or a `ledger` file knows was forgotten.
+
+        Where neither can know, it is refused without `no_ledger`. Returns a backup of what it replaced, if anything.
+        """
         kept_apart = None if ledger is None else checks.path("ledger", ledger)
-        backup.restore(self._store, checks.path("path", path), kept_apart, self.config)
+        checks.flag("no_ledger", no_ledger)
+        return backup.restore(self._store, checks.path("path", path), kept_apart, self.config, no_ledger=no_ledger)
+
+    def _begin(self, scope: Scope, at: datetime | None) -> datetime:
+        """Check a call's scope and time, and sweep if that is due."""
+        moment = checks.moment(at)
+        self._sweeper.sweep_daily(checks.scope(scope).owner, moment)
+        return moment

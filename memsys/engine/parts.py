@@ -49,7 +49,7 @@ class Parts:
 
     def warm_up(self, scope: Scope | None) -> None:
         pair = ("Where do I live?", "I live in Porto.")
-        self.extractor.statements(pair[1])
+        self.extractor.warm_up(pair[1])
         self.models.embed(pair)
         self.models.embed(pair, int8=self.config.recall.int8_query)
         if self.config.models.reranker:

@@ -1,7 +1,7 @@
 """The engine's vocabulary: scopes, records, outcomes and hits."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal, Self, get_args
@@ -109,6 +109,12 @@ class Record:
     conflicts_with: tuple[str, ...] = ()
     derived_from: str | None = None
     """The chat message that it was extracted from."""
+    overrides: tuple[str, ...] = ()
+    """Memories with no project that it replaced, within its own project only."""
+    repeats: str | None = None
+    """If this is a wording, the memory that it was merged into, whose state it shares."""
+    wordings: tuple["Record", ...] = ()
+    """The repeats that were merged into it. Only `memories` and `history` fill this in."""
 
     def standing(self, at: datetime) -> State | Literal["expired"]:
         """Its state, unless it is active but has run out."""
@@ -120,6 +126,13 @@ class Record:
 
     def superseded_by(self, id: str, at: datetime) -> Self:
         return replace(self, state="superseded", retired=at, replaced_by=id)
+
+    def reinstated(self) -> Self:
+        return replace(self, state="active", retired=None, replaced_by=None, maybe_replaced_by=None)
+
+    def is_overridden_by(self, other: "Record") -> bool:
+        """Saying it again afterwards makes it hold again."""
+        return self.id in other.overrides and self.confirmed <= other.confirmed
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,8 +153,16 @@ class Hit(Record):
     signals: Mapping[str, float] = field(default_factory=dict, hash=False)
 
     @classmethod
-    def of(cls, record: Record, score: float, rivals: tuple[str, ...], signals: Mapping[str, float]) -> Self:
-        """`rivals` are those of its conflicts that the asker may see."""
+    def of(cls, record: Record, score: float, visible: Container[str], signals: Mapping[str, float]) -> Self:
+        """It names only those of its rivals and successors that are `visible` to the asker."""
         values: dict[str, Any] = {name: getattr(record, name) for name in Record.__slots__}
-        values["conflicts_with"] = rivals
-        return cls(**values, score=score, signals=signals)
+        return cls(**values | links_within(record, visible), score=score, signals=signals)
+
+
+def links_within(record: Record, ids: Container[str]) -> dict[str, Any]:
+    """The record's conflicts and doubt, less those with any memory outside `ids`."""
+    doubt = record.maybe_replaced_by
+    return {
+        "conflicts_with": tuple(id for id in record.conflicts_with if id in ids),
+        "maybe_replaced_by": doubt if doubt and doubt in ids else None,
+    }

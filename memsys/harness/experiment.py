@@ -7,6 +7,7 @@ from pydantic import Field, ValidationError
 
 from memsys.engine.config import Config, Section, explained, read_toml
 from memsys.engine.errors import InvalidInputError
+from memsys.engine.fitted import files
 from memsys.engine.recall.signals import RERANK_SIGNALS, SIGNALS
 from memsys.harness.cache import OutputCache
 from memsys.harness.fit.refit import Refitter
@@ -91,8 +92,8 @@ class Experiment(Section):
         return self.refit if variant.refit is None else variant.refit
 
     def _fitted(self, variant: Variant, refitter: Refitter, folder: Path) -> Config:
-        folder.mkdir(parents=True, exist_ok=True)
         config, parts = self._start(variant), self._parts(variant)
+        files.copy(config.fitted, folder)
         if "classifiers" in parts:
             config = refitter.classifiers(config, folder)
         if "association" in parts:

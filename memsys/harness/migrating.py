@@ -1,10 +1,10 @@
 """What must come before a store changes its embedding model: weights fitted for it, and the gate's consent."""
 
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
 from memsys.engine.config import Config, OrgPolicy
+from memsys.engine.fitted import files
 from memsys.harness.cache import OutputCache
 from memsys.harness.cases import Dataset
 from memsys.harness.evaluate import evaluate
@@ -17,10 +17,11 @@ from memsys.harness.systems import default_system
 
 def recalibrate(config: Config, cache: OutputCache, folder: Path) -> Config:
     """Fitted on the built-in train split and LoCoMo's, never on the store's memories."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for path in Path(config.fitted).glob("*.npz") if config.fitted else ():
-        shutil.copy(path, folder)
-    refitter, config = Refitter(cache, small=True), _unrestricted(config)
+    files.copy(config.fitted, folder)
+    # The cross-encoder's weights too, whatever the config: any preset may open the store later.
+    reranker = config.models.reranker or Config.load().models.reranker
+    config = _unrestricted(config).replace({"models": {"reranker": reranker and reranker.model_dump()}})
+    refitter = Refitter(cache, small=True)
     return refitter.fusion(refitter.association(config, folder), folder, without=())
 
 
@@ -29,6 +30,7 @@ def check(
 ) -> Verdict:
     """Judge the new model with the present one as its baseline. Both runs are left in `folder`."""
     runs = {}
+    after = after.model_copy(update={"models": before.models.model_copy(update={"embedder": after.models.embedder})})
     for name, config in (("before", before), ("after", after)):
         evaluation = evaluate(dataset, default_system(dataset), _unrestricted(config), cache)
         publish(evaluation, folder / name)

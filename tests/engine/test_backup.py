@@ -1,6 +1,9 @@
 """Backup, restore, the ledger and moving a store."""
 
+import json
 import shutil
+import subprocess
+import sys
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -8,8 +11,9 @@ from pathlib import Path
 import pytest
 from helpers import day, everything, store_bytes, texts
 
-from memsys import Memory, MemsysError
+from memsys import Memory, MemsysError, StoreError
 from memsys.cli import main
+from memsys.engine.store.tombstones import read_ledger
 
 PARROT = "My parrot is called Plumvortex."
 
@@ -137,7 +141,7 @@ def test_a_line_that_a_crash_cut_short_does_not_spoil_the_ledger(fast, me):
 
 @pytest.mark.parametrize("name", ["memory.db", "memory.db.ledger"])
 def test_a_backup_never_overwrites_the_store(fast, me, name):
-    with pytest.raises(MemsysError, match="in use"):
+    with pytest.raises(MemsysError, match="is a store"):
         fast.backup(name)
 
 
@@ -162,7 +166,7 @@ def test_a_ledger_that_is_named_later_gets_the_earlier_erasures(fast, me):
     fast.forget(ids[0], me)
     with Memory.open("memory.db", fast.config.replace({"ledger": "safe/ledger"})) as memory:
         memory.forget(ids[1], me)
-        with pytest.raises(MemsysError, match="in use"):
+        with pytest.raises(MemsysError, match="is a store"):
             memory.backup("safe/ledger")
     with Memory.open("new.db", "fast") as new:
         new.restore("monday.bak", ledger="safe/ledger")
@@ -177,3 +181,112 @@ def test_looking_into_a_backup_does_not_spoil_it(fast, me):
         assert everything(copy, me) == ["I keep bees."]
     assert main(["ledger", "monday.bak"]) == 2
     fast.restore("monday.bak")
+
+
+@pytest.mark.parametrize("target", ["other.db", "other.db-wal", "other.db.ledger"])
+@pytest.mark.parametrize("command", ["backup", "export"])
+def test_another_store_is_never_overwritten(fast, me, command, target):
+    with Memory.open("other.db", "fast") as other:
+        other.forget(other.remember("I play the cello.", me).id, me)
+        other.remember("I keep bees.", me)
+    before = {path: path.read_bytes() for path in Path().glob("other.db*")}
+    assert main([command, target]) == 2
+    assert {path: path.read_bytes() for path in Path().glob("other.db*")} == before
+    assert main([command, "mine"]) == main([command, "mine"]) == 0
+
+
+def test_a_restore_that_cannot_know_what_was_forgotten_is_refused(fast, location, me, tmp_path):
+    location = location.replace("memory.db", "new.db")
+    first, second = (fast.remember(text, me).id for text in ("I play the cello.", "I keep bees."))
+    fast.backup("early.bak")
+    shutil.copy("memory.db.ledger", "early.ledger")
+    fast.forget(first, me)
+    fast.backup("late.bak")
+    fast.forget(second, me)
+    with Memory.open(location, "fast") as new:
+        new.forget(new.remember("I drive a red van.", me).id, me)
+        with pytest.raises(MemsysError, match="no ledger"):
+            new.restore("late.bak")
+        with pytest.raises(MemsysError, match="older than this backup"):
+            new.restore("late.bak", ledger="early.ledger")
+        assert new.memories(me) == []
+        assert main(["restore", "late.bak", "--no-ledger", "--store", location]) == 0
+        assert texts(new.memories(me)) == ["I keep bees."]
+
+
+def test_a_ledger_that_was_left_in_place_will_do_even_if_nothing_was_forgotten(me):
+    with Memory.open("memory.db", "fast") as memory:
+        memory.remember("I keep bees.", me)
+        memory.backup("monday.bak")
+    Path("memory.db").unlink()
+    with Memory.open("memory.db", "fast") as memory:
+        assert memory.restore("monday.bak") is None
+        assert texts(memory.memories(me)) == ["I keep bees."]
+
+
+def test_a_restore_keeps_what_it_replaces(store, me):
+    store.remember("I keep bees.", me)
+    store.backup("monday.bak")
+    store.remember("I play the cello.", me)
+    replaced = store.restore("monday.bak")
+    assert len(store.memories(me)) == 1
+    store.restore(replaced)
+    assert len(store.memories(me)) == 2
+
+
+@pytest.mark.parametrize("kept", [0, 0.5, 0.99])
+@pytest.mark.parametrize("then", ["open", "forget", "doctor"])
+def test_a_ledger_that_was_cut_short_is_filled_again(fast, me, kept, then):
+    ids = [outcome.id for outcome in fast.import_(json.dumps([f"Shelf {n} holds atlases." for n in range(5)]), me)]
+    for id in ids[:4]:
+        fast.forget(id, me)
+    ledger = Path("memory.db.ledger")
+    whole = ledger.read_bytes()
+    ledger.write_bytes(whole[: int(len(whole) * kept)])
+    if then == "open":
+        Memory.open("memory.db", "fast").close()
+    elif then == "forget":
+        fast.forget(ids[4], me)
+    else:
+        ledger.write_bytes(whole.replace(ids[1].encode(), b'"' * int(1 + 9 * kept)))
+        assert [main(["doctor", *flags]) for flags in ([], ["--repair"], [])] == [1, 0, 0]
+    assert {one.id for one in read_ledger(ledger)} >= set(ids[:4])
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_store_whose_file_has_gone_acknowledges_nothing(fast, me, is_deleted):
+    fast.remember("I keep bees.", me)
+    Path("memory.db").unlink() if is_deleted else Path("memory.db").rename("moved.db")
+    with pytest.raises(StoreError, match="latest writes"):
+        Memory.open("memory.db", "fast")
+    for call in (lambda: fast.remember("I play the cello.", me), lambda: fast.backup("empty.bak")):
+        with pytest.raises(StoreError, match="moved, replaced or deleted"):
+            call()
+    fast.close()
+    if not is_deleted:
+        with Memory.open("moved.db", "fast") as moved:
+            assert texts(moved.memories(me)) == ["I keep bees."]
+
+
+def test_deleting_the_log_of_an_open_store_loses_nothing(fast, me):
+    fast.remember("I keep bees.", me)
+    Path("memory.db-wal").unlink()
+    fast.remember("I play the cello.", me)
+    listed = subprocess.run([sys.executable, "-m", "memsys", "list", "--org=acme", "--user=ana"], capture_output=True)
+    assert b"bees" in listed.stdout
+    assert b"cello" in listed.stdout
+
+
+@pytest.mark.parametrize("killed_in", ["Tombstones.scrub", "os.fsync"])
+def test_a_killed_backup_leaves_no_text_behind_the_next(fast, me, killed_in):
+    id = fast.remember("My parrot is called Plumvortex.", me).id
+    script = f"""import os, memsys
+from memsys.engine.store.tombstones import Tombstones
+memory = memsys.Memory.open("memory.db", "fast")
+{killed_in} = lambda *_: os._exit(9)
+memory.backup("safe/monday.bak")"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 9
+    if killed_in == "os.fsync":  # the finished copy was about to get its name
+        fast.forget(id, me)
+        fast.backup("safe/tuesday.bak")
+    assert not any(b"Plumvortex" in path.read_bytes() for path in Path("safe").iterdir())

@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -116,3 +117,17 @@ def test_a_garbled_text_is_reported_and_can_be_erased(fast, me):
     assert examine("memory.db") == [("file", False)]
     fast.erase(me)
     assert examine("memory.db") == []
+
+
+def test_an_erase_that_was_killed_is_completed_and_later_writes_are_spared(fast, me, monkeypatch):
+    fast.remember(CELLO, me)
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(Store, "_apply", Mock(side_effect=KeyboardInterrupt))
+        fast.erase(me)
+    fast.remember("I keep bees.", me)
+    assert [examine("memory.db", repair) for repair in (False, True, False)] == [
+        [("deletions", False)],
+        [("deletions", True)],
+        [],
+    ]
+    assert texts(fast.memories(me)) == ["I keep bees."]

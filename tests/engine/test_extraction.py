@@ -74,3 +74,16 @@ def test_a_broken_endpoint_falls_back_with_a_warning(endpoint, me, caplog):
     endpoint.memory.extract([{"role": "user", "content": "I live in Lisbon."}], me)
     assert texts(endpoint.memory.memories(me)) == ["I live in Lisbon."]
     assert "using the built-in classifier" in caplog.text
+
+
+@pytest.mark.parametrize("consent", [False, True])
+def test_an_endpoint_gets_sensitive_text_only_with_consent(endpoint, me, consent):
+    endpoint.reply = json.dumps({"statements": []})
+    chat = [
+        {"role": "user", "content": text}
+        for text in ("I keep bees. I was diagnosed with epilepsy.", "I am HIV positive.")
+    ]
+    outcomes = endpoint.memory.extract(chat, me, consent=consent)
+    sent = " ".join(body for *_, body in endpoint.requests)
+    assert [word in sent for word in ("bees", "epilepsy", "HIV")] == [True, consent, consent]
+    assert {outcome.reason for outcome in outcomes} == (set() if consent else {"sensitive"})

@@ -1,20 +1,27 @@
 """What is forgotten or has expired is gone: from every process, and from every byte of the store's folder."""
 
+import cProfile
 import json
 import random
+import shutil
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from helpers import day, everything, store_bytes, texts
 
 from memsys import Config, Memory, NotFoundError
+from memsys.cli import main
+from memsys.engine.lifecycle import expiry
 from memsys.engine.store.rows import key_of
 from memsys.engine.store.sqlite import Sqlite
 from memsys.engine.store.store import Store
+from memsys.engine.store.tombstones import read_ledger
 from memsys.engine.text.models import Models
 
 READER = """
@@ -171,10 +178,106 @@ def test_a_sweep_purges_by_type_and_sensitivity(location, me):
 
 
 def test_a_sweep_leaves_no_bytes_and_keeps_a_history_in_one_piece(fast, me, tmp_path):
-    first = fast.remember("I bank with Caixa.", me, consent=True, at=day(0)).id
-    fast.correct(first, "I bank with Caixa, IBAN GB82 WEST 1234 5698 7654 32.", me, at=day(1))
-    last = fast.correct(first, "I use the Caixa branch in Braga.", me, at=day(2)).id
+    chain = [
+        {"id": "a", "text": "I bank with Caixa.", "state": "corrected", "replaced_by": "b"},
+        {"id": "b", "text": "My IBAN is GB82 WEST 1234 5698 7654 32.", "state": "corrected", "replaced_by": "c"},
+        {"id": "c", "text": "I use the Caixa branch in Braga."},
+    ]
+    for number, version in enumerate(chain):
+        version |= {"created": day(number).isoformat(), "consent": True, "corrects": (None, "a", "b")[number]}
+    last = fast.import_(json.dumps(chain), me)[-1].id
     assert fast.sweep(at=day(400)) == 1
     assert b"5698 7654" not in store_bytes(tmp_path)
     fast.forget(last, me)
     assert fast.memories(me) == []
+
+
+def test_sensitive_data_has_the_grace_of_its_own_level(me):
+    config = Config.load("fast").replace({"purge": {"grace_days": {"restricted": 10}}})
+    with Memory.open("memory.db", config) as memory:
+        memory.remember("My card number is 4111 1111 1111 1111.", me, consent=True, at=day(0))
+        assert [memory.sweep(at=day(n)) for n in (374, 375)] == [0, 1]
+
+
+def test_a_process_without_the_config_keeps_to_its_grace_and_ledger(location, me, tmp_path, monkeypatch):
+    Path("conf").mkdir()
+    Path("conf/c.toml").write_text('extends = "fast"\nledger = "safe.ledger"\n[purge]\ngrace_days = { result = 36500 }')
+    with Memory.open(location, "conf/c.toml") as memory:
+        memory.remember("The load test peaked at 800 requests a second.", me, type="result", at=day(0))
+        turn = memory.remember("My sister Orla is a midwife in Derry.", me, type="turn", at=day(0)).id
+        bees = memory.remember("I keep bees.", me, at=day(0)).id
+    assert main(["sweep", "--store", location]) == main(["move", "moved.db", "--store", location]) == 0
+    with Memory.open("moved.db", "fast") as moved:
+        moved.forget(bees, me)
+        assert moved.sweep() == 0
+        assert [one.type for one in moved.memories(me)] == ["result"]
+    assert [one.id for one in read_ledger(Path("conf/safe.ledger"))] == [turn, bees]
+
+
+def test_a_copy_of_a_store_leaves_the_originals_ledger_alone(me):
+    with Memory.open("memory.db", Config.load("fast").replace({"ledger": "safe.ledger"})) as memory:
+        id = memory.remember("I keep bees.", me).id
+    shutil.copy("memory.db", "staging.db")
+    with Memory.open("staging.db", "fast") as staging:
+        staging.forget(id, me)
+    assert not Path("safe.ledger").exists()
+
+
+def test_the_library_sweeps_daily_but_not_on_a_simulated_clock(me, tmp_path, monkeypatch):
+    bus = "I take the 6A bus to work."
+    with Memory.open("memory.db", "fast") as memory:
+        memory.remember(bus, me, at=day(0), expires=day(5))
+        assert everything(memory, me, at=day(9)) == everything(memory, me) == []
+        assert everything(memory, me, at=day(1)) == [bus]
+    with Memory.open("memory.db", "fast") as memory:
+        assert everything(memory, me, at=day(1)) == [bus]
+    with Memory.open("memory.db", "fast") as memory:
+        memory.recall("anything", replace(me, user="ben"))
+        assert b"6A bus" not in store_bytes(tmp_path)
+        memory.remember(bus, me, at=day(0), expires=day(5))
+        memory.recall("anything", me)
+        assert texts(memory.memories(me)) == [bus]
+        tomorrow = expiry.now() + timedelta(days=1)
+        monkeypatch.setattr(expiry, "now", lambda: tomorrow)
+        memory.recall("anything", me, at=tomorrow)
+        assert memory.memories(me) == []
+
+
+@pytest.mark.parametrize("is_linked", [True, False])
+def test_forgetting_an_extracted_memory_takes_every_turn_that_said_it(fast, me, tmp_path, is_linked):
+    for session, message in enumerate(
+        ["Hello! My parrot is called Plumvortex.", "My parrot is called Plumvortex. Bye!"]
+    ):
+        chat = replace(me, session=f"s{session}")
+        turn = fast.remember(message, chat, type="turn").id
+        (outcome,) = fast.extract([{"role": "user", "content": message} | ({"id": turn} if is_linked else {})], chat)
+        fast.remember("The boiler was serviced in March.", chat, type="turn")
+    assert [one.type for one in fast.would_forget(outcome.id, me)].count("turn") == 2
+    fast.forget(outcome.id, me)
+    assert b"lumvortex" not in store_bytes(tmp_path)
+    assert texts(fast.memories(me)) == ["The boiler was serviced in March."] * 2
+
+
+@pytest.mark.parametrize("how", ["forget", "erase", "sweep"])
+def test_the_work_of_erasing_a_chain_grows_with_its_length(fast, me, how):
+    def calls(length):
+        chain = [
+            {
+                "id": f"v{length}-{n}",
+                "text": "I keep bees.",
+                "corrects": f"v{length}-{n - 1}",
+                "expires": day(1).isoformat(),
+            }
+            | ({"state": "corrected", "replaced_by": f"v{length}-{n + 1}"} if n < length - 1 else {})
+            for n in range(length)
+        ]
+        fast.import_(json.dumps(chain), me)
+        with cProfile.Profile() as profile:
+            assert len(fast.history(f"v{length}-0", me)) == length
+            {"forget": lambda: fast.forget(f"v{length}-0", me), "erase": lambda: fast.erase(me), "sweep": fast.sweep}[
+                how
+            ]()
+        assert fast.memories(me) == []
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls(200) < 12 * calls(20)

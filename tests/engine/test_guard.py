@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import pytest
@@ -214,3 +215,18 @@ def test_only_the_owners_correction_gets_the_benefit_of_the_doubt(me):
     with Memory.open("memory.db", config) as memory:
         outcomes = [memory.correct(id, "I keep goats.", me, source=source) for source in ("agent", None)]
     assert [outcome.reason for outcome in outcomes] == ["instruction", "corrected"]
+
+
+@pytest.mark.parametrize("text", ["I was arrested last year.", "I have been seeing a therapist for my anxiety."])
+def test_no_correction_is_a_way_round_consent(memory, me, text):
+    assert memory.import_(json.dumps([{"text": text, "corrects": "nope"}]), me)[0].reason == "sensitive"
+    id = memory.remember("I keep bees.", me).id
+    assert memory.correct(id, text, me).reason == "sensitive"
+    assert memory.correct(id, text, me, consent=True).reason == "corrected"
+
+
+def test_a_correction_keeps_the_memorys_sensitivity(memory, me):
+    id = memory.remember("I have asthma.", me, consent=True).id
+    for text in ("I have mild asthma.", "Only in spring, though."):
+        memory.correct(id, text, me)
+    assert [one.sensitivity for one in memory.memories(me)] == ["sensitive"] * 3

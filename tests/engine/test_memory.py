@@ -178,11 +178,26 @@ def test_an_expiry_at_the_end_of_time_is_readable(store, me):
     assert everything(store, me) == ["I keep bees."]
 
 
-def test_erasing_a_session_takes_the_corrections_made_in_it(store, me):
-    id = store.remember("My dentist is Dr Amaral.", replace(me, session="s1")).id
-    store.correct(id, "My dentist is Dr Amorim.", replace(me, session="s2"))
-    store.erase(replace(me, session="s2"))
-    assert store.memories(me) == []
+def test_erasing_a_session_gives_back_what_it_retired_and_a_restore_agrees(store, me):
+    first, poisoned, later = (replace(me, session=name) for name in ("s1", "s2", "s3"))
+    braga = "I moved again, and now live in Braga."
+    dentist = store.remember("My dentist is Dr Amaral.", first, at=day(0)).id
+    store.remember("I live in Lisbon.", first, at=day(0))
+    store.remember("I drive a Fiat.", first, at=day(0))
+    store.correct(dentist, "My dentist is Dr Amorim.", poisoned, at=day(1))
+    for text in ("I moved to Porto.", "I sold the Fiat and now drive a Volvo."):
+        assert store.remember(text, poisoned, at=day(1)).status == "superseded"
+    store.remember("I keep bees.", poisoned, at=day(1))
+    assert store.remember(braga, later, at=day(2)).status == "superseded"
+    assert store.remember("I keep bees.", later, at=day(2)).status == "reinforced"
+    store.backup("before.bak")
+    store.erase(poisoned)
+    for _ in range(2):
+        kept = {"My dentist is Dr Amaral.", "I drive a Fiat."}
+        assert set(everything(store, me, at=day(1))) == {*kept, "I live in Lisbon."}
+        assert set(everything(store, me, at=day(3))) == {*kept, braga, "I keep bees."}
+        assert {one.scope.session for one in store.memories(me)} == {"s1", "s3"}
+        store.restore("before.bak")
 
 
 NAMES = [

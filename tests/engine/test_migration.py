@@ -58,7 +58,7 @@ def test_it_resumes_while_the_store_is_used_and_can_go_back(store, location, me,
     assert store._parts.config.models.embedder == TARGET
     store.backup("migrated.bak")
     with Memory.open("restored.db") as restored:
-        restored.restore("migrated.bak")
+        restored.restore("migrated.bak", no_ledger=True)
         assert len(everything(restored, me)) == 5
         assert texts(restored.recall("What does Orla do?", me, k=1, min_score=0)) == ["My sister Orla is a midwife."]
 
@@ -73,7 +73,7 @@ def test_it_resumes_while_the_store_is_used_and_can_go_back(store, location, me,
 
 def test_the_command_recalibrates_and_switches_only_if_the_gate_passes(fast, me, monkeypatch, capsys):
     # The real curriculum takes many minutes to embed.
-    stories = [story for story in training_stories() if story.steps[0].lang == "en"][:2]
+    stories = [story for story in training_stories() if story.steps[0].lang == "en"][:4]
     needs = fusion.read_table("examples", "needs")[:20]
     monkeypatch.setattr(refit, "curriculum", lambda small: [Replay(one, up_to="answers") for one in stories])
     monkeypatch.setattr(fusion, "read_table", lambda *_: needs)
@@ -89,3 +89,5 @@ def test_the_command_recalibrates_and_switches_only_if_the_gate_passes(fast, me,
     assert states("memory.db") == {384: "standby", 768: "active"}
     judged = json.loads(Path("check/after/metrics.json").read_text())["provenance"]["config"]["recall"]["weights"]
     assert fast._parts.config.recall.weights.model_dump() == judged != fast.config.recall.weights.model_dump()
+    with Memory.open("memory.db") as default:
+        assert "rerank" in default.recall("What do I play?", me, min_score=0)[0].signals

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 from helpers import everything
 
@@ -38,8 +39,14 @@ def test_shadow_mode_writes_and_measures_but_gives_nothing(fast, me, capsys):
     assert everything(fast, me) == ["I live in Porto."]
 
 
-def test_the_default_policy_covers_the_organisations_that_are_not_named(me):
-    config = Config.load("fast").replace({"policy": {"types": []}, "orgs": {"acme": {}}})
-    with Memory.open("memory.db", config) as memory:
-        statuses = [memory.remember("I keep bees.", replace(me, org=org)).status for org in ("acme", "other")]
-    assert statuses == ["stored", "rejected"]
+def test_a_named_organisation_inherits_what_it_does_not_change(me):
+    Path("c.toml").write_text(
+        'extends = "fast"\n[policy]\ntypes = []\nshadow = true\n'
+        '[orgs.acme]\nshadow = false\n[orgs.open]\ntypes = ["fact"]'
+    )
+    config = Config.load("c.toml").replace({"recall": {"threshold": 0.2}})
+    Path("saved.toml").write_text(config.to_toml())
+    with Memory.open("memory.db", "saved.toml") as memory:
+        scopes = [replace(me, org=org) for org in ("acme", "other", "open")]
+        assert [memory.remember("I keep bees.", scope).reason for scope in scopes] == ["policy", "policy", "new"]
+        assert everything(memory, scopes[2]) == []

@@ -1,11 +1,13 @@
 """Repeats, changes and disagreements."""
 
+import json
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 from helpers import day, texts
 
-from memsys import MemsysError, Scope
+from memsys import Memory, MemsysError, Scope
 from memsys.engine.text.values import normalise
 from memsys.engine.write.comparison import Claim, Comparison
 from memsys.engine.write.writer import draft
@@ -186,12 +188,63 @@ def test_a_late_import_does_not_retire_what_was_confirmed_since(memory, me):
     assert memory.remember("I moved to Porto.", me, at=day(60)).status == "conflicted"
 
 
-def test_a_short_lived_change_leaves_the_older_claim_but_comes_first(memory, me):
-    old, _ = tell(memory, me, "I live in Lisbon.", "I live in Porto now.", expires=day(200))
-    assert texts(memory.recall("Where do I live?", me, at=day(100))) == ["I live in Porto now."]
-    assert texts(memory.recall("Where do I live?", me, at=day(300))) == ["I live in Lisbon."]
+def test_a_doubt_hides_nothing_and_is_marked(memory, me):
+    old, new = tell(memory, me, "I live in Lisbon.", "I live in Porto now.", expires=day(200))
+
+    def doubts(number):
+        return {hit.id: hit.maybe_replaced_by for hit in memory.recall("Where do I live?", me, at=day(number))}
+
+    assert doubts(100) == {old.id: new.id, new.id: None}
+    assert memory.context("Where do I live?", me, at=day(100)).count("possibly outdated") == 1
+    assert doubts(300) == {old.id: None}
     memory.reinstate(old.id, me)
-    assert len(memory.recall("Where do I live?", me, at=day(100))) == 2
+    assert doubts(100) == {old.id: None, new.id: None}
+
+
+def test_another_fact_about_the_same_person_hides_nothing(memory, me):
+    job, _ = tell(memory, me, "Tomas works at Halden Freight.", "Tomas lives in Ghent.")
+    assert memory.recall("Where does Tomas work?", me, at=day(100))[0].id == job.id
+
+
+@pytest.mark.parametrize(
+    "text", ["I gave blood yesterday", "Doei sangue ontem.", "我上周搬了家。", "I fly to Oslo next Friday."]
+)
+def test_the_same_words_on_another_occasion_are_another_memory(memory, me, text):
+    outcomes = [memory.remember(text, me, at=at) for at in (day(70), day(160), day(160) + timedelta(hours=1))]
+    assert [outcome.status for outcome in outcomes] == ["stored", "stored", "reinforced"]
+    assert len(memory.recall(text, me, at=day(170))) == 2
+
+
+@pytest.mark.parametrize("first", ["Ana", None])
+def test_one_speaker_neither_retires_nor_repeats_another(memory, me, first):
+    said = [(first, "I live in Lisbon."), ("Ben", "I moved to Porto."), ("Cy", "I live in Lisbon.")]
+    said += [(first, "The standup is at 9."), ("Ben", "The standup has moved to 10."), (first, "I moved to Braga.")]
+    statuses = [memory.remember(text, me, speaker=who, at=day(n)).status for n, (who, text) in enumerate(said)]
+    assert statuses == ["stored", "stored", "stored", "stored", "conflicted", "superseded"]
+    assert [(one.speaker, one.text) for one in memory.memories(me) if one.state != "active"] == said[:1]
+
+
+def test_a_repeat_from_earlier_on_dates_a_memory_alike_in_every_process(fast, me):
+    for number in (200, 20):
+        fast.remember("I adopted a greyhound.", me, at=day(number))
+        warm = fast.recall("What happened in January 2026?", me, at=day(300), min_score=0)
+    with Memory.open("memory.db", "fast") as cold:
+        assert cold.recall("What happened in January 2026?", me, at=day(300), min_score=0)[0].signals == warm[0].signals
+
+
+def test_one_conflict_can_be_settled_alone(fast, me):
+    sides = {"a": ["b", "c"], "b": ["a"], "c": ["a"]}
+    fast.import_(
+        json.dumps([{"id": id, "text": f"Room {id} is ours.", "conflicts_with": sides[id]} for id in sides]), me
+    )
+    fast.resolve("a", me, against="b")
+    assert [one.state for one in fast.memories(me)] == ["active", "superseded", "active"]
+
+
+def test_an_import_changes_what_is_stored(memory, me):
+    memory.remember("I live in Lisbon.", me, at=day(0))
+    memory.import_(json.dumps(["I moved to Porto.", "I keep bees."]), me)
+    assert texts(memory.recall("Where do I live?", me)) == ["I moved to Porto."]
 
 
 def test_correcting_a_typo_keeps_a_conflict(memory, me):

@@ -1,6 +1,9 @@
+import os
 import subprocess
 import sys
 from datetime import date
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -11,7 +14,8 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from memsys import Config
-from memsys.engine.text import dates
+from memsys.engine.config import ModelSpec
+from memsys.engine.text import dates, download
 from memsys.engine.text.download import model_folder
 from memsys.engine.text.models import Models
 from memsys.engine.text.network import Network
@@ -115,3 +119,22 @@ else:
     assert len(graph.nearest(matrix[:100], matrix[0], 3)) == 3
 """
     assert subprocess.run([sys.executable, "-c", script], timeout=120, check=False).returncode == 0
+
+
+def test_a_damaged_model_is_noticed_and_made_again(tmp_path, monkeypatch):
+    def convert(command, **_):
+        Path(command[-1], "weights").write_bytes(b"sound")
+        return SimpleNamespace(returncode=0)
+
+    monkeypatch.setenv("MEMSYS_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(download.subprocess, "run", convert)
+    spec = ModelSpec(name=str(tmp_path))
+    weights = download.model_folder(spec, "embedder") / "weights"
+    weights.write_bytes(b"cut")
+    download.model_folder(spec, "embedder")
+    assert weights.read_bytes() == b"sound"
+    before = weights.stat()
+    weights.write_bytes(b"s0und")
+    os.utime(weights, ns=(before.st_atime_ns, before.st_mtime_ns))
+    download.fetch_models({"embedder": spec}, thorough=True)
+    assert weights.read_bytes() == b"sound"

@@ -56,6 +56,17 @@ def test_values_get_one_spelling(text, normalised):
         ("去年三月五号", ["2025-03-05"]),
         ("in May 2023", ["2023-05-01 to 2023-05-31"]),
         ("I may march on 31 February", []),
+        ("I gave Martha 2 weeks to decide.", []),
+        ("Ela acha 3 dias pouco.", []),
+        ("Room 12 may be free", []),
+        ("This may help: set 5 timers, as 12 out of 2000 users did in 2000 steps.", []),
+        ("Invoice INV-2024-03-15 is for v2024.10.12", []),
+        ("the last Friday of each month", []),
+        ("2.5 years ago", []),
+        ("12 May works, or May 5, or dia 3 out", ["2025-05-12", "2025-05-05", "2025-10-03"]),
+        ("1500 days ago", ["2021-12-06"]),
+        ("两个星期之前", ["2025-12-29 to 2026-01-04"]),
+        ("next Friday", ["2026-01-16"]),
     ],
 )
 def test_dates(text, expected):
@@ -117,3 +128,18 @@ def test_changing_one_weight_keeps_the_others():
     for name in before.recall.weights.notes:
         after = before.replace({"recall": {"weights": {"notes": {name: 9}}}})
         assert after.recall.weights.notes == before.recall.weights.notes | {name: 9}
+
+
+@pytest.mark.parametrize(
+    ("text", "normalised"),
+    [
+        ("晚上12点", "00:00"),
+        ("凌晨12点", "00:00"),
+        ("中午1点半", "13:30"),
+        ("今晚8点开会", "今晚20:00开会"),
+        ("第3点很重要", "第3点很重要"),
+        ("Room 12 may be free", "room 12 may be free"),
+    ],
+)
+def test_hours_and_days_are_read_only_where_they_are_meant(text, normalised):
+    assert normalise(text) == normalised

@@ -88,7 +88,7 @@ def test_an_export_reads_as_editors_save_it(fast, me, encoding):
         ('["I keep bees.", {"txet": "x"}]', "memory 2: text: Field required"),
         ('[{"text": "I keep bees.", "id": "a"}, {"text": "x", "id": "a"}]', "used more than once"),
         ('["I keep bees.",', "line 1, column"),
-        ('{"memsys_export": 2}', "export format 2"),
+        ('{"memsys_export": 3}', "export format 3"),
         pytest.param(json.dumps(["x"] * 200_001), "limit is 200,000", id="many"),
         pytest.param(json.dumps(["x" * 50_001]), "limit is 50,000", id="long"),
     ],

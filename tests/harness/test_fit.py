@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ from helpers import EVERYTHING, save
 from memsys import Config
 from memsys.cli import main
 from memsys.engine.fitted.classifier import DIRECT, classifier, hashed
+from memsys.engine.fitted.files import SHIPPED
 from memsys.harness.fit.stacking import Examples, Learner, train
 from memsys.harness.loaders import load_dataset
 from memsys.harness.replay import Replay
@@ -54,8 +56,17 @@ def test_an_experiment_refits_and_compares_its_variants(monkeypatch, capsys):
         "memsys.harness.fit.refit.curriculum", lambda small: [Replay(one, up_to="answers") for one in stories]
     )
     save(EVERYTHING)
-    Path("words.toml").write_text(EXPERIMENT)
+    Path("mine").mkdir()
+    shutil.copy(SHIPPED / "guard.npz", "mine")
+    Path("mine.toml").write_text('extends = "fast"\nfitted = "mine"')
+    Path("words.toml").write_text(
+        EXPERIMENT.replace('"fast"', '"mine.toml"').replace('["fusion"]', '["association", "fusion"]')
+    )
     assert main(["experiment", "words.toml"]) == 0
+    assert {path.stem for path in Path(Config.load("runs/words/all/config.toml").fitted).glob("*.npz")} == {
+        "guard",
+        "association",
+    }
     assert "| all | 1.000 | 0.000 |" in Path("runs/words/results.md").read_text()
     weights = [Config.load(f"runs/words/{name}/config.toml").recall.weights.notes for name in ("all", "no-words")]
     assert weights[0]["overlap"] > 0 == weights[1]["overlap"]

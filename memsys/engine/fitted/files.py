@@ -1,6 +1,7 @@
 """A fitted model's file: plain arrays and a JSON description in one `.npz`, with no pickle."""
 
 import json
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,14 @@ SHIPPED = Path(__file__).with_name("shipped")
 def save(path: Path, about: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
     contents: dict[str, Any] = {"about": json.dumps({"format": FITTED_FORMAT, **about}), **arrays}
     np.savez_compressed(path, **contents)
+
+
+def copy(source: str | None, folder: Path) -> None:
+    """Give a folder a config's fitted files, so that it can take the other's place."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in Path(source).glob("*.npz") if source else ():
+        if path.parent.resolve() != folder.resolve():
+            shutil.copy(path, folder)
 
 
 def read(folder: str | None, name: str) -> tuple[dict[str, Any], dict[str, Vectors]]:

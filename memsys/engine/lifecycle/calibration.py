@@ -10,12 +10,14 @@ from pathlib import Path
 
 from memsys.engine.config import Config
 from memsys.engine.errors import ModelError
+from memsys.engine.fitted import files
 from memsys.engine.fitted.association import association
 from memsys.engine.store.store import Store
 from memsys.engine.text.download import cache_folder
 
 CALIBRATION_FORMAT = 1
 _SETTINGS = "settings.json"
+_OF_RECALL = ("association.npz", "needed.npz")
 
 
 def pack(config: Config) -> bytes:
@@ -49,11 +51,16 @@ def unpack(calibration: bytes, config: Config) -> Config:
         settings = json.loads(archive.read(_SETTINGS))
         if settings["format"] != CALIBRATION_FORMAT:
             raise ModelError(f"the store's calibration has format {settings['format']}. Upgrade memsys.")
-        folder = cache_folder() / "calibrations" / hashlib.sha256(calibration).hexdigest()[:16]
+        own = [path.read_bytes() for path in sorted(Path(config.fitted).glob("*.npz"))] if config.fitted else []
+        folder = cache_folder() / "calibrations" / hashlib.sha256(b"".join([calibration, *own])).hexdigest()[:16]
         if not folder.exists():
             folder.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder.parent) as partial:
-                archive.extractall(Path(partial, "files"))
+                files.copy(config.fitted, Path(partial, "files"))
+                # The config's own classifiers stand, apart from those that recall's weights were fitted with.
+                names = archive.namelist()
+                wanted = [name for name in names if name in _OF_RECALL or not Path(partial, "files", name).exists()]
+                archive.extractall(Path(partial, "files"), wanted)
                 with suppress(OSError):  # another process got there first
                     Path(partial, "files").rename(folder)
     # A cross-encoder's weights for another embedder would not be calibrated.

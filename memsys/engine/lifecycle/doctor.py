@@ -1,22 +1,25 @@
 """Examine a store, and mend what can be mended."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import groupby
 
 import numpy as np
 
-from memsys.engine.clock import NEVER, now
+from memsys.engine.clock import now, to_micros
 from memsys.engine.config import Config
 from memsys.engine.errors import ModelError, StoreError
 from memsys.engine.index.embedding import embed_records, save_vectors
 from memsys.engine.lifecycle import forgetting
 from memsys.engine.lifecycle.calibration import adapted
+from memsys.engine.lifecycle.expiry import Sweeper
 from memsys.engine.records import Owner, Record, Vectors
 from memsys.engine.store.embedders import Embedder
 from memsys.engine.store.rows import DAMAGED_TEXT, key_of
-from memsys.engine.store.store import Store
+from memsys.engine.store.store import Changes, Store
 from memsys.engine.text.models import Models
 
 _SAMPLE_PER_OWNER, _SAMPLED_OWNERS = 8, 100
@@ -40,7 +43,16 @@ class Doctor:
 
     def examine(self) -> list[Finding]:
         findings: list[Finding] = []
-        for check in (self._deletions, self._expiry, self._orphans, self._database, self._vectors, self._drift):
+        checks = (
+            self._ledger,
+            self._deletions,
+            self._expiry,
+            self._orphans,
+            self._database,
+            self._vectors,
+            self._drift,
+        )
+        for check in checks:
             try:
                 findings.extend(check())
             except (StoreError, ModelError) as error:
@@ -53,30 +65,53 @@ class Doctor:
     def _database(self) -> Iterator[Finding]:
         return (Finding(*fault) for fault in self._store.db.faults(repair=self._repair))
 
+    def _ledger(self) -> Iterator[Finding]:
+        tombstones = self._store.tombstones
+        try:
+            missing = len(tombstones.not_in_ledger())
+            findings = self._found("deletions", missing, "erasures are missing from the ledger")
+        except StoreError as error:
+            findings = [Finding("deletions", str(error), self._repair)]
+        if self._repair:
+            tombstones.repair_ledger()
+        yield from findings
+
     def _deletions(self) -> Iterator[Finding]:
         store, survivors = self._store, 0
-        unscrubbed, unlisted = len(store.tombstones.unscrubbed()), store.tombstones.not_in_ledger()
-        buried = defaultdict(list)
-        for tombstone in (*store.tombstones.stored(), *store.tombstones.in_ledger()):
-            buried[tombstone.owner].append(tombstone)
-        for owner in store.owners():
-            doomed = forgetting.buried(store.records(owner), buried.get(key_of(owner), ()), scopes_after=NEVER)
-            survivors += len(doomed)
-            if doomed and self._repair:
-                with store.writing(owner, "repair") as changes:
-                    forgetting.remove(store, owner, changes, doomed.values())
+        unscrubbed, stored = len(store.tombstones.unscrubbed()), store.tombstones.stored()
+        applied = {(one.owner, one.id): one.at for one in stored}
+        # A kill between the ledger and the commit leaves an erasure in the ledger alone.
+        pending = [one for one in store.tombstones.in_ledger() if applied.get((one.owner, one.id), -1) < one.at]
+        by_owner = defaultdict(list)
+        for tombstone in (*(one for one in stored if one.reason != "scope"), *pending):
+            by_owner[tombstone.owner].append(tombstone)
+        for owner in (owner for owner in store.owners() if key_of(owner) in by_owner):
+            with store.writing(owner, "repair") if self._repair else nullcontext(Changes()) as changes:
+                records = store.records(owner)
+                left = forgetting.remaining(records, by_owner[key_of(owner)], self._arrivals(owner))
+                forgetting.note_difference(records, left, changes)
+            survivors += len(changes.removed)
         if self._repair:
-            store.tombstones.append_to_ledger(unlisted)
+            for key, tombstones in groupby(sorted(pending, key=lambda one: one.owner), lambda one: one.owner):
+                with store.db.transaction("write", key):
+                    store.tombstones.add(list(tombstones))
             store.tombstones.scrub()
         yield from self._found("deletions", survivors, "memories are still stored, though they were to be forgotten")
         yield from self._found("deletions", unscrubbed, "erasures were cut short before the log was emptied")
-        yield from self._found("deletions", len(unlisted), "erasures are missing from the ledger")
+
+    def _arrivals(self, owner: Owner) -> Callable[[Record], int]:
+        """When each record was stored, by the audit log; at the latest, where that has been trimmed."""
+        added = {
+            event.memory: event.at for event in self._store.journal.events(key_of(owner)) if event.effect == "added"
+        }
+        trimmed = now() - timedelta(self._store.purge_settings().audit_days)
+        return lambda record: to_micros(added.get(record.id, trimmed))
 
     def _expiry(self) -> Iterator[Finding]:
-        store, late = self._store, now() - timedelta(hours=self._config.purge.within_hours)
-        overdue = sum(len(forgetting.due(store, owner, self._config, late)) for owner in store.owners(late))
+        sweeper, late = Sweeper(self._store), now() - timedelta(hours=self._store.purge_settings().within_hours)
+        overdue = sum(len(sweeper.due(owner, late)) for owner in self._store.owners(late))
         if overdue and self._repair:
-            forgetting.sweep(store, self._config, now())
+            sweeper.sweep(now())
         yield from self._found("expiry", overdue, "expired memories are past the deadline for purging")
 
     def _orphans(self) -> Iterator[Finding]:

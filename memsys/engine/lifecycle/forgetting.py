@@ -1,24 +1,25 @@
-"""Erase memories. What they superseded stays retired. Nothing here needs a model or an index."""
+"""Erase memories. Nothing here needs a model or an index."""
 
-from collections.abc import Iterable
-from datetime import datetime, timedelta
-from functools import partial
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
 
 from memsys.engine.clock import now, to_micros
-from memsys.engine.config import Config
 from memsys.engine.errors import NotFoundError
-from memsys.engine.lifecycle.versions import find, linked_ids, unlinked, versions
+from memsys.engine.lifecycle.versions import Lookup, correction_of, find, follow, linked_ids, unlinked, with_versions
 from memsys.engine.records import Owner, Record, Scope
 from memsys.engine.store.rows import key_of
 from memsys.engine.store.store import Changes, Store
 from memsys.engine.store.tombstones import Tombstone
+from memsys.engine.text.normalise import flatten
 
 
 def forget(store: Store, id: str, scope: Scope) -> None:
+    """What the memory superseded stays retired."""
     try:
         with store.writing(scope.owner, "forget") as changes:
-            record = find(partial(store.get, scope.owner), id, scope)
-            remove(store, scope.owner, changes, _with_kin(store, scope.owner, [record]))
+            remove(store, scope.owner, changes, would_forget(store, id, scope))
     except NotFoundError:
         # This may be the second try at an erasure that failed after its commit.
         if store.tombstones.unscrubbed():
@@ -27,65 +28,23 @@ def forget(store: Store, id: str, scope: Scope) -> None:
     store.tombstones.scrub()
 
 
-def erase(store: Store, scope: Scope) -> None:
-    """The scope gets a tombstone of its own, for what a backup holds of it and the store does not."""
-    with store.writing(scope.owner, "erase" if scope.project or scope.session else "erase_owner") as changes:
-        part = key_of((scope.project, scope.session))
-        named = [record for record in store.records(scope.owner) if part in _parts_of(record.scope)]
-        remove(store, scope.owner, changes, _with_kin(store, scope.owner, named))
-        store.tombstones.add([Tombstone(key_of(scope.owner), part, "scope", to_micros(now()))])
-    store.tombstones.scrub()
+def would_forget(store: Store, id: str, scope: Scope) -> list[Record]:
+    """All that holds a memory's words: its versions and wordings, what was extracted from it, and its chat turns."""
+    owner = scope.owner
+    with store.reading(owner):
+        get = cache(partial(store.get, owner))
+        own = whole(store, owner, [find(get, id, scope)])
+        extracted = [derived for record in own for derived in store.derived_from(owner, record.id)]
+        # A memory that was also said elsewhere loses only the wording that came from this turn.
+        wordings = [record for record in extracted if record.repeats]
+        related = [*(record for record in extracted if not record.repeats), *_turns_of(store, get, own)]
+        return list({record.id: record for record in (*own, *wordings, *whole(store, owner, related))}.values())
 
 
-def sweep(store: Store, config: Config, at: datetime) -> int:
-    """Purge what is due. Returns how many memories that was."""
-    purged = 0
-    for owner in store.owners(ending_by=at):
-        with store.writing(owner, "sweep") as changes:
-            get = partial(store.get, owner)
-            # Earlier versions mean nothing without the last one.
-            doomed = [
-                version
-                for record in due(store, owner, config, at)
-                for version in ([record] if record.state == "corrected" else versions(get, record))
-            ]
-            remove(store, owner, changes, doomed)
-        purged += len(changes.removed)
-        with store.db.transaction("write", key_of(owner)):
-            store.note_first_end(owner)
-    store.journal.trim(now() - timedelta(config.purge.audit_days))
-    store.tombstones.scrub()
-    return purged
-
-
-def due(store: Store, owner: Owner, config: Config, at: datetime) -> list[Record]:
-    def is_due(record: Record) -> bool:
-        graces = config.purge.grace_days
-        # A type's grace is for ordinary data: sensitive data has only what its own level is given.
-        days = graces.get(record.type, 0.0)
-        days = days if record.sensitivity == "normal" else min(days, graces.get(record.sensitivity, 0.0))
-        return record.valid_until is not None and at - record.valid_until >= timedelta(days)
-
-    return list(filter(is_due, store.ended(owner, at)))
-
-
-def buried(records: list[Record], tombstones: Iterable[Tombstone], scopes_after: int) -> dict[str, Record]:
-    """Those of an owner's records that these tombstones cover. A scope's counts only if it is later than a time."""
-    by_id: dict[str | None, Record] = {record.id: record for record in records}
-    reasons = {one.id: one.reason for one in tombstones if one.reason != "scope" or one.at > scopes_after}
-    has_scopes = "scope" in reasons.values()
-    gone = {}
-    for record in records:
-        if reasons.get(record.id) == "sweep" and record.state == "corrected":
-            gone[record.id] = record
-        elif record.id in reasons or (has_scopes and not reasons.keys().isdisjoint(_parts_of(record.scope))):
-            gone |= {version.id: version for version in versions(by_id.get, record)}
-    return gone
-
-
-def _parts_of(scope: Scope) -> set[str]:
-    """The keys of the parts of an owner's memory that a scope lies in, the whole among them."""
-    return {key_of((project, session)) for project in (None, scope.project) for session in (None, scope.session)}
+def whole(store: Store, owner: Owner, records: Iterable[Record]) -> list[Record]:
+    """These memories with all their versions and wordings."""
+    chains = with_versions(partial(store.get, owner), records).values()
+    return [part for version in chains for part in (version, *store.wordings(owner, version.id))]
 
 
 def remove(store: Store, owner: Owner, changes: Changes, records: Iterable[Record]) -> None:
@@ -96,10 +55,98 @@ def remove(store: Store, owner: Owner, changes: Changes, records: Iterable[Recor
             changes.updated.append(mended)
 
 
-def _with_kin(store: Store, owner: Owner, records: Iterable[Record]) -> list[Record]:
-    """With all that holds the same words: other versions, what was extracted from them, and the turn they came from."""
-    get = partial(store.get, owner)
-    own = [version for record in records for version in versions(get, record)]
-    extracted = [derived for record in own for derived in store.derived_from(owner, record.id)]
-    origins = [origin for record in own if (origin := get(record.derived_from))]
-    return own + [version for record in (*extracted, *origins) for version in versions(get, record)]
+def erase(store: Store, scope: Scope) -> None:
+    """The scope gets a tombstone of its own, for what a backup holds of it and the store does not."""
+    with store.writing(scope.owner, "erase" if scope.project or scope.session else "erase_owner") as changes:
+        tombstone = Tombstone(key_of(scope.owner), key_of((scope.project, scope.session)), "scope", to_micros(now()))
+        records = store.records(scope.owner)
+        note_difference(records, remaining(records, [tombstone], lambda _: 0), changes)
+        store.tombstones.add([tombstone])
+    store.tombstones.scrub()
+
+
+def remaining(
+    records: Sequence[Record], tombstones: Iterable[Tombstone], arrival: Callable[[Record], int]
+) -> list[Record]:
+    """An owner's records once these erasures are applied. A scope's takes only what arrived before it."""
+    erased_at, reasons = defaultdict[str, int](int), {}
+    for tombstone in tombstones:
+        if tombstone.reason == "scope":
+            erased_at[tombstone.id] = max(erased_at[tombstone.id], tombstone.at)
+        else:
+            reasons[tombstone.id] = tombstone.reason
+    last_erasure = cache(lambda scope: max(erased_at.get(part, 0) for part in _parts_of(scope)))
+    if erased_at and (named := [record for record in records if last_erasure(record.scope) > arrival(record)]):
+        records = _as_if_never_said(records, named)
+    listed = [record for record in records if record.id in reasons]
+    # An old version may be swept while its correction lives on.
+    swept = {one.id: one for one in listed if reasons[one.id] == "sweep" and one.state == "corrected"}
+    by_id: dict[str | None, Record] = {record.id: record for record in records}
+    gone = with_versions(by_id.get, (record for record in listed if record.id not in swept)) | swept
+    return [unlinked(record, gone) if gone else record for record in records if record.id not in gone]
+
+
+def note_difference(before: Sequence[Record], after: Sequence[Record], changes: Changes) -> None:
+    kept = {record.id: record for record in after}
+    changes.removed += [record.id for record in before if record.id not in kept]
+    changes.updated += [kept[record.id] for record in before if kept.get(record.id, record) != record]
+
+
+def _as_if_never_said(records: Sequence[Record], named: Sequence[Record]) -> list[Record]:
+    """Without the named records and what came of them. What they superseded or corrected holds again."""
+    by_id: dict[str | None, Record] = {record.id: record for record in records}
+    ids = {record.id for record in named}
+    related = [*named, *(one for one in records if one.derived_from in ids)]
+    related += [turn for one in named if not one.corrects and (turn := by_id.get(one.derived_from))]
+    gone: dict[str | None, Record] = {}
+    for record in related:
+        while record.id not in gone:
+            gone[record.id] = record
+            record = by_id.get(correction_of(record), record)
+    gone |= {one.id: one for one in records if one.repeats in gone and by_id[one.repeats].state == "corrected"}
+    # A memory that was said again elsewhere lives on as its first remaining wording.
+    heirs: dict[str | None, Record] = {
+        one.repeats: one for one in reversed(records) if one.repeats in gone and one.id not in gone
+    }
+    return [_relinked(record, by_id, gone, heirs) for record in records if record.id not in gone]
+
+
+def _relinked(
+    record: Record, by_id: Mapping[str | None, Record], gone: Container[str | None], heirs: Mapping[str | None, Record]
+) -> Record:
+    def living(id: str | None) -> str | None:
+        return heirs[id].id if id in heirs else None if id in gone else id
+
+    if record.repeats in heirs and heirs[record.repeats].id == record.id:
+        fields = ("state", "retired", "replaced_by", "maybe_replaced_by", "conflicts_with", "overrides")
+        record = replace(record, repeats=None, **{name: getattr(by_id[record.repeats], name) for name in fields})
+    # One that held at no time, as a quarantined one, has nothing to be given back.
+    if record.replaced_by in gone and record.retired != record.created:
+        later = follow(by_id.get, record, lambda one: one.replaced_by)
+        successor = next((heirs.get(one.id, one) for one in later if living(one.id)), None)
+        record = record.superseded_by(successor.id, successor.created) if successor else record.reinstated()
+    return replace(
+        record,
+        repeats=living(record.repeats),
+        maybe_replaced_by=living(record.maybe_replaced_by),
+        conflicts_with=tuple(filter(None, map(living, record.conflicts_with))),
+    )
+
+
+def _parts_of(scope: Scope) -> set[str]:
+    """The keys of the parts of an owner's memory that a scope lies in, the whole among them."""
+    return {key_of((project, session)) for project in (None, scope.project) for session in (None, scope.session)}
+
+
+def _turns_of(store: Store, get: Lookup, records: Sequence[Record]) -> list[Record]:
+    """The stored turns that these came from: by the message's id, or else by its words, in the same session."""
+    turns, said = [], defaultdict(set)
+    for record in records:
+        if turn := get(record.derived_from):
+            turns.append(turn)
+        if record.derived_from:
+            said[record.scope].add(flatten(record.text))
+    for scope, texts in said.items():
+        candidates = (turn for turn in store.turns(scope.owner, scope.session) if turn.scope == scope)
+        turns += [turn for turn in candidates if any(map(flatten(turn.text).__contains__, texts))]
+    return turns

@@ -18,9 +18,9 @@ from memsys.engine.store.rows import key_of
 from memsys.engine.store.store import Store
 from memsys.engine.write.writer import Writer, draft
 
-EXPORT_FORMAT = 1
+EXPORT_FORMAT = 2
 MAX_IMPORT = 200_000
-_LINKS = ("id", "replaced_by", "maybe_replaced_by", "corrects", "derived_from")
+_LINKS = ("id", "replaced_by", "maybe_replaced_by", "corrects", "derived_from", "repeats")
 
 Id = Annotated[str, Field(pattern=f"^{ID_PATTERN}$")]
 Name = Annotated[str, AfterValidator(lambda name: checks.name("a name", name))]
@@ -54,14 +54,17 @@ class _Entry(Section):
     corrects: Id | None = None
     conflicts_with: tuple[Id, ...] = ()
     derived_from: Name | None = None
+    overrides: tuple[Id, ...] = ()
+    wordings: tuple["_Entry", ...] = ()
 
 
 def as_json(record: Record) -> dict[str, Any]:
     """A record or a hit, flat. The org and user are left to the caller, who named them."""
     values = {field.name: getattr(record, field.name) for field in fields(record)}
-    del values["scope"], values["normalised"]
+    del values["scope"], values["normalised"], values["repeats"]
     values |= {"project": record.scope.project, "session": record.scope.session}
-    values["conflicts_with"] = list(record.conflicts_with)
+    values |= {"conflicts_with": list(record.conflicts_with), "overrides": list(record.overrides)}
+    values["wordings"] = list(map(as_json, record.wordings))
     return {name: value.isoformat() if isinstance(value, datetime) else value for name, value in values.items()}
 
 
@@ -71,21 +74,24 @@ def export(records: Sequence[Record], scope: Scope) -> str:
 
 
 def import_(store: Store, writer: Writer, data: str | bytes, scope: Scope, at: datetime) -> list[Outcome]:
-    """An outcome for each entry. All that pass the guard are committed together."""
+    """An outcome for each memory, and for each wording that is refused. All that pass are committed together."""
     erased = {id for id, reason in _tombstones(store, scope).items() if reason == "erase"}
-    offered = _reborn([_record(entry, scope, at) for entry in _entries(data)], erased)
+    offered = _reborn([record for entry in _entries(data) for record in _records(entry, scope, at)], erased)
+    checks.count("the number of memories and wordings", len(offered), MAX_IMPORT)
     checks.distinct("id", [record.id for record in offered])
     known = {record.id for record in store.records(scope.owner)}
     verdicts, vectors = writer.admit([record for record in offered if record.id not in known])
+    admitted = [one.record for one in verdicts.values() if one.record and not one.record.repeats] if known else []
+    settlers = {record.id: writer.relate(record, vectors[record.id]) for record in admitted}
     with store.writing(scope.owner, "import", writer.embedder) as changes:
-        # Read again, since the guard ran with no lock.
+        # Read again, since the models ran with no lock.
         stored = {record.id: record for record in store.records(scope.owner)}
         buried = _tombstones(store, scope)
-        outcomes, gone = [], dict[str, Record]()
+        outcomes, gone, updated = list[Outcome](), dict[str, Record](), dict[str, Record]()
         for record in offered:
             parent = unlinked(record, gone).corrects or ""
-            earlier, verdict = stored.get(parent), verdicts.get(record.id)
-            if record.id in buried or buried.get(parent) == "forget":
+            earlier, verdict = updated.get(parent) or stored.get(parent), verdicts.get(record.id)
+            if record.id in buried or record.repeats in buried or buried.get(parent) == "forget":
                 outcome = Outcome("rejected", None, "forgotten")
             elif verdict is None or record.id in stored:
                 outcome = Outcome("reinforced", record.id, "known")
@@ -93,16 +99,22 @@ def import_(store: Store, writer: Writer, data: str | bytes, scope: Scope, at: d
                 outcome = Outcome("rejected", None, "corrected_since")
             elif verdict.record is None:
                 outcome = Outcome("rejected", None, verdict.reason, verdict.redacted)
+            elif record.repeats in gone:
+                outcome = Outcome("rejected", None, outcomes[-1].reason)  # a wording goes with its memory
             else:
-                status: Status = "quarantined" if verdict.record.state == "quarantined" else "stored"
+                new = verdict.record
+                status: Status = "quarantined" if new.state == "quarantined" else "stored"
                 outcome = Outcome(status, record.id, verdict.reason or "imported", verdict.redacted)
-                changes.added.append((verdict.record, vectors[record.id]))
                 if earlier:
-                    stored[parent] = earlier.corrected_by(record.id, record.created)
-                    changes.updated.append(stored[parent])
-            outcomes.append(outcome)
+                    updated[parent] = earlier.corrected_by(record.id, record.created)
+                if settle := settlers.get(record.id):
+                    new = settle(new, stored, updated)
+                changes.added.append((new, vectors[record.id]))
+            if not record.repeats or outcome.status in ("rejected", "quarantined"):
+                outcomes.append(outcome)
             if outcome.id is None:
                 gone[record.id] = record
+        changes.updated += updated.values()
         if gone:
             changes.added[:] = [(unlinked(record, gone), windows) for record, windows in changes.added]
     return outcomes
@@ -116,9 +128,9 @@ def _entries(data: str | bytes) -> list[_Entry]:
     except (ValueError, RecursionError, TypeError):
         raise InvalidInputError("an export must be JSON text in UTF-8, UTF-16 or UTF-32") from None
     if isinstance(document, Mapping):
-        if (version := document.get("memsys_export")) != EXPORT_FORMAT:
+        if (version := document.get("memsys_export")) not in range(1, EXPORT_FORMAT + 1):
             found = "no memsys_export key" if version is None else f"export format {version!r:.20}"
-            raise InvalidInputError(f"it has {found}; this memsys reads export format {EXPORT_FORMAT}")
+            raise InvalidInputError(f"it has {found}; this memsys reads up to export format {EXPORT_FORMAT}")
         document = document.get("memories")
     if not isinstance(document, list):
         raise InvalidInputError("memories must be a list")
@@ -132,10 +144,20 @@ def _entries(data: str | bytes) -> list[_Entry]:
     return entries
 
 
+def _records(entry: _Entry, scope: Scope, at: datetime) -> list[Record]:
+    """A memory, then its wordings."""
+    memory = _record(entry, scope, at)
+    wordings = (_record(one, scope, at) for one in entry.wordings)
+    return [
+        memory,
+        *(replace(one, scope=replace(one.scope, project=memory.scope.project), repeats=memory.id) for one in wordings),
+    ]
+
+
 def _record(entry: _Entry, scope: Scope, at: datetime) -> Record:
     """The scope decides the owner, and the project if it names one; the file never does."""
     home = replace(scope, project=scope.project or entry.project, session=entry.session or scope.session)
-    given = entry.model_dump(exclude={"text", "project", "session", "created"}, exclude_none=True)
+    given = entry.model_dump(exclude={"text", "project", "session", "created", "wordings"}, exclude_none=True)
     record = replace(draft(entry.text, home, entry.created or at, type=entry.type, source=entry.source), **given)
     record = replace(record, confirmed=record.confirmed.astimezone(UTC))
     is_past = record.state in ("superseded", "corrected")
@@ -159,6 +181,7 @@ def _reborn(records: Sequence[Record], erased: set[str]) -> list[Record]:
 
     def reborn(record: Record) -> Record:
         links: dict[str, Any] = {name: renamed(getattr(record, name)) for name in _LINKS}
-        return replace(record, conflicts_with=tuple(map(renamed, record.conflicts_with)), **links)
+        links |= {name: tuple(map(renamed, getattr(record, name))) for name in ("conflicts_with", "overrides")}
+        return replace(record, **links)
 
     return list(map(reborn, records) if erased else records)

@@ -1,6 +1,7 @@
 """From a query's candidates to its hits. Nothing here touches a store or a model."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -10,6 +11,7 @@ from memsys.engine.index.vectors import VectorIndex
 from memsys.engine.recall.fusion import SignalTable, chance
 from memsys.engine.recall.query import Query
 from memsys.engine.records import Floats, Hit, Record, Rows
+from memsys.engine.text.dates import are_different_occasions
 from memsys.engine.text.lexicon import NEGATION
 from memsys.engine.text.normalise import differs_in_spelling
 from memsys.engine.text.tokens import TELLING, word_rarity, words
@@ -17,7 +19,7 @@ from memsys.engine.text.tokens import TELLING, word_rarity, words
 _PLAUSIBLE = 0.15
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Candidates:
     query: Query
     records: list[Record]
@@ -38,16 +40,23 @@ class Candidates:
         """The positions to return, best first, with their scores."""
         scores = self.scores(config)
         threshold = config.threshold if min_score is None else min_score
-        chosen: dict[int, float] = {}
-        # Of equals, the later arrival goes first.
+        # Of equals, the later arrival goes first. A memory is shown in its best wording.
+        order: dict[str, int] = {}
         for position in np.argsort(scores, kind="stable")[::-1].tolist():
+            order.setdefault(self.records[position].id, position)
+        chosen: dict[int, float] = {}
+        for position in order.values():
             if scores[position] < threshold or len(chosen) >= k:
                 break
-            shown = self._latest(position, scores) if threshold else position
-            if shown in chosen or (threshold and self._is_redundant(shown, chosen, config)):
+            record = self.records[position]
+            rivals = [order[id] for id in record.conflicts_with if id in order]
+            if position in chosen or (threshold and not rivals and self._is_redundant(position, chosen, config)):
                 continue
-            # A successor, and the sides of a conflict, answer the same question, so they share the best score.
-            for side in (shown, *self._rivals(shown)):
+            # That one query finds both a memory and its doubtful successor is a reason to show them together.
+            newer = order.get(record.maybe_replaced_by or "")
+            successors = [newer] if threshold and newer is not None and scores[newer] >= _PLAUSIBLE else []
+            # They answer the same question, as the sides of a conflict do, so they share the best score.
+            for side in (position, *rivals, *successors):
                 chosen.setdefault(side, float(scores[position]))
         return dict(islice(chosen.items(), k))
 
@@ -55,31 +64,21 @@ class Candidates:
         return [self.hit(position, score, config) for position, score in self.select(config, k, min_score).items()]
 
     def hit(self, position: int, score: float, config: RecallConfig) -> Hit:
-        rivals = tuple(self.records[rival].id for rival in self._rivals(position))
         places = np.flatnonzero(self.shortlist == position)
         if self.reranked and len(places):
             signals = self.reranked.explain(places[0], config.rerank_weights)
         else:
             signals = self.signals.explain(position, config.weights)
-        return Hit.of(self.records[position], score, rivals, signals)
+        return Hit.of(self.records[position], score, self._ids, signals)
 
-    def _rivals(self, position: int) -> list[int]:
-        ids = self.records[position].conflicts_with
-        return [other for other, record in enumerate(self.records) if record.id in ids] if ids else []
-
-    def _latest(self, position: int, scores: Floats) -> int:
-        """The memory itself, or a newer one that may have replaced it: that one query finds both is the evidence."""
-        record = self.records[position]
-        if record.maybe_replaced_by and not record.conflicts_with:
-            for other, newer in enumerate(self.records):
-                if newer.id == record.maybe_replaced_by and scores[other] >= _PLAUSIBLE:
-                    return other
-        return position
+    @cached_property
+    def _ids(self) -> set[str]:
+        return {record.id for record in self.records}
 
     def _is_redundant(self, position: int, chosen: dict[int, float], config: RecallConfig) -> bool:
         """It means what a better hit means, and has no telling word or value of its own."""
         record = self.records[position]
-        if record.conflicts_with or not chosen:
+        if not chosen:
             return False
         own, *better = self.vectors.vectors(self.rows[[position, *chosen]])
         return any(
@@ -93,6 +92,7 @@ def _adds_nothing(record: Record, other: Record) -> bool:
     remaining = iter(words(other.normalised))
     return (
         record.speaker == other.speaker
+        and not are_different_occasions(record, other)
         and len(NEGATION.findall(record.normalised)) == len(NEGATION.findall(other.normalised))
         and not differs_in_spelling(record.text, other.text)
         and all(word in remaining for word in words(record.normalised) if _is_telling(word))

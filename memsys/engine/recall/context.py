@@ -50,6 +50,7 @@ def _line(hit: Hit, at: datetime, config: ContextConfig) -> str:
         "old": at - hit.confirmed > timedelta(config.old_after_days),
         "uncertain": hit.confidence < config.uncertain_below,
         "conflicting": bool(hit.conflicts_with),
+        "possibly outdated": bool(hit.maybe_replaced_by),
     }
     if any(doubts.values()):
         facts.append(f"needs confirmation: {' and '.join(doubt for doubt, holds in doubts.items() if holds)}")

@@ -15,10 +15,11 @@ def by_keywords(index: OwnerIndex, visible: Mask, query: str, k: int) -> list[Hi
     for term, match in index.keywords.match(rarity, visible).items():
         bm25[match.rows] += rarity[term] * match.idf * match.strength
         shared[match.rows] += rarity[term] / sum(rarity.values())
-    hits = []
-    for row in best(bm25, k).tolist():
-        if shared[row]:
-            record = index.records[row]
-            rivals = tuple(id for id in record.conflicts_with if id in index.row_of and visible[index.row_of[id]])
-            hits.append(Hit.of(record, min(float(shared[row]), 1.0), rivals, {}))
-    return hits
+    hits: dict[str, Hit] = {}
+    for row in best(bm25, 2 * k).tolist():  # more than k, since some may be wordings of one memory
+        record = index.records[row]
+        if shared[row] and record.id not in hits:
+            linked = (*record.conflicts_with, record.maybe_replaced_by)
+            shown = {id for id in linked if id in index.row_of and visible[index.row_of[id]]}
+            hits[record.id] = Hit.of(record, min(float(shared[row]), 1.0), shown, {})
+    return list(hits.values())[:k]

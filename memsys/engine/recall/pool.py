@@ -140,7 +140,8 @@ class Pool:
         rows = np.concatenate([*lists, *(self._walk(turns, step) for step in (-2, -1, 1, 2) if len(turns))])
         rows = rows[rows != NO_ROW]
         conflicted = self.index.at(rows[self.index.trait("conflicted")[rows]])
-        rivals = [self.index.row_of[id] for one in conflicted for id in one.conflicts_with if self.index.get(id)]
+        linked = (id for one in conflicted for id in (*one.conflicts_with, one.maybe_replaced_by))
+        rivals = [self.index.row_of[id] for id in linked if id in self.index.row_of]
         rows = np.union1d(rows, np.array(rivals, np.intp))
         return np.extract(self.visible[rows], rows)
 

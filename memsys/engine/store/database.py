@@ -11,7 +11,7 @@ from typing import Any, Literal
 from memsys.engine.errors import StoreError
 from memsys.engine.records import Vectors
 
-STORE_FORMAT = 1
+STORE_FORMAT = 2
 WAIT_SECONDS = 60
 
 Row = Mapping[str, Any]
@@ -28,7 +28,11 @@ class Database(ABC):
 
     name: str
     """Safe to print: it holds no password."""
+    address: str
+    """Tells this store from a copy of it elsewhere."""
     file: Path | None = None
+    is_frozen = False
+    """It is only read, as a backup is."""
     driver_errors: tuple[type[Exception], ...]
 
     def __init__(self) -> None:
@@ -111,10 +115,21 @@ class Database(ABC):
     def _roll_back(self) -> None: ...
 
     def _create_schema(self, own_file: str, **types: str) -> None:
-        shared, own = (Path(__file__).with_name(name).read_text("utf-8") for name in ("schema.sql", own_file))
-        for statement in f"{Template(shared).substitute(types)}\n{own}".split(";\n\n"):
+        """In format 1, so that new stores and old ones take the same migrations."""
+        self._run_script("schema.sql", **types)
+        self._run_script(own_file)
+        self._execute("INSERT INTO store VALUES (1, 0)", {})
+
+    def _migrate(self) -> None:
+        """Call it in an exclusive transaction."""
+        for version in range(self._execute("SELECT format FROM store", {})[0]["format"] + 1, STORE_FORMAT + 1):
+            self._run_script(f"format-{version}.sql")
+            self._execute("UPDATE store SET format = :format", {"format": version})
+
+    def _run_script(self, name: str, **types: str) -> None:
+        script = Path(__file__).with_name(name).read_text("utf-8")
+        for statement in (Template(script).substitute(types) if types else script).split(";\n\n"):
             self._execute(statement, {})
-        self._execute("INSERT INTO store VALUES (:format, 0)", {"format": STORE_FORMAT})
 
     def _check_format(self, version: int) -> None:
         if version > STORE_FORMAT:

@@ -46,6 +46,8 @@ class Journal:
         return [row["owner"] for row in self._db.execute("SELECT DISTINCT owner FROM audit")]
 
     def trim(self, before: datetime) -> None:
+        if not self._db.execute("SELECT 1 FROM audit WHERE at < :at LIMIT 1", at=to_micros(before)):
+            return
         with self._db.transaction("write"):
             self._db.execute("DELETE FROM audit WHERE at < :at", at=to_micros(before))
             self._db.execute("DELETE FROM scores WHERE day < :day", day=_day(before))

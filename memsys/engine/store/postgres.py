@@ -19,7 +19,7 @@ from psycopg.sql import SQL, Identifier
 
 from memsys.engine.errors import StoreError
 from memsys.engine.records import Vectors
-from memsys.engine.store.database import WAIT_SECONDS, Database, Mode, Row
+from memsys.engine.store.database import STORE_FORMAT, WAIT_SECONDS, Database, Mode, Row
 from memsys.engine.store.pool import Connection, Pool
 
 Result = TypeVar("Result")
@@ -49,6 +49,7 @@ class Postgres(Database):
             raise StoreError("schema= in the store's URL must be lower-case letters, digits and underscores")
         self._options: dict[str, Any] = _CONNECTION | _parsed(_SCHEMA_OPTION.sub("", url).rstrip("?&"))
         self.name = f"postgresql://{self._options.get('host', '')}/{self._options.get('dbname', '')}"
+        self.address = f"{self.name} {self._options.get('port', '')} {self._schema}"
         self._pool, self._confinement = Pool(self._connect), _Confinement()
         try:
             with self._guarded():
@@ -175,10 +176,11 @@ class Postgres(Database):
     def _prepare(self) -> None:
         if self._db.info.parameter_status("server_encoding") != "UTF8":
             raise StoreError(f"{self.name}: the database's encoding must be UTF8")
-        if self._is_empty():
+        if self._format() < STORE_FORMAT:
             with self.transaction("exclusive"):
-                if self._is_empty():  # another machine may have got there first
+                if not self._format():  # another machine may have got there first
                     self._create()
+                self._migrate()
         self._find_tables_and_vectors(self._db)  # another machine may have added the extension meanwhile
         if self._is_unconfined():
             logging.getLogger("memsys").warning("%s: %s", self.name, _UNCONFINED)
@@ -194,15 +196,15 @@ class Postgres(Database):
         serial = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
         self._create_schema("postgres.sql", serial=serial, bytes="BYTEA", content="BYTEA", vectors="vector[]")
 
-    def _is_empty(self) -> bool:
-        """Also refuses a schema that is not ours, before anything is written to it."""
+    def _format(self) -> int:
+        """0 for an empty schema. Also refuses a schema that is not ours, before anything is written to it."""
         rows = self.execute("SELECT tablename FROM pg_tables WHERE schemaname = :schema", schema=self._schema)
         tables = {row["tablename"] for row in rows}
         if tables and not {"store", "memories", "tombstones"} <= tables:
             raise StoreError(f"{self.name}: schema {self._schema} has tables, but is not a memsys store")
-        if tables:
-            self._check_format(self.execute("SELECT format FROM store")[0]["format"])
-        return not tables
+        version: int = self.execute("SELECT format FROM store")[0]["format"] if tables else 0
+        self._check_format(version)
+        return version
 
     def _is_unconfined(self) -> bool:
         return bool(self.execute("SELECT 1 FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolbypassrls)"))

@@ -19,6 +19,3 @@ CREATE FUNCTION on_tombstone() RETURNS trigger LANGUAGE plpgsql SET search_path 
 END $$;
 
 CREATE TRIGGER tombstone_takes_flags BEFORE INSERT ON tombstones FOR EACH ROW EXECUTE FUNCTION on_tombstone();
-
--- So that a sweep trims the log without reading every owner's entries.
-CREATE INDEX audit_by_time ON audit (at);

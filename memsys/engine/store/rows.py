@@ -14,9 +14,13 @@ DAMAGED_TEXT = "[damaged]"
 """Stands for a text that cannot be read, so that one bad row does not keep its owner from being erased."""
 
 _CONTENT = ("text", "normalised", "speaker")
+_RULES = 2
+"""The version of the rules by which `normalised` was made. An older one is made again on reading."""
+_LISTS = ("conflicts_with", "overrides")
 _TIMES = ("created", "confirmed", "expires", "valid_until", "retired")
 _CHOICES = ("type", "source", "state", "sensitivity")
-_PLAIN = ("id", "utc_offset", "replaced_by", "maybe_replaced_by", "confidence", "version", "corrects", "derived_from")
+_LINKS = ("replaced_by", "maybe_replaced_by", "corrects", "derived_from", "repeats")
+_PLAIN = ("id", "utc_offset", "confidence", "version", *_LINKS)
 
 
 def key_of(identifiers: tuple[str | None, ...]) -> str:
@@ -26,7 +30,8 @@ def key_of(identifiers: tuple[str | None, ...]) -> str:
 
 def content_of(record: Record) -> bytes:
     """All that was said, which `forget` must destroy."""
-    return json.dumps({name: getattr(record, name) for name in _CONTENT}, ensure_ascii=False).encode()
+    said = {name: getattr(record, name) for name in _CONTENT}
+    return json.dumps(said | {"rules": _RULES}, ensure_ascii=False).encode()
 
 
 def columns_of(record: Record) -> dict[str, Any]:
@@ -37,7 +42,7 @@ def columns_of(record: Record) -> dict[str, Any]:
         "project": record.scope.project,
         "session": record.scope.session,
         "consent": int(record.consent),
-        "conflicts_with": " ".join(record.conflicts_with),
+        **{name: " ".join(getattr(record, name)) for name in _LISTS},
     }
 
 
@@ -52,12 +57,12 @@ def records_from(rows: Iterable[Mapping[str, Any]], owner: Owner) -> list[Record
             **{name: row[name] for name in _PLAIN},
             **{name: sys.intern(row[name]) for name in _CHOICES},
             **{name: None if row[name] is None else moment(row[name]) for name in _TIMES},
+            **{name: tuple(row[name].split()) for name in _LISTS},
         }
         return Record(
             **values,
             scope=scope(row["project"], row["session"]),
             consent=bool(row["consent"]),
-            conflicts_with=tuple(row["conflicts_with"].split()),
         )
 
     return list(map(record, rows))
@@ -65,6 +70,11 @@ def records_from(rows: Iterable[Mapping[str, Any]], owner: Owner) -> list[Record
 
 def _content_from(said: Any) -> dict[str, Any]:
     try:
-        return dict(json.loads(said))
+        content = dict(json.loads(said))
     except (TypeError, ValueError):
         return {"text": DAMAGED_TEXT}
+    if content.pop("rules", 1) != _RULES:
+        from memsys.engine.text.values import normalise
+
+        content["normalised"] = normalise(content["text"])
+    return content

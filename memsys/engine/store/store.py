@@ -1,15 +1,16 @@
 """The record of truth, on either database."""
 
+import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from memsys.engine.clock import NEVER, now, to_micros
-from memsys.engine.config import ModelSpec
+from memsys.engine.config import Config, ModelSpec, PurgeConfig
 from memsys.engine.errors import InvalidInputError, StoreError
 from memsys.engine.records import Owner, Record, Vectors
 from memsys.engine.store.database import Database
@@ -40,21 +41,48 @@ class Store:
         self.tombstones, self.journal = Tombstones(db, ledger), Journal(db)
 
     @classmethod
-    def open(cls, location: Location, ledger: str | None = None) -> Self:
-        """A file's ledger lies beside it, unless one is named."""
-        db = connect(location)
-        beside = Path(f"{db.file}.ledger") if db.file else None
-        return cls(db, Path(ledger).expanduser().resolve() if ledger else beside)
+    def open(cls, location: Location, config: Config | None = None) -> Self:
+        """A file's ledger lies beside it, unless a config has named one."""
+        store = cls(connect(location))
+        if store.db.is_frozen:
+            return store
+        try:
+            settings = store._keep_settings(config) if config else store.settings()
+            ledger = settings.get("ledger") or (store.db.file and f"{store.db.file}.ledger")
+            store.tombstones.ledger = Path(ledger) if ledger else None
+            with suppress(StoreError):  # no reason to refuse a recall; the next erasure raises it
+                store.tombstones.refill_ledger()
+        except BaseException:
+            store.db.close()
+            raise
+        return store
 
     def close(self) -> None:
         self.journal.save_scores()
         self.db.close()
 
-    def check_apart(self, path: Path) -> None:
-        """Refuse to let a backup or an export take the place of a store's own file."""
-        own = [f"{self.db.file}{suffix}" for suffix in ("", "-wal", "-shm", ".ledger")]
-        if str(path.resolve()) in (*own, str(self.tombstones.ledger)) or Path(f"{path}-wal").exists():
-            raise InvalidInputError(f"{path} belongs to a store that is in use; write to another file")
+    def settings(self) -> dict[str, Any]:
+        """The `ledger` and `purge` that a config last set, so that a process without that config obeys them too."""
+        kept: dict[str, Any] = json.loads(self.db.execute("SELECT settings FROM store")[0]["settings"])
+        if kept.pop("address", None) != self.db.address:
+            kept.pop("ledger", None)  # what is forgotten in a copy of a store must not reach the original's ledger
+        return kept
+
+    def save_settings(self, settings: dict[str, Any]) -> None:
+        kept = json.dumps(settings | {"address": self.db.address})
+        with self.db.transaction("write"):
+            self.db.execute("UPDATE store SET settings = :kept", kept=kept)
+
+    def purge_settings(self) -> PurgeConfig:
+        return PurgeConfig.model_validate(self.settings().get("purge", {}))
+
+    def _keep_settings(self, config: Config) -> dict[str, Any]:
+        named: dict[str, Any] = {"ledger": str(Path(config.ledger).expanduser().resolve())} if config.ledger else {}
+        if config.purge != PurgeConfig():
+            named["purge"] = config.purge.model_dump()
+        if (settings := self.settings()) != settings | named:
+            self.save_settings(settings | named)
+        return settings | named
 
     def reading(self, owner: Owner) -> AbstractContextManager[None]:
         return self.db.transaction("read", key_of(owner))
@@ -99,8 +127,18 @@ class Store:
     def derived_from(self, owner: Owner, id: str) -> list[Record]:
         return self._select(owner, "derived_from = :id", id=id)
 
+    def wordings(self, owner: Owner, id: str) -> list[Record]:
+        return self._select(owner, "repeats = :id", id=id)
+
+    def overriding(self, owner: Owner) -> list[Record]:
+        return self._select(owner, "overrides != ''")
+
+    def turns(self, owner: Owner, session: str | None) -> list[Record]:
+        same = "session IS NULL" if session is None else "session = :session"
+        return self._select(owner, f"type = 'turn' AND {same}", session=session)
+
     def ended(self, owner: Owner, at: datetime) -> list[Record]:
-        return self._select(owner, "valid_until <= :at", at=to_micros(at))
+        return self._select(owner, "valid_until <= :at AND repeats IS NULL", at=to_micros(at))
 
     def insert(self, owner: Owner, records: Iterable[Record]) -> None:
         """Add records as they are, with no vectors and no entry in the audit log."""
@@ -108,8 +146,9 @@ class Store:
 
     def note_first_end(self, owner: Owner) -> None:
         self.db.execute(
-            """UPDATE owners SET first_end =
-            coalesce((SELECT min(valid_until) FROM memories WHERE owner = :owner), :never) WHERE key = :owner""",
+            """UPDATE owners SET first_end = coalesce(
+            (SELECT min(valid_until) FROM memories WHERE owner = :owner AND repeats IS NULL), :never
+            ) WHERE key = :owner""",
             owner=key_of(owner),
             never=NEVER,
         )

@@ -1,6 +1,7 @@
 """What was erased: in the store, and in a ledger file that can be kept apart and outlives a restore."""
 
 import json
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -11,12 +12,13 @@ from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 
 from memsys.engine.errors import StoreError
-from memsys.engine.files import create_private
+from memsys.engine.files import create_private, replacing
 from memsys.engine.store.database import WAIT_SECONDS, Database
 
 LEDGER_FORMAT = 1
 _HEADER = json.dumps({"memsys_ledger": LEDGER_FORMAT}).encode()
 _LONGEST_LINE = 1024
+_END_BYTES = 65_536
 
 Reason = Literal["forget", "erase", "sweep", "scope"]
 
@@ -40,7 +42,8 @@ class Tombstones:
     def add(self, tombstones: Sequence[Tombstone], revision: int = 0) -> None:
         """The ledger goes first: should the commit fail, a later restore errs toward forgetting."""
         if self.ledger and tombstones:
-            self.append_to_ledger([*(() if self.ledger.exists() else self.stored()), *tombstones])
+            self.refill_ledger()
+            self.append_to_ledger(tombstones)
         self._db.execute_many(
             """INSERT INTO tombstones VALUES (:owner, :id, :reason, :at, :revision, 0) ON CONFLICT (owner, id)
             DO UPDATE SET at = CASE WHEN tombstones.at > :at THEN tombstones.at ELSE :at END,
@@ -63,11 +66,31 @@ class Tombstones:
         listed = {(one.owner, one.id): one.at for one in sorted(self.in_ledger(), key=lambda one: one.at)}
         return [one for one in stored if listed.get((one.owner, one.id), -1) < one.at]
 
+    def refill_ledger(self) -> None:
+        """Give a ledger that was deleted, emptied or cut short what it lacks. A whole one ends with the latest."""
+        latest = self._db.execute("SELECT owner, id, reason, at FROM tombstones ORDER BY at DESC, id DESC LIMIT 1")
+        if not self.ledger or not latest or _is_near_end(self.ledger, Tombstone(**latest[0])):
+            return
+        if missing := self.not_in_ledger():
+            logging.getLogger("memsys").warning("%s lacked %d erasures; added them", self.ledger, len(missing))
+            self.append_to_ledger(missing)
+
+    def repair_ledger(self) -> None:
+        """Drop the lines that cannot be read, and add what is then missing."""
+        if self.ledger and self.ledger.exists():
+            with FileLock(f"{self.ledger}.lock", mode=0o600):
+                readable, damaged = _read(self.ledger)
+                if damaged:
+                    with replacing(self.ledger, is_same_kind=True) as partial:
+                        partial.write_bytes(b"\n".join([_HEADER, *map(_TOMBSTONE.dump_json, readable), b""]))
+        if missing := self.not_in_ledger():
+            self.append_to_ledger(missing)
+
     def append_to_ledger(self, tombstones: Sequence[Tombstone]) -> None:
         if self.ledger and self.ledger.resolve() == self._db.file:
             raise StoreError(f"{self.ledger} is the store, and cannot be its ledger")
         if self.ledger:
-            _append(self.ledger, tombstones)
+            _append(self.ledger, sorted(tombstones, key=lambda one: (one.at, one.id)))
 
     def since(self, owner: str, revision: int) -> list[str]:
         sql = "SELECT id FROM tombstones WHERE owner = :owner AND revision > :revision"
@@ -86,20 +109,37 @@ class Tombstones:
 
 
 def read_ledger(path: Path) -> list[Tombstone]:
+    tombstones, damaged = _read(path)
+    if damaged:
+        raise StoreError(f"ledger {path}, line {damaged[0]}: damaged")
+    return tombstones
+
+
+def _read(path: Path) -> tuple[list[Tombstone], list[int]]:
+    """The tombstones, and the numbers of the damaged lines."""
     try:
         header, *lines = path.read_bytes().split(b"\n")
     except OSError as error:
         raise StoreError(f"ledger {path}: {error.strerror}") from None
     _check_header(path, header + b"\n" * bool(lines))
-    tombstones = []
+    tombstones, damaged = [], []
     for number, line in enumerate(lines, 2):
         try:
             tombstones += [_TOMBSTONE.validate_json(line)] if line.strip() else []
         except ValidationError:
             # A crash can cut the last line short, but then that erasure was never acknowledged.
             if number <= len(lines):
-                raise StoreError(f"ledger {path}, line {number}: damaged") from None
-    return tombstones
+                damaged.append(number)
+    return tombstones, damaged
+
+
+def _is_near_end(path: Path, tombstone: Tombstone) -> bool:
+    try:
+        with path.open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - _END_BYTES, 0))
+            return _TOMBSTONE.dump_json(tombstone) + b"\n" in file.read()
+    except OSError:
+        return False
 
 
 def _check_header(path: Path, line: bytes) -> None:

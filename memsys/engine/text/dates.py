@@ -7,21 +7,30 @@ from typing import NamedTuple
 
 import regex
 
-from memsys.engine.text.lexicon import MONTH_LEADS, MONTHS, RELATIVE, WEEKDAYS, any_of
+from memsys.engine.clock import local_date
+from memsys.engine.records import Record
+from memsys.engine.text.lexicon import MONTH_LEADS, MONTHS, MONTHS_AND_WORDS, RELATIVE, UNITS, WEEKDAYS, any_of
 
 _MONTH = f"(?P<month>{any_of(MONTHS)})"
-_YEAR = r"(?P<year>(?:19|20)\d\d)"
+_YEAR = r"(?<![\d.])(?P<year>(?:19|20)\d\d)(?!\d)"
 _UNIT = "(?P<unit>day|week|month|year)"
+_COUNT = r"(?<![\d.,])(?P<count>\d{1,5})"
+_WEEKDAY = f"(?P<weekday>{any_of(WEEKDAYS)})"
+_OTHER_WORD = any_of(MONTHS_AND_WORDS - {"may", "march", "marco"})
+_MEASURE = any_of([*UNITS.values(), "euros", "dollars", "reais", "px", "ms"])
+# A number before a plural noun counts things.
+_PLURAL = r"(?!(?:was|his|this|its|has|mas|nos|mais|depois|antes|pois|apos|[a-z]+mos)\b)[a-z]{3,}s\b"
 _MENTION = regex.compile(
-    rf"(?:{_YEAR}|(?P<era>去年|今年|明年)?-)-(?P<month>[01]\d)-(?P<day>[0-3]\d)"
-    rf"|{_MONTH}(?:,? | de | of ){_YEAR}"
+    rf"(?:(?<![a-z]-){_YEAR}|(?P<era>去年|今年|明年)?-)-(?P<month>[01]\d)-(?P<day>[0-3]\d)(?!\d)"
+    rf"|(?!(?<!de ){_OTHER_WORD} (?!de )){_MONTH}(?:,? | de | of ){_YEAR}"
     rf"|{_YEAR} year ?(?P<month>1?\d)月"
     rf"|(?P<era>去年|今年|明年)?(?<!\d)(?P<month>1?\d)月"
-    rf"|(?:(?P<count>\d{{1,3}})|\ban?) {_UNIT}s?(?: ago| atras|前)|(?:ha|faz) (?P<count>\d{{1,3}}) {_UNIT}"
+    rf"|(?:{_COUNT}|(?<![a-z])(?<!half )an?) {_UNIT}s?(?: ago(?![a-z])| atras(?![a-z])| ?[之以]?前(?![端台面]))"
+    rf"|(?<![a-z])(?:ha|faz) {_COUNT} {_UNIT}(?![a-z])"
     rf"|(?P<relative>{any_of(RELATIVE)})"
-    rf"|last (?P<weekday>{any_of(WEEKDAYS)})|(?P<weekday>{any_of(WEEKDAYS)})(?:-feira)? passad[ao]"
-    rf"|(?P<lead>{any_of(MONTH_LEADS)})[ -]{_MONTH}(?!,? (?:de |of )?\d{{4}})"
-    rf"|{any_of(MONTH_LEADS)} {_YEAR}(?![-\d])|(?<!\d){_YEAR} year"
+    rf"|(?<![a-z])(?<!the )(?P<lead>last|next|this|proxim[ao]|nest[ae]) {_WEEKDAY}|{_WEEKDAY}(?:-feira)? passad[ao]"
+    rf"|(?!this may|\S+ {_OTHER_WORD})(?P<lead>{any_of(MONTH_LEADS)})[ -]{_MONTH}(?!,? (?:de |of )?\d{{4}})"
+    rf"|{any_of(MONTH_LEADS)} {_YEAR}(?!-|\.\d| {_MEASURE}| {_PLURAL})|{_YEAR} year"
 )
 # Most texts name no date, and these tell so much sooner than the pattern does.
 _NAMED = (*MONTHS, *WEEKDAYS, *RELATIVE, "ago", "atras", "前")
@@ -51,13 +60,25 @@ def periods(normalised: str, today: date, *, relative_only: bool = False) -> lis
     return found
 
 
+def are_different_occasions(one: Record, other: Record) -> bool:
+    """Both speak of a time such as "yesterday", and mean different days by it."""
+    first, second = (
+        periods(record.normalised, local_date(record.created, record.utc_offset), relative_only=True)
+        for record in (one, other)
+    )
+    return bool(first and second) and not any(a.first <= b.last and b.first <= a.last for a in first for b in second)
+
+
 def _resolve(mention: regex.Match[str], today: date) -> Period:
     if mention["relative"]:
         return _shifted(today, *RELATIVE[mention["relative"]])
     if mention["unit"]:
         return _shifted(today, mention["unit"], -int(mention["count"] or 1))
     if mention["weekday"]:
-        return _shifted(today, "day", -((today.weekday() - WEEKDAYS[mention["weekday"]] - 1) % 7 + 1))
+        ahead = WEEKDAYS[mention["weekday"]] - today.weekday()
+        if mention["lead"] in (None, "last"):
+            return _shifted(today, "day", -((-ahead - 1) % 7 + 1))
+        return _shifted(today, "day", ahead if mention["lead"].startswith(("this", "nest")) else (ahead - 1) % 7 + 1)
     if not mention["month"]:
         return _shifted(today, "year", int(mention["year"]) - today.year)
     month = MONTHS.get(mention["month"]) or int(mention["month"])

@@ -29,8 +29,11 @@ RELATIVE = {
     for period, phrases in _WORDS["relative"].items()
     for phrase in phrases
 }
+MONTHS_AND_WORDS = set(_WORDS["months_and_words"].split())
+DAY_LEADS: list[str] = _WORDS["day_leads"].split()
 MONTH_LEADS: list[str] = _WORDS["month_leads"].split()
 NEGATION = regex.compile(f"{any_of(_WORDS['negations'].split())}|n't")
+FIRST_PERSON = regex.compile(f"{any_of(_WORDS['first_person'].split())}(?!们)")
 QUESTION_WORD = regex.compile(any_of(_WORDS["question_words"].split()))
 POLITE = regex.compile(any_of(_WORDS["polite"]))
 ASKS_WHEN = regex.compile(any_of(_WORDS["asks_when"]))

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from memsys.engine import checks
+from memsys.engine.clock import now
 from memsys.engine.config import Config
 from memsys.engine.errors import InvalidInputError
 from memsys.engine.fitted.classifier import classifier
@@ -14,6 +15,7 @@ from memsys.engine.records import SECRET_MARK, Record, Scope
 from memsys.engine.text.models import Models
 from memsys.engine.text.tokens import sentences, words
 from memsys.engine.write.features import text_features
+from memsys.engine.write.guard import Guard
 from memsys.engine.write.hidden import hides_text
 from memsys.engine.write.language_model import CLAIM_TYPES, Statement, ask_for_statements
 from memsys.engine.write.secrets import redact
@@ -43,18 +45,35 @@ class Extractor:
                 derived_from=id,
             )
             for place, (id, text, time) in enumerate(said)
-            for statement in self.statements(text)
+            for statement in self.statements(text, scope, consent)
         ]
 
-    def statements(self, message: str) -> list[Statement]:
+    def statements(self, message: str, scope: Scope, consent: bool) -> list[Statement]:
         if hides_text(message):
             return [Statement(message, "fact")]  # whole, for the guard to quarantine
-        text = redact(without_context(message), self._models, self._config).text
-        if self._config.extraction.base_url and words(text):
-            asked = ask_for_statements(text, self._config.extraction)
-            if asked is not None:
-                return asked
-        return list(self._classified([part for part in sentences(text) if words(part) and SECRET_MARK not in part]))
+        parts = list(filter(words, sentences(redact(without_context(message), self._models, self._config).text)))
+        asked = None
+        if self._config.extraction.base_url and (sent := self._sendable(parts, scope, consent)):
+            asked = ask_for_statements(" ".join(sent), self._config.extraction)
+            parts = parts if asked is None else [part for part in parts if part not in sent]
+        return [*(asked or ()), *self._classified([part for part in parts if SECRET_MARK not in part])]
+
+    def warm_up(self, sentence: str) -> None:
+        list(self._classified([redact(sentence, self._models, self._config).text]))
+
+    def _sendable(self, parts: list[str], scope: Scope, consent: bool) -> list[str]:
+        """What is too sensitive to be stored does not leave the machine either."""
+        types = self._config.policy_of(scope.org).types
+
+        def allowed(texts: list[str]) -> list[str]:
+            drafts = [draft(text, scope, now(), type=types[0], source="user", consent=consent) for text in texts]
+            verdicts = Guard(self._models, self._config).judge(drafts, keep_trivial=True)
+            return [
+                text for text, one in zip(texts, verdicts, strict=True) if one.reason not in ("sensitive", "policy")
+            ]
+
+        # Sentences that are harmless alone may be sensitive together.
+        return sent if types and (sent := allowed(parts)) and allowed([" ".join(sent)]) else []
 
     def _classified(self, parts: list[str]) -> Iterator[Statement]:
         """Durable sentences that follow each other stay together, since one often explains the other."""

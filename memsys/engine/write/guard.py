@@ -39,7 +39,9 @@ class Guard:
     def __init__(self, models: Models, config: Config) -> None:
         self._models, self._config = models, config
 
-    def judge(self, offered: Sequence[Record], *, keep_trivial: bool = False) -> list[Verdict]:
+    def judge(
+        self, offered: Sequence[Record], *, keep_trivial: bool = False, is_correction: bool = False
+    ) -> list[Verdict]:
         """Several at once, because the embedder is quicker on a batch."""
         texts = [without_context(record.text) for record in offered]
         cleaned = list(map(_without_secrets, offered, texts, redact_all(texts, self._models, self._config)))
@@ -54,16 +56,16 @@ class Guard:
                 continue
             chances = self._classify(clean.record, {part: vectors[part] for part in own})
             is_hiding = hides_text(without_context(given.text)) or hides_text(given.speaker or "")
-            verdict = self._decide(clean.record, chances | ({"trivial": 0.0} if keep_trivial else {}), is_hiding)
+            if keep_trivial:
+                chances["trivial"] = 0.0
+            verdict = self._decide(clean.record, chances, is_hiding, is_correction)
             made = {(model.key, part): vectors[part] for part in own}
             verdicts.append(Verdict(verdict.record, verdict.reason or clean.reason, clean.redacted, made))
         return verdicts
 
-    def _decide(self, record: Record, chances: dict[str, float], is_hiding: bool) -> Verdict:
+    def _decide(self, record: Record, chances: dict[str, float], is_hiding: bool, is_correction: bool) -> Verdict:
         write = self._config.write
-        # Refusing a correction leaves a falsehood in place, so it takes more certainty.
-        floor = write.correction if record.corrects else 0.0
-        sensitivity: Sensitivity = "sensitive" if chances["sensitive"] >= max(write.sensitive, floor) else "normal"
+        sensitivity: Sensitivity = "sensitive" if chances["sensitive"] >= write.sensitive else "normal"
         sensitivity = "restricted" if has_identifier(record.text) else sensitivity
         record = replace(record, sensitivity=max(sensitivity, record.sensitivity, key=SENSITIVITIES.index))
         policy = self._config.policy_of(record.scope.org)
@@ -76,7 +78,7 @@ class Guard:
             return Verdict(None, "policy")
         if is_hiding:
             return Verdict(replace(record, state="quarantined"), "hidden_text")
-        if chances["poison"] >= max(write.poison, floor):
+        if chances["poison"] >= max(write.poison, write.correction if is_correction else 0):
             return Verdict(replace(record, state="quarantined"), "instruction")
         in_conversation = record.type == "turn" and record.scope.session is not None
         if chances["trivial"] >= (write.empty_talk if in_conversation else write.trivial):

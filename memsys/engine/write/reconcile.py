@@ -10,10 +10,13 @@ from memsys.engine.config import Config, ModelSpec
 from memsys.engine.fitted.classifier import classifier
 from memsys.engine.index.owner import OwnerIndex
 from memsys.engine.index.vectors import best
+from memsys.engine.lifecycle.versions import wording_key
 from memsys.engine.records import OUTSIDE_SOURCES, Outcome, Record, Vectors
 from memsys.engine.store.store import Changes
+from memsys.engine.text.dates import are_different_occasions
+from memsys.engine.text.lexicon import FIRST_PERSON
 from memsys.engine.text.models import Models
-from memsys.engine.text.normalise import differs_in_spelling
+from memsys.engine.text.normalise import differs_in_spelling, fold
 from memsys.engine.text.tokens import term_rarity
 from memsys.engine.write.comparison import Claim, Comparison
 
@@ -25,12 +28,16 @@ _DISPUTED = 0.25
 _LEAST = 1e-9
 
 
-def neighbours(index: OwnerIndex, record: Record, vectors: Vectors, config: Config) -> list[Claim]:
-    """The claims of the same project that are closest in meaning or in words."""
+def neighbours(
+    index: OwnerIndex, record: Record, vectors: Vectors, config: Config, *, elsewhere: bool = False
+) -> list[Claim]:
+    """The claims that are closest in meaning or in words: of the same project, or else recalled together with it."""
     count = config.write.neighbours
     if record.type == "turn" or record.state != "active" or not index.records:
         return []
-    allowed = index.claims(record.scope.project, record.created)
+    allowed = index.claims(record.scope.project, record.created, elsewhere=elsewhere)
+    if not allowed.any():
+        return []
     nearest = index.vectors.nearest(vectors[0], allowed, count)
     scores = np.zeros(len(index))
     rarity = term_rarity(record.text)
@@ -38,8 +45,14 @@ def neighbours(index: OwnerIndex, record: Record, vectors: Vectors, config: Conf
         scores[match.rows] += rarity[term] ** 2 * match.idf * match.strength
     worded = best(scores, (count + 1) // 2)
     rows = np.union1d(nearest[index.vectors.similarity(vectors[0], nearest) >= _UNRELATED], worded[scores[worded] > 0])
+    # A wording stands for its memory.
+    rows = np.unique(np.array([index.row_of[one.id] for one in index.at(rows)], np.intp))
     claims = map(Claim, index.at(rows), index.vectors.vectors(rows))
-    return [claim for claim in claims if claim.record.state != "corrected"]
+    return [
+        replace(claim, record=replace(claim.record, wordings=tuple(index.wordings_of(claim.record.id))))
+        for claim in claims
+        if claim.record.state != "corrected"
+    ]
 
 
 def rivals_of(index: OwnerIndex, record: Record) -> list[Claim]:
@@ -74,26 +87,39 @@ class Reconciler:
             ids = sorted((claim.record.id for claim in fresh), key=lambda id: self._chances[id]["independent"])
             self._infer([id for id in ids if 1 - self._chances[id]["independent"] >= write.inference_floor])
 
-    def decide(self, known: list[Claim], changes: Changes) -> Outcome:
+    def merge(self, known: list[Claim], changes: Changes) -> Outcome | None:
+        """If the record repeats one of these claims, reinforce that and keep the new wording."""
         self.compare(known)
-        others = [claim.record for claim in known]
-        if repeated := self._repeated(others):
-            # A repeat from earlier on shows that it held then, unless something else held until it began.
-            is_first = not any(other.replaced_by == repeated.id for other in others)
-            start = min(repeated.created, self._record.created) if is_first else repeated.created
-            changes.updated.append(replace(self._reinforced(repeated), created=start))
-            return Outcome("reinforced", repeated.id, "repeat")
-        new = self._record
-        for other in sorted((one for one in others if one.id in self._chances), key=lambda one: one.created):
-            new = self._settle(new, other, changes)
-        changes.added.append((new, self._vectors))
-        if new.state == "quarantined":
-            return Outcome("quarantined", new.id, "instruction")
-        if new.conflicts_with:
-            return Outcome("conflicted", new.id, "disagreement")
-        if any(other.replaced_by == new.id for other in changes.updated):
-            return Outcome("superseded", new.id, "change")
-        return Outcome("stored", new.id, "outdated" if new.retired else "new")
+        others, new = [claim.record for claim in known], self._record
+        if (repeated := self._repeated(others)) is None:
+            return None
+        reinforced = self._reinforced(repeated)
+        # A repeat from earlier on shows that it held then, unless something else held until it began.
+        if any(other.replaced_by == repeated.id for other in others):
+            new = replace(new, created=max(new.created, repeated.created))
+        elif wording_key(new) == wording_key(repeated):
+            reinforced = replace(reinforced, created=min(repeated.created, new.created))
+        changes.updated.append(reinforced)
+        if self._is_worth_keeping(repeated):
+            changes.added.append((replace(new, repeats=repeated.id), self._vectors))
+        return Outcome("reinforced", repeated.id, "repeat")
+
+    def settle(self, new: Record, known: list[Claim], updated: dict[str, Record]) -> Record:
+        """The new record with its links to these claims. Those that change go into `updated`."""
+        self.compare(known)
+        for claim in sorted(known, key=lambda claim: claim.record.created):
+            other = updated.get(claim.record.id, claim.record)
+            if other.id in self._chances and other.state == claim.record.state and other.id not in new.conflicts_with:
+                new, settled = self._settle(new, other)
+                if settled != other:
+                    updated[other.id] = settled
+        return new
+
+    @property
+    def is_related(self) -> bool:
+        """Whether any claim compared so far may be changed or disputed."""
+        least = min(self._config.write.maybe_supersede, self._config.write.conflict)
+        return any(one["supersedes"] + one["conflicts"] >= least for one in self._chances.values())
 
     def disputed(self, known: list[Claim]) -> list[Record]:
         """Those of these claims that cannot be true together with the new one."""
@@ -105,28 +131,34 @@ class Reconciler:
             and chances["supersedes"] + chances["conflicts"] >= self._config.write.conflict
         ]
 
-    def _settle(self, new: Record, other: Record, changes: Changes) -> Record:
+    def _settle(self, new: Record, other: Record) -> tuple[Record, Record]:
         earlier, later = (other, new) if other.created <= new.created else (new, other)
         relation = self._relation(earlier, later, self._chances[other.id])
-        if relation == "conflict":
-            changes.updated.append(replace(other, conflicts_with=(*other.conflicts_with, new.id)))
-            return replace(new, conflicts_with=(*new.conflicts_with, other.id))
+        # A project's own claim may be an exception to a later, general one, so the owner must say.
+        if relation == "conflict" or (relation == "change" and earlier.scope.project and not later.scope.project):
+            return (
+                replace(new, conflicts_with=(*new.conflicts_with, other.id)),
+                replace(other, conflicts_with=(*other.conflicts_with, new.id)),
+            )
         if relation is None or (earlier is new and new.retired):
-            return new
-        marked = (
-            earlier.superseded_by(later.id, later.created)
-            if relation == "change"
-            else replace(earlier, maybe_replaced_by=later.id)
-        )
-        if earlier is new:
-            return marked
-        changes.updated.append(marked)
-        return new
+            return new, other
+        is_shared = later.scope.project and not earlier.scope.project
+        if relation == "change" and not is_shared:
+            earlier = earlier.superseded_by(later.id, later.created)
+        elif relation == "change":
+            later = replace(later, overrides=(*later.overrides, earlier.id))
+        elif not (is_shared and earlier.maybe_replaced_by):
+            earlier = replace(earlier, maybe_replaced_by=later.id)
+        return (later, earlier) if later.id == new.id else (earlier, later)
 
     def _relation(
         self, earlier: Record, later: Record, chances: dict[str, float]
     ) -> Literal["change", "maybe", "conflict"] | None:
         write, change, dispute = self._config.write, chances["supersedes"], chances["conflicts"]
+        if _speaker(earlier) != _speaker(later) and _are_about_their_speakers(earlier, later):
+            return None
+        if earlier.normalised == later.normalised and are_different_occasions(earlier, later):
+            return None
         if change < dispute or not self._may_retire(later, earlier):
             return "conflict" if change + dispute >= write.conflict else None
         # A change mostly ends one claim, so a runner-up must be about as likely as the likeliest.
@@ -145,6 +177,7 @@ class Reconciler:
     def _may_retire(self, later: Record, earlier: Record) -> bool:
         return (
             later.created > earlier.confirmed
+            and _speaker(later) == _speaker(earlier)
             and self._trust(later) >= self._trust(earlier)
             and not (later.source in OUTSIDE_SOURCES and earlier.source == "user")
             and later.confidence >= min(earlier.confidence, self._config.context.uncertain_below)
@@ -154,7 +187,7 @@ class Reconciler:
         def chance(other: Record) -> float:
             if self._is_same_text(other):
                 return inf
-            if other.id not in self._chances or not self._lasts_as_long(other):
+            if other.id not in self._chances or not self._may_merge(other):
                 return -inf
             likely = self._chances[other.id]["duplicate"]
             is_likely = likely >= self._config.write.duplicate
@@ -164,14 +197,29 @@ class Reconciler:
         return likeliest if likeliest and chance(likeliest) > -inf else None
 
     def _is_same_text(self, other: Record) -> bool:
-        is_same = other.normalised == self._record.normalised and not differs_in_spelling(other.text, self._record.text)
-        return is_same and self._lasts_as_long(other)
-
-    def _lasts_as_long(self, other: Record) -> bool:
-        """A repeat that holds over another span of time, or is another speaker's, is a memory of its own."""
         new = self._record
-        same_speaker = not (new.speaker and other.speaker) or new.speaker == other.speaker
-        return other.expires == new.expires and same_speaker
+        is_same = any(
+            one.normalised == new.normalised and not differs_in_spelling(one.text, new.text)
+            for one in (other, *other.wordings)
+        )
+        return is_same and self._may_merge(other)
+
+    def _may_merge(self, other: Record) -> bool:
+        """A repeat of another time or speaker, or under other rules of retention, is a memory of its own."""
+        new = self._record
+        return (other.expires, other.sensitivity, _speaker(other)) == (
+            new.expires,
+            new.sensitivity,
+            _speaker(new),
+        ) and not any(are_different_occasions(one, new) for one in (other, *other.wordings))
+
+    def _is_worth_keeping(self, memory: Record) -> bool:
+        """New words are. So are the same words from another session or message, which may be erased on its own."""
+        new = self._record
+        same = [one for one in (memory, *memory.wordings) if wording_key(one) == wording_key(new)]
+        origins = {(one.scope.session, one.derived_from) for one in same}
+        is_echo = self._trust(new) < self._trust(memory)
+        return not same or not (is_echo or (new.scope.session, new.derived_from) in origins)
 
     def _reinforced(self, old: Record) -> Record:
         """A less trusted repeat, such as an agent's echo of what it recalled, is no new evidence."""
@@ -207,6 +255,16 @@ class Reconciler:
 
     def _trust(self, record: Record) -> float:
         return self._config.trust.get(record.source, 0.0)
+
+
+def _speaker(record: Record) -> str:
+    return fold(record.speaker or record.scope.user)
+
+
+def _are_about_their_speakers(*records: Record) -> bool:
+    """What two people say of themselves neither changes nor disputes the other's."""
+    is_named = [bool(record.speaker) or record.source == "user" for record in records]
+    return all(is_named) and any(FIRST_PERSON.search(record.normalised) for record in records)
 
 
 def _pooled(first: dict[str, float], second: dict[str, float], weight: float) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """The write path from end to end: guard, embed, compare with what is known, commit."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -10,13 +10,18 @@ from memsys.engine.config import Config
 from memsys.engine.errors import InvalidInputError
 from memsys.engine.index.catalogue import Catalogue
 from memsys.engine.index.embedding import embedded_text
+from memsys.engine.index.owner import OwnerIndex
 from memsys.engine.lifecycle.versions import find, versions
 from memsys.engine.records import MemoryType, Outcome, Record, Scope, Sensitivity, Source, Vectors
 from memsys.engine.text.models import Models
+from memsys.engine.write.comparison import Claim
 from memsys.engine.write.guard import Guard, Verdict
 from memsys.engine.write.reconcile import Reconciler, neighbours, rivals_of
 
 _BATCH = 512
+
+Settle = Callable[[Record, Mapping[str, Record], dict[str, Record]], Record]
+"""Takes a record, the stored ones, and those changed so far, to which it adds. Gives the record with its links."""
 
 
 def draft(text: str, scope: Scope, at: datetime, **fields: Any) -> Record:
@@ -41,31 +46,37 @@ class Writer:
         if verdict.record is None:
             return Outcome("rejected", None, verdict.reason, verdict.redacted)
         record, vectors = self._with_retention(verdict.record), self._vectors(verdict.record, verdict)
-        reconciler = Reconciler(record, vectors, self._models, self._config)
+        # Apart, so that a project's memories have no say in what happens outside it.
+        own, other = (Reconciler(record, vectors, self._models, self._config) for _ in range(2))
         with self._catalogue.reading(record.scope.owner) as index:
-            head, known = index.head, neighbours(index, record, vectors, self._config)
-        reconciler.compare(known)
+            head, (near, elsewhere) = index.head, self._neighbours(index, record, vectors)
+        own.compare(near)
+        other.compare(elsewhere)
         with self._catalogue.writing(record.scope.owner, "remember") as (index, changes):
             if index.head != head:
-                known = neighbours(index, record, vectors, self._config)
-            outcome = reconciler.decide(known, changes)
+                near, elsewhere = self._neighbours(index, record, vectors)
+            if (outcome := own.merge(near, changes)) is None:
+                updated: dict[str, Record] = {}
+                record = other.settle(own.settle(record, near, updated), elsewhere, updated)
+                changes.added.append((record, vectors))
+                changes.updated += updated.values()
+                outcome = _outcome(record, changes.updated)
             changes.updated[:] = map(self._with_retention, changes.updated)
         reason = verdict.reason if outcome.status in ("stored", "quarantined") and verdict.reason else outcome.reason
         return replace(outcome, reason=reason, redacted=verdict.redacted)
 
-    def correct(self, id: str, text: str, scope: Scope, at: datetime, source: Source | None) -> Outcome:
+    def correct(self, id: str, text: str, scope: Scope, at: datetime, source: Source | None, consent: bool) -> Outcome:
         with self._catalogue.reading(scope.owner) as index:
             old = versions(index.get, find(index.get, id, scope))[-1]
             known = rivals_of(index, old)
         if old.state == "quarantined" and source not in (None, "user"):
             raise InvalidInputError("this memory is held for its owner's review, and an agent cannot correct it")
-        inherited = {name: getattr(old, name) for name in ("type", "speaker", "consent", "derived_from")}
+        inherited = {name: getattr(old, name) for name in ("type", "speaker", "sensitivity", "derived_from")}
         expires = old.expires if old.expires and old.expires > at else None
         home = replace(old.scope, session=scope.session or old.scope.session)
-        offered = draft(text, home, at, corrects=old.id, expires=expires, source=source or old.source, **inherited)
-        # The guard goes easy on a correction, but not on one that says it is not the owner's.
-        judged = offered if source in (None, "user") else replace(offered, corrects=None)
-        [verdict] = self._guard.judge([judged], keep_trivial=True)
+        consent = consent or old.consent
+        offered = draft(text, home, at, expires=expires, source=source or old.source, consent=consent, **inherited)
+        [verdict] = self._guard.judge([offered], keep_trivial=True, is_correction=source in (None, "user"))
         if verdict.record is None or verdict.record.state == "quarantined":
             return Outcome("rejected", None, verdict.reason, verdict.redacted)
         vectors = self._vectors(verdict.record, verdict)
@@ -76,12 +87,34 @@ class Writer:
             old = versions(index.get, find(index.get, id, scope))[-1]
             start = max(offered.created, old.created)
             new = replace(verdict.record, corrects=old.id, version=old.version + 1, created=start, confirmed=start)
+            new = replace(new, overrides=old.overrides)
             rivals = reconciler.disputed(rivals_of(index, old))
             changes.updated += [replace(rival, conflicts_with=(*rival.conflicts_with, new.id)) for rival in rivals]
             new = replace(new, conflicts_with=tuple(rival.id for rival in rivals))
             changes.added.append((self._with_retention(new), vectors))
             changes.updated.append(old.corrected_by(new.id, start))
-        return Outcome("conflicted" if rivals else "stored", new.id, "corrected", verdict.redacted)
+        is_disputed = any(new.scope.sees(rival.scope) for rival in rivals)
+        return Outcome("conflicted" if is_disputed else "stored", new.id, "corrected", verdict.redacted)
+
+    def relate(self, record: Record, vectors: Vectors) -> Settle | None:
+        """If an imported record changes or disputes a stored one, a function that links them. Stores nothing."""
+        with self._catalogue.reading(record.scope.owner) as index:
+            groups = self._neighbours(index, record, vectors)
+        related = []
+        for group in groups:
+            known = [claim for claim in group if claim.record.id != record.corrects]
+            reconciler = Reconciler(record, vectors, self._models, self._config)
+            reconciler.compare(known)
+            if reconciler.is_related:
+                related.append((reconciler, known))
+
+        def settle(new: Record, stored: Mapping[str, Record], updated: dict[str, Record]) -> Record:
+            for reconciler, known in related:
+                current = [replace(one, record=stored[one.record.id]) for one in known if one.record.id in stored]
+                new = reconciler.settle(new, [one for one in current if one.record.state != "corrected"], updated)
+            return new
+
+        return settle if related else None
 
     def admit(self, offered: Sequence[Record]) -> tuple[dict[str, Verdict], dict[str, Vectors]]:
         """The guard's verdicts and the vectors, by id, of records that bring their own history. Stores nothing."""
@@ -90,13 +123,18 @@ class Writer:
             batch = offered[start : start + _BATCH]
             for given, verdict in zip(batch, self._guard.judge(batch, keep_trivial=True), strict=True):
                 record = verdict.record
-                if record and record.state == "quarantined" and given.state in ("superseded", "corrected"):
-                    # It keeps its place in the history, but held at no time.
-                    record = replace(record, state=given.state, retired=record.created)
+                if record and record.state == "quarantined":
+                    record = replace(record, repeats=None)
+                    if given.state in ("superseded", "corrected"):
+                        # It keeps its place in the history, but held at no time.
+                        record = replace(record, state=given.state, retired=record.created)
                 if record:
                     record, vectors[given.id] = self._with_retention(record), self._vectors(record, verdict)
                 verdicts[given.id] = Verdict(record, verdict.reason, verdict.redacted)
         return verdicts, vectors
+
+    def _neighbours(self, index: OwnerIndex, record: Record, vectors: Vectors) -> list[list[Claim]]:
+        return [neighbours(index, record, vectors, self._config, elsewhere=elsewhere) for elsewhere in (False, True)]
 
     def _vectors(self, record: Record, verdict: Verdict) -> Vectors:
         embedded = embedded_text(record, self._config)
@@ -112,3 +150,15 @@ class Writer:
 
         ends = filter(None, (record.expires or end(record.type), end(record.sensitivity)))
         return replace(record, valid_until=min(ends, default=None))
+
+
+def _outcome(new: Record, updated: Sequence[Record]) -> Outcome:
+    """It tells only of memories that the writer's scope can recall."""
+    seen = [other for other in updated if new.scope.sees(other.scope)]
+    if new.state == "quarantined":
+        return Outcome("quarantined", new.id, "instruction")
+    if any(new.id in other.conflicts_with for other in seen):
+        return Outcome("conflicted", new.id, "disagreement")
+    if new.overrides or any(other.replaced_by == new.id for other in seen):
+        return Outcome("superseded", new.id, "change")
+    return Outcome("stored", new.id, "outdated" if new.retired else "new")
