@@ -100,7 +100,7 @@ def import_(store: Store, writer: Writer, data: str | bytes, scope: Scope, at: d
             elif verdict.record is None:
                 outcome = Outcome("rejected", None, verdict.reason, verdict.redacted)
             elif record.repeats in gone:
-                outcome = Outcome("rejected", None, outcomes[-1].reason)  # a wording goes with its memory
+                outcome = replace(outcomes[-1], redacted=False)  # a wording is refused with its memory
             else:
                 new = verdict.record
                 status: Status = "quarantined" if new.state == "quarantined" else "stored"
