@@ -2,11 +2,19 @@
 
 import io
 import json
+import logging
+import re
+import sys
 from pathlib import Path
 
 import pytest
+from helpers import query, save, story, write
+from tqdm import tqdm
 
 from memsys.cli import main
+
+HOSTILE = "\x1b]0;title\x07\x9b2J\x7f\r\b\u202e\u2066\\\u2028"
+OBEYED = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 @pytest.fixture
@@ -16,6 +24,7 @@ def run(capsys, monkeypatch):
     def call(*arguments, status=0):
         assert main(arguments) == status
         out, err = capsys.readouterr()
+        assert not OBEYED.search(out + err)
         return json.loads(out) if "--json" in arguments else out + err
 
     return call
@@ -45,6 +54,50 @@ def test_a_rejection_exits_with_1_and_does_not_repeat_the_secret(run):
 def test_stored_text_cannot_drive_the_terminal(run):
     run("remember", "I keep bees\x1b[2J in\nGhent.")
     assert "bees\\x1b[2J in\\nGhent" in run("list")
+
+
+def test_printed_json_cannot_drive_the_terminal_and_loses_nothing(run):
+    text = f"I keep 蜜蜂{HOSTILE} in Ghent."
+    id = run("remember", text, "--project", HOSTILE + "home", "--json")["id"]
+    exported = run("export")
+    assert "蜜蜂" in exported
+    for [one] in (run("list", "--json"), run("history", id, "--json"), json.loads(exported)["memories"]):
+        assert (one["text"], one["project"]) == (text, HOSTILE + "home")
+
+
+def test_errors_and_gate_causes_cannot_drive_the_terminal(run, capsys, monkeypatch):
+    assert "title" in run("list", "--store", HOSTILE, status=2)
+    Path("me.json").write_text(json.dumps([{"text": "I keep bees.", HOSTILE: 1}]))
+    assert "me.json" in run("import", "me.json", status=2)
+    with pytest.raises(SystemExit):
+        main(["list", HOSTILE])
+    assert "\\u202e" in capsys.readouterr().err
+
+    monkeypatch.setattr("memsys.harness.tracking.log_run", lambda *_: "not logged")
+    cases = save(story(f"a{HOSTILE}z", write("cat", "My cat is Miso."), query("q", "Who is my cat?", "cat")))
+    Path("failing.py").write_text(
+        "class System:\n    def __init__(self, folder): pass\n"
+        f"    def remember(self, *_, **__): raise ValueError({HOSTILE!r})\n"
+        "    recall = correct = forget = remember\n"
+    )
+    monkeypatch.syspath_prepend(Path.cwd())
+    run("eval", "--dataset", cases, "--system", "failing:System", "--out", "run")
+    assert "\\u202e" in run("gate", "run", status=2)
+
+
+def test_no_way_of_printing_drives_the_terminal_but_a_progress_bar_redraws(run, capsys, monkeypatch):
+    def careless(options):
+        print("\r", HOSTILE)
+        sys.stderr.writelines([HOSTILE])
+        logging.lastResort.handle(logging.makeLogRecord({"msg": HOSTILE}))
+        raise ValueError(HOSTILE)
+
+    monkeypatch.setattr("memsys.cli.hermes.status", careless)
+    assert run("hermes", "status", status=2).count("\\u202e") >= 4
+    monkeypatch.setattr("memsys.cli.hermes.status", lambda _: tqdm(total=1, position=1).close())
+    assert main(["hermes", "status"]) == 0
+    drawn = capsys.readouterr().err
+    assert "\r" in drawn and "\x1b[A" in drawn and "\\u" not in drawn
 
 
 def test_a_mistyped_store_is_not_created(run):

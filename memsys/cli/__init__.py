@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from memsys.cli import answering, evaluating, hermes, operating, remembering, researching, resources, serving, systems
+from memsys.cli.printing import escaping_output
 from memsys.engine.errors import MemsysError
 
 _FAILED, _INTERRUPTED = 2, 130
@@ -26,15 +27,16 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Any failure exits with 2, because 1 is the gate's word for a regression."""
-    options = build_parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
-    try:
-        return int(options.run(options) or 0)
-    except (MemsysError, OSError) as error:
-        print(f"memsys: {error}", file=sys.stderr)
-    except KeyboardInterrupt:
-        return _INTERRUPTED
-    except Exception:
-        traceback.print_exc()
+    with escaping_output():
+        options = build_parser().parse_args(arguments)
+        try:
+            return int(options.run(options) or 0)
+        except (MemsysError, OSError) as error:
+            print(f"memsys: {error}", file=sys.stderr)
+        except KeyboardInterrupt:
+            return _INTERRUPTED
+        except Exception:
+            traceback.print_exc()
     return _FAILED

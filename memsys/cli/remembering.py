@@ -20,7 +20,7 @@ from memsys.cli.arguments import (
     scope_of,
     whole_number,
 )
-from memsys.cli.printing import print_json, print_table, printable, say
+from memsys.cli.printing import print_json, print_json_file, print_table, printable, say
 from memsys.engine.clock import local_date, local_now
 from memsys.engine.errors import InvalidInputError
 
@@ -139,12 +139,12 @@ def export(options: Options) -> None:
     from memsys.engine.files import replacing
 
     with _open(options) as memory:
-        data = memory.export(scope_of(options)).encode()
+        data = memory.export(scope_of(options))
     if options.file is None:
-        sys.stdout.buffer.write(data)
+        print_json_file(data)
         return
     with replacing(options.file) as partial:
-        partial.write_bytes(data)
+        partial.write_bytes(data.encode())
     say({"file": options.file}, f"Exported to {options.file}.", options.json)
 
 

@@ -24,7 +24,7 @@ from memsys.cli.arguments import (
     scope_of,
     whole_number,
 )
-from memsys.cli.printing import print_json, print_table, say
+from memsys.cli.printing import print_json, print_json_file, print_table, say
 from memsys.engine.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -154,14 +154,14 @@ def export_flags(options: Options) -> None:
 
     with closing(Store.open(existing_store(options.store), Config.load(options.config))) as store:
         owners = [(org, user) for org, user in store.owners() if options.org in (None, org)]
-        data = cases(store, [owner for owner in owners if options.user in (None, owner[1])]).encode()
+        data = cases(store, [owner for owner in owners if options.user in (None, owner[1])])
     if not data:
         print("Nothing is flagged, so nothing was written.", file=sys.stderr)
     elif options.file is None:
-        sys.stdout.buffer.write(data)
+        print_json_file(data)
     else:
         with replacing(options.file) as partial:
-            partial.write_bytes(data)
+            partial.write_bytes(data.encode())
         print(f"Written to {options.file}. It holds people's memories: read it before you share it.")
 
 

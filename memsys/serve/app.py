@@ -71,6 +71,7 @@ def server_for(app: FastAPI) -> uvicorn.Server:
         app,
         access_log=False,
         log_level="warning",
+        use_colors=False,
         server_header=False,
         lifespan="off",
         ws="none",
