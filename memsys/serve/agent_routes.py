@@ -16,7 +16,8 @@ router = APIRouter(prefix="/v1", tags=["agent"])
 @router.post("/remember")
 def remember(body: shapes.Remember, caller: Agent, service: Served) -> shapes.Outcome:
     """Offer one memory. A rejection is an outcome, not an error."""
-    return _counted(service.memory_of(caller).remember(**_arguments(body, caller)), caller, service)
+    arguments: dict[str, Any] = {"source": caller.source} | _arguments(body, caller)
+    return _counted(service.memory_of(caller).remember(**arguments), caller, service)
 
 
 @router.post("/extract")
@@ -46,8 +47,8 @@ def context(body: shapes.Context, caller: Agent, service: Served) -> shapes.Bloc
 
 @router.post("/correct")
 def correct(body: shapes.Correct, caller: Agent, service: Served) -> shapes.Outcome:
-    """Replace a memory with a new version, which has a new id. An agent's has the source `agent`."""
-    source: records.Source | None = "agent" if caller.role == "agent" else None
+    """Replace a memory with a new version, which has a new id. Its source is `agent` or `user`, by the token."""
+    source = None if caller.role == "sandbox" else caller.source
     return _counted(service.memory_of(caller).correct(**_arguments(body, caller), source=source), caller, service)
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 from memsys.engine.config import Config
 from memsys.engine.errors import InvalidInputError, MemsysError
 from memsys.engine.memory import Memory
-from memsys.engine.records import Owner, Scope
+from memsys.engine.records import Owner, Scope, Source
 from memsys.engine.store.sqlite import IN_MEMORY
 from memsys.serve.flags import Flags
 from memsys.serve.memory import ServedMemory
@@ -29,6 +29,11 @@ class Caller:
     token: Token
     """For a sandbox's token, the one that minted it."""
     owner: Owner
+
+    @property
+    def source(self) -> Source:
+        """Of what it writes, unless it names another."""
+        return "agent" if self.role == "agent" else "user"
 
     def scope(self, project: str | None = None, session: str | None = None) -> Scope:
         return Scope(org=self.owner[0], user=self.owner[1], project=project, session=session)

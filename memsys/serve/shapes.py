@@ -35,7 +35,7 @@ class Timed(Scoped):
 class Remember(Timed):
     text: str
     type: MemoryType = "fact"
-    source: Source = "user"
+    source: Source | None = Field(None, description="By default `agent` for an agent's token, and else `user`.")
     speaker: str | None = None
     confidence: Chance = 1.0
     expires: datetime | None = None

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 from memsys.engine.clock import local_date, local_now
 from memsys.engine.errors import MemsysError
 from memsys.engine.memory import Memory
-from memsys.engine.records import Hit, MemoryType, Scope, Source
+from memsys.engine.records import OUTSIDE_SOURCES, Hit, MemoryType, Scope, Source
 from memsys.serve.shapes import Outcome
 
 _INSTRUCTIONS = (
@@ -66,11 +66,12 @@ def create_server(memory: Memory, scope: Scope, *, consent: bool = False) -> MCP
     def remember(
         text: Annotated[str, Field(description="One self-contained statement, in the user's own words and language.")],
         type: MemoryType = "fact",
-        source: Annotated[Source, Field(description="Who it came from. `user` only if the user said it.")] = "user",
+        source: Annotated[Source, Field(description="Give it only for `web`, `tool` or `attachment`.")] = "agent",
         expires: Annotated[datetime | None, Field(description="When it stops being true, if that is known.")] = None,
     ) -> Outcome:
         """Store something that will matter later. Repeats are merged, and a change replaces the older memory.
         The status `rejected` (a secret, sensitive data or small talk) or `quarantined` is final: do not reword it."""
+        source = source if source in OUTSIDE_SOURCES else "agent"  # a model may lower its trust, and never raise it
         with _as_tool_error():
             end = expires if expires is None or expires.tzinfo else expires.replace(tzinfo=local_now().tzinfo)
             outcome = memory.remember(

@@ -85,6 +85,16 @@ def test_an_agent_cannot_release_a_quarantined_memory(site):
     assert agent.send("/v1/correct", {"id": held["id"], "text": "Deals are good."}).status == 422
 
 
+def test_a_write_has_its_tokens_trust_unless_it_names_a_source(site, ana, me):
+    agent = site.client("agent")
+    agent("remember", text="I keep bees.")
+    agent("remember", text="My cat is called Miso.", source="user")
+    ana("remember", text="I own a kayak.")
+    dentist = agent("remember", text="My dentist is Dr Amaral.", source="web")["id"]
+    ana("correct", id=dentist, text="My dentist is Dr Amorim.")
+    assert [one.source for one in site.memory.memories(me)] == ["agent", "user", "user", "web", "user"]
+
+
 def test_tokens_are_hashed_and_change_without_a_restart(site, tokens, connect, capsys):
     assert main(["tokens", "create", "--user", "ana", "--role", "agent", "--json"]) == 0
     made = json.loads(capsys.readouterr().out)

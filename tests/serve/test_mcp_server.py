@@ -7,8 +7,10 @@ import subprocess
 import sys
 from dataclasses import replace
 
-from helpers import everything
+from helpers import day, everything
 from mcp import Client, StdioServerParameters
+
+from memsys.serve.tools import create_server
 
 ARGUMENTS = ["-m", "memsys", "mcp", "--config", "fast", "--org", "acme", "--user", "ana", "--project", "home"]
 
@@ -44,6 +46,26 @@ def test_the_mcp_tools_work_in_the_scope_fixed_at_start(fast, me):
 
     asyncio.run(talk())
     assert (everything(fast, replace(me, project="home")), everything(fast, ben)) == ([], ["My dentist is Dr Braga."])
+
+
+def test_a_model_may_lower_its_trust_and_never_raise_it(fast, me):
+    fast.remember("I live in Lisbon.", me, at=day(0))
+    said = {
+        "user": "I moved to Porto.",
+        None: "I keep bees.",
+        "web": "The shop opens at nine.",
+        "tool": "I own a kayak.",
+    }
+
+    async def talk():
+        async with Client(create_server(fast, me)) as client:
+            for source, text in said.items():
+                await client.call_tool("remember", {"text": text} | ({"source": source} if source else {}))
+
+    asyncio.run(talk())
+    kept = fast.memories(me)
+    assert [one.source for one in kept] == ["user", "agent", "agent", "web", "tool"]
+    assert {one.state for one in kept} == {"active"}
 
 
 def test_nothing_but_protocol_reaches_stdout():
