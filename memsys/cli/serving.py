@@ -4,7 +4,7 @@ import argparse
 import os
 import signal
 import sys
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -99,8 +99,7 @@ def serve(options: Options) -> None:
         print(f"Serving {service.store.db.name} at {url}")
         # Unasked, a link is printed only for a person to see, and never into a log.
         if options.user or sys.stdout.isatty():
-            token, secret = tokens.create("person", reviewer.owner, now() + _LINK_LIFE)
-            stack.callback(_revoke_link, tokens, token.id)
+            _, secret = tokens.create("person", reviewer.owner, now() + _LINK_LIFE, save=False)
             print(f"Review page of {reviewer.user}, for a day or until this server stops:\n{url}/#token={secret}")
         else:
             print(f"Tokens are read from {tokens.path}; make one with `memsys tokens create`.")
@@ -173,11 +172,6 @@ def mcp(options: Options) -> None:
     scope = scope_of(options)
     with Memory.open(options.store, options.config) as memory:
         create_server(memory, scope, consent=options.consent).run("stdio")
-
-
-def _revoke_link(tokens: "TokenFile", id: str) -> None:
-    with suppress(InvalidInputError):  # it has expired, or was revoked
-        tokens.revoke(id)
 
 
 def _add_token_file(parser: argparse.ArgumentParser) -> None:

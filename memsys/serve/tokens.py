@@ -64,16 +64,22 @@ class TokenFile:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser()
         self._reading = _Reading(None, [])
+        self._unsaved: dict[str, Token] = {}
 
-    def create(self, role: Role, owner: Owner | None = None, expires: datetime | None = None) -> tuple[Token, str]:
-        """The token, and its secret, which cannot be had again."""
+    def create(
+        self, role: Role, owner: Owner | None = None, expires: datetime | None = None, *, save: bool = True
+    ) -> tuple[Token, str]:
+        """The token, and its secret, which cannot be had again. One that is not saved ends with this process."""
         secret = f"memsys_{secrets.token_urlsafe(32)}"
         org, user = owner or (None, None)
         token = Token(
             id=secrets.token_hex(8), hash=_hash(secret), role=role, org=org, user=user, created=now(), expires=expires
         )
-        with self._changing() as tokens:
-            tokens.append(token)
+        if save:
+            with self._changing() as tokens:
+                tokens.append(token)
+        else:
+            self._unsaved[token.hash] = token
         return token, secret
 
     def revoke(self, id: str) -> None:
@@ -95,7 +101,7 @@ class TokenFile:
 
     def find(self, secret: str) -> Token | None:
         """A look-up by hash takes no time that depends on how much of a secret is right."""
-        token = self._current().by_hash.get(_hash(secret))
+        token = self._current().by_hash.get(_hash(secret)) or self._unsaved.get(_hash(secret))
         return token if token and token.is_live else None
 
     def _current(self) -> _Reading:

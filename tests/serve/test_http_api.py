@@ -251,6 +251,16 @@ def test_one_command_gives_a_link_that_ends_with_the_server(spawn, tokens, conne
     assert (server.returncode, tokens.live(), list(Path().glob("*sandbox*"))) == (0, [], [])
 
 
+def test_a_link_ends_with_a_server_that_is_killed(spawn, start, connect):
+    server = spawn("--user", "ana")
+    server.stdout.readline()
+    token = server.stdout.readline().strip().partition("/#token=")[2]
+    assert connect(server.url, token).send("/v1/export").status == 200
+    server.kill()
+    server.wait()
+    assert connect(start().url, token).send("/v1/export").status == 401
+
+
 def test_every_signal_has_a_reason_or_is_left_out_on_purpose():
     assert [name for name in (*SIGNALS, *RERANK_SIGNALS) if reason_of(name) == "custom"] == []
     signals = {"bias": -4, "dense": -1, "dense_lead": 3, "unheard": 2, "recency": -0.3, "trust": -0.1, "money": 1}
