@@ -1,14 +1,16 @@
 """The commands that give other agents, and people, a way in: serve, tokens, flags and mcp."""
 
 import argparse
+import hashlib
 import os
+import re
 import signal
 import sys
 from contextlib import ExitStack, closing
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from platformdirs import user_data_path
 
@@ -118,11 +120,12 @@ def create_token(options: Options) -> None:
     if options.expires and options.expires <= now():
         raise InvalidInputError("--expires lies in the past")
     owner = Scope(**{"user": "default"} | given).owner if options.role in OWNING_ROLES else None
-    token, secret = _token_file(options).create(options.role, owner, options.expires)
+    tokens = _token_file(options)
+    token, secret = tokens.create(options.role, owner, options.expires)
     say(token.model_dump(mode="json", exclude={"hash"}) | {"token": secret}, secret, options.json)
     if not options.json:
         link = " For the review page, add /#token=TOKEN to the server's address." * (token.role == "person")
-        print(f"Created the {token.role} token {token.id}.{link}", file=sys.stderr)
+        print(f"Created the {token.role} token {token.id} in {tokens.path}.{link}", file=sys.stderr)
 
 
 def list_tokens(options: Options) -> None:
@@ -187,8 +190,18 @@ def _add_token_file(parser: argparse.ArgumentParser) -> None:
 def _token_file(options: Options) -> "TokenFile":
     from memsys.serve.tokens import TokenFile
 
-    store = user_data_path("memsys", appauthor=False) / "postgresql" if "://" in options.store else options.store
+    store = options.store
+    if "://" in store:
+        store = user_data_path("memsys", appauthor=False) / f"postgresql-{_store_key(store)}"
     return TokenFile(Path(options.tokens or f"{store}.tokens"))
+
+
+def _store_key(url: str) -> str:
+    """Differs between stores, so that one's tokens never open another; a new role or password changes nothing."""
+    place, _, query = re.sub(r"^\w+://([^/]*@)?", "", url).partition("?")
+    given = dict(parse_qsl(query))
+    parts = [place, *(given.get(name, "") for name in ("host", "hostaddr", "port", "dbname", "service"))]
+    return hashlib.sha256("\n".join([*parts, given.get("schema", "memsys")]).encode()).hexdigest()[:12]
 
 
 def _address(text: str) -> str:

@@ -113,6 +113,20 @@ def test_tokens_are_hashed_and_change_without_a_restart(site, tokens, connect, c
     assert agent.send("/v1/recall", {"query": "bees"}).status == 401
 
 
+def test_a_token_for_one_postgresql_store_opens_no_other(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr("memsys.cli.serving.user_data_path", lambda *_, **__: tmp_path)
+
+    def listed(url):
+        capsys.readouterr()
+        assert main(["tokens", "list", "--json", "--store", f"postgresql://{url}"]) == 0
+        return len(json.loads(capsys.readouterr().out))
+
+    assert main(["tokens", "create", "--store", "postgresql://app:old@localhost/shop"]) == 0
+    assert listed("admin:new@localhost/shop?sslmode=require&schema=memsys") == 1
+    others = ("localhost/staging", "localhost:5433/shop", "localhost/shop?schema=staging", "localhost/shop?port=5433")
+    assert [listed(f"app:old@{other}") for other in others] == [0] * 4
+
+
 def test_tokens_made_at_once_are_all_kept(tokens):
     threads = [threading.Thread(target=tokens.create, args=["monitor"]) for _ in range(8)]
     for step in (threading.Thread.start, threading.Thread.join):
