@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import timedelta, timezone
 from typing import Any
 
+from memsys.engine.lifecycle.versions import versions
 from memsys.engine.records import Owner, Record
 from memsys.engine.store.store import Store
 from memsys.serve.flags import Flag, Flags
@@ -26,17 +27,22 @@ def cases(store: Store, owners: Iterable[Owner]) -> str:
 
 
 def _rows(store: Store, owner: Owner, flags: list[Flag]) -> Iterator[Row]:
-    records = {record.id: record for record in store.records(owner)} if flags else {}
+    records: dict[str | None, Record] = {record.id: record for record in store.records(owner)} if flags else {}
     stand_ins = {
         records[flag.memory].text[slice(*flag.span)]: flag.id for flag in flags if flag.span and flag.memory in records
     }
     stand_ins = {secret: _look_alike(secret, seed) for secret, seed in stand_ins.items()}
-    # What was reported as harmful is no background for other cases.
-    harmful = {flag.memory for flag in flags if flag.kind in _HARMFUL}
+    # What is sensitive, or was reported as harmful, is no background for other cases in any of its versions.
+    private = [record for record in records.values() if record.sensitivity != "normal"]
+    private += [records[flag.memory] for flag in flags if flag.kind in _HARMFUL and flag.memory in records]
+    withheld: set[str] = set()
+    for record in private:
+        if record.id not in withheld:
+            withheld |= {version.id for version in versions(records.get, record)}
     for flag in flags:
         ids = {flag.memory, flag.other or flag.memory}
         if ids <= records.keys():
-            cast = [record for id, record in records.items() if id in ids or (id in flag.near and id not in harmful)]
+            cast = [record for id, record in records.items() if id in ids or (id in flag.near and id not in withheld)]
             for row in _story(flag, sorted(cast, key=lambda record: record.created)):
                 row = {"case": f"flag-{flag.id[:12]}", "user": "person", **row, "tags": [f"flag_{flag.kind}"]}
                 yield {name: _swapped(name, value, stand_ins) for name, value in row.items() if value is not None}

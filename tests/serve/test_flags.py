@@ -11,6 +11,7 @@ from helpers import day, run, store_bytes
 from memsys import Config, Memory
 from memsys.cli import main
 from memsys.engine.store.store import Store
+from memsys.engine.write.writer import draft
 from memsys.harness.loaders import load_dataset
 from memsys.serve import flags
 from memsys.serve.flags import Flags
@@ -131,3 +132,17 @@ def test_a_flag_that_could_be_no_case_is_refused(ana, monkeypatch):
         ({"kind": "trivial"}, "withdraw some"),
     ]:
         assert cause in ana.send("/v1/flag", {"id": new, **body}).json()["message"]
+
+
+def test_a_case_has_no_sensitive_successor_and_no_version_of_what_is_too_private(site, ana, me):
+    old = site.memory.remember("I work at Halden Freight.", me, at=day(0)).id
+    new = draft("I was dismissed over my epilepsy.", me, day(1), type="fact", source="user", sensitivity="sensitive")
+    with site.service.store.writing(me.owner, "remember") as changes:
+        changes.updated.append(site.service.store.get(me.owner, old).superseded_by(new.id, day(1)))
+    site.service.store.insert(me.owner, [new])
+    cat = ana("remember", text=CAT)["id"]
+    ana("flag", id=old, kind="lost")
+    assert b"Miso" in ana.send("/v1/cases").data
+    ana("flag", id=ana("correct", id=cat, text="My cat is called Miso Junior.")["id"], kind="sensitive")
+    rows = map(json.loads, ana.send("/v1/cases").data.splitlines())
+    assert {row["text"] for row in rows if "flag_lost" in row["tags"]} == {"I work at Halden Freight."}
