@@ -1,7 +1,7 @@
 // The dialogs. Each resolves, once closed, to the word that announces its change, or to nothing.
 
 import { call, Refusal } from "./api.js";
-import { button, element, provenance, quiet, standing, textOf } from "./parts.js";
+import { button, element, pauseButtons, provenance, quiet, standing, textOf } from "./parts.js";
 import { t } from "./words.js";
 
 export function explain(error) {
@@ -15,12 +15,13 @@ function ask(title, body, { verb, submit, isFinal } = {}) {
   const cancel = button(verb ? "cancel" : "close", () => dialog.close());
   // What cannot be undone is never one stray Enter away.
   cancel.autofocus = Boolean(isFinal) || !verb;
-  const form = element("form", {}, element("h2", { id: "heading" }, t(title)), body, problem,
-    element("div", { className: "buttons" }, cancel, confirm));
+  const form = element("form", {}, element("h2", { id: "heading" }, t(title)), body,
+    element("div", { className: "buttons" }, problem, cancel, confirm));
   const dialog = element("dialog", {}, form);
   dialog.setAttribute("aria-labelledby", "heading");
   document.body.append(dialog);
   dialog.showModal();
+  pauseButtons();
   return new Promise((resolve) => {
     let work = null;
     form.onsubmit = (event) => {
@@ -29,7 +30,7 @@ function ask(title, body, { verb, submit, isFinal } = {}) {
         (word) => (dialog.close(), word),
         (error) => { problem.textContent = explain(error); work = null; });
     };
-    dialog.onclose = () => { dialog.remove(); resolve(work); };
+    dialog.onclose = () => { dialog.remove(); pauseButtons(); resolve(work); };
   });
 }
 
@@ -85,7 +86,7 @@ async function detailsFor(kind, memory) {
   const { hits } = await call("recall", { query: memory.text, project: memory.project, k: 50, min_score: 0 });
   const isNewer = (hit) => Date.parse(hit.created) >= Date.parse(memory.created);
   const others = hits.filter((hit) => hit.id !== memory.id && (kind === "duplicate" || isNewer(hit))).slice(0, 5);
-  const options = others.map((hit) => [hit.id, hit.text.slice(0, 200)]);
+  const options = others.map((hit) => [hit.id, textOf(hit)]);
   return element("div", {}, others.length > 0 && choices("other", `flag.${kind}`, options), quiet(t(`flag.${kind}Note`)));
 }
 
@@ -94,7 +95,9 @@ export function flag(memory, search) {
   async function onchange({ target }) {
     detail.replaceChildren();
     const shown = await detailsFor(target.value, memory).catch((error) => quiet(explain(error)));
-    if (target.checked && shown) detail.replaceChildren(shown);
+    if (!target.checked || !shown) return;
+    detail.replaceChildren(shown);
+    detail.scrollIntoView({ block: "nearest" });
   }
   const kinds = choices("kind", "flag.what", kindsFor(memory, search).map((kind) => [kind, t(`kind.${kind}`)]), onchange);
   return ask("flag.title", [textOf(memory), kinds, detail, quiet(t(search ? "flag.noteSearch" : "flag.note"))], {

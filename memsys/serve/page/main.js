@@ -2,7 +2,7 @@
 
 import { call, download, dropToken, takeToken } from "./api.js";
 import { correct, erase, explain, flag, forget, showHistory } from "./dialogs.js";
-import { button, element, provenance, quiet, standing, tags, textOf, why } from "./parts.js";
+import { button, element, later, pauseButtons, provenance, quiet, standing, tags, textOf, why } from "./parts.js";
 import { date, language, number, setLanguage, t } from "./words.js";
 
 const PAGE = 50;
@@ -10,12 +10,6 @@ const MOST_PER_CALL = 1000;
 const $ = (selector) => document.querySelector(selector);
 const all = (selector) => [...document.querySelectorAll(selector)];
 const state = { view: "current", shown: PAGE, search: null, wide: false, drawing: 0 };
-const timers = {};
-
-function later(name, action, milliseconds) {
-  clearTimeout(timers[name]);
-  timers[name] = setTimeout(action, milliseconds);
-}
 
 function announce(text) {
   $("#notice").textContent = text;
@@ -37,18 +31,20 @@ function fail(error) {
   else announce(explain(error));
 }
 
-// Runs an action and draws its result. Focus goes to the card that now stands where the action's card stood.
+// Runs one action at a time and draws its result. Focus goes to the card that now stands where the action's card stood.
 async function act(action, card = document.activeElement.closest(".card")) {
+  if ($("main").ariaBusy) return;
   const place = all(".card").indexOf(card);
-  try {
-    const word = await action();
-    if (!word) return;
-    announce(t(word));
-  } catch (error) {
-    fail(error);
+  $("main").ariaBusy = "true";
+  const isChanged = await action().then(
+    (word) => (word && announce(t(word)), Boolean(word)),
+    (error) => (fail(error), true));
+  if (isChanged) {
+    await draw();
+    pauseButtons();
+    (all(".card")[place] ?? $("#content")).focus({ preventScroll: true });
   }
-  await draw();
-  (all(".card")[place] ?? $("#content")).focus({ preventScroll: true });
+  $("main").ariaBusy = null;
 }
 
 function action(word, work, className) {
@@ -99,6 +95,7 @@ function more(word, widen) {
     const place = all(".card").length;
     widen();
     await draw();
+    pauseButtons();
     (all(".card")[place] ?? $("#content")).focus();
   });
 }
@@ -207,5 +204,11 @@ $("#leave").onclick = () => {
   dropToken();
   lock();
 };
+// A double click counts once, however slow the person has set it.
+document.addEventListener("click", (event) => {
+  if (event.detail < 2 || !event.target.closest("button")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, { capture: true });
 window.onhashchange = start;
 start();

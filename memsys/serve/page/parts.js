@@ -2,6 +2,20 @@
 
 import { date, t } from "./words.js";
 
+const DOUBLE_CLICK_MILLISECONDS = 500;
+const timers = {};
+
+export function later(name, action, milliseconds) {
+  clearTimeout(timers[name]);
+  timers[name] = setTimeout(action, milliseconds);
+}
+
+// For when other buttons have just come under the pointer. Not every touch screen counts a second tap as such.
+export function pauseButtons() {
+  document.body.classList.add("paused");
+  later("pause", () => document.body.classList.remove("paused"), DOUBLE_CLICK_MILLISECONDS);
+}
+
 export function element(name, properties, ...children) {
   const node = Object.assign(document.createElement(name), properties);
   node.append(...children.flat().filter(Boolean));
@@ -21,16 +35,16 @@ export function standing(memory) {
 }
 
 // Whoever approves a held text must see all that it says, the invisible characters too.
-function revealed(text) {
+function revealed(memory, text) {
+  if (memory.state !== "quarantined") return text;
   return text
     .replace(/[\u{e0020}-\u{e007e}]+/gu, (tags) =>
       `⟦${[...tags].map((tag) => String.fromCodePoint(tag.codePointAt(0) - 0xe0000)).join("")}⟧`)
-    .replace(/\p{Default_Ignorable_Code_Point}/gu, (mark) => `⟦U+${mark.codePointAt(0).toString(16).toUpperCase()}⟧`);
+    .replace(/\p{Default_Ignorable_Code_Point}|[^\P{Cc}\n\t]/gu, (mark) => `⟦U+${mark.codePointAt(0).toString(16).toUpperCase()}⟧`);
 }
 
 export function textOf(memory) {
-  const text = memory.state === "quarantined" ? revealed(memory.text) : memory.text;
-  return element("p", { className: "text", dir: "auto" }, text);
+  return element("p", { className: "text", dir: "auto" }, revealed(memory, memory.text));
 }
 
 function ending(memory) {
@@ -42,9 +56,12 @@ function ending(memory) {
 }
 
 export function provenance(memory) {
-  const origin = memory.corrects ? "corrected" : memory.speaker ? "speaker" : memory.source;
+  const speaker = memory.speaker && revealed(memory, memory.speaker);
+  const values = { date: date(memory.created), name: speaker };
   const facts = [
-    t(`source.${origin}`, { date: date(memory.created), name: memory.speaker }),
+    memory.corrects && t("source.corrected", values),
+    speaker && t("source.speaker", values),
+    (memory.source !== "user" || !(memory.corrects || speaker)) && t(`source.${memory.source}`, values),
     memory.derived_from && t("fromChat"),
     date(memory.confirmed) !== date(memory.created) && t("repeated", { date: date(memory.confirmed) }),
     ending(memory),
