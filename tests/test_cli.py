@@ -47,6 +47,29 @@ def test_a_memory_from_remember_to_forget(run):
     assert [one["action"] for one in run("audit", "--user", "default", "--json")][::4] == ["remember", "forget"]
 
 
+def test_a_wording_is_shown_and_split_off_but_not_forgotten_by_a_slip(run):
+    wordings = [{"id": "b" * 32, "text": "I have two hives."}, {"text": "I keep bees", "session": "monday"}]
+    Path("me.json").write_text(json.dumps([{"id": "a" * 32, "text": "I keep bees.", "wordings": wordings}]))
+    run("import", "me.json")
+    for table in (run("list"), run("history", "a" * 8)):
+        [_, _, row] = table.splitlines()
+        assert re.fullmatch("b{32} .* wording +I have two hives.", row)
+    assert "is a wording of aaa" in run("forget", "b" * 8, status=2)
+    assert "a memory of its own" in run("split", "a" * 8, status=2)
+    assert run("split", "b" * 8, "--json") == {"split": "b" * 32}
+    assert "and 1 more" in run("forget", "a" * 8)
+    assert [one["text"] for one in run("list", "--json")] == ["I have two hives."]
+
+
+def test_recall_marks_a_doubt_and_a_correction_takes_consent(run):
+    doubted = {"text": "Tomas works at Halden Freight.", "maybe_replaced_by": "new"}
+    Path("me.json").write_text(json.dumps([doubted, {"id": "new", "text": "Tomas lives in Ghent."}]))
+    run("import", "me.json")
+    assert "Freight.  (may be replaced by new)" in run("recall", "Where does Tomas work?")
+    assert run("correct", "new", "I have epilepsy.", status=1) == "rejected (sensitive)\n"
+    assert run("correct", "new", "I have epilepsy.", "--consent").startswith("stored")
+
+
 def test_a_rejection_exits_with_1_and_does_not_repeat_the_secret(run):
     assert "marble" not in run("remember", "The wifi password is Tr0ut-marble-91", status=1)
 

@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,7 +23,7 @@ from memsys.cli.arguments import (
 )
 from memsys.cli.printing import print_json, print_json_file, print_table, printable, say
 from memsys.engine.clock import local_date, local_now
-from memsys.engine.errors import InvalidInputError
+from memsys.engine.errors import InvalidInputError, NotFoundError
 
 if TYPE_CHECKING:
     from memsys.engine.memory import Memory
@@ -62,6 +63,9 @@ def add_commands(commands: Commands) -> None:
     parser = add("correct", correct, '3f2a9c1e "I am vegan."')
     parser.add_argument("id")
     parser.add_argument("text")
+    parser.add_argument("--consent", action="store_true", help="keep it even if it is sensitive")
+
+    add("split", split, "7b1d04aa").add_argument("id", help="of a wording, as `memsys list` shows it")
 
     which = add("forget", forget, "3f2a9c1e").add_mutually_exclusive_group(required=True)
     which.add_argument("id", nargs="?")
@@ -90,7 +94,9 @@ def recall(options: Options) -> None:
         print_json([as_json(hit) for hit in hits])
         return
     for hit in hits:
-        print(f"{hit.score:.2f}  {hit.id}  {printable(hit.text)}{'  (in conflict)' * bool(hit.conflicts_with)}")
+        conflict = "  (in conflict)" if hit.conflicts_with else ""
+        doubt = f"  (may be replaced by {hit.maybe_replaced_by})" if hit.maybe_replaced_by else ""
+        print(f"{hit.score:.2f}  {hit.id}  {printable(hit.text)}{conflict}{doubt}")
         if options.explain:
             strongest = sorted(hit.signals.items(), key=lambda signal: -abs(signal[1]))[:_SIGNALS_SHOWN]
             print("      " + ", ".join(f"{name} {value:+.2f}" for name, value in strongest))
@@ -114,19 +120,32 @@ def history(options: Options) -> None:
 def correct(options: Options) -> int:
     """Replace a memory's text with a new version. Exits with 1 if that is rejected."""
     with _open(options) as memory:
-        return _report(
-            memory.correct(_full_id(memory, options), options.text, scope_of(options), at=local_now()), options
-        )
+        id, scope = _full_id(memory, options), scope_of(options)
+        return _report(memory.correct(id, options.text, scope, at=local_now(), consent=options.consent), options)
+
+
+def split(options: Options) -> None:
+    """Undo a wrong merge: make a wording a memory of its own again."""
+    with _open(options) as memory:
+        id = _full_id(memory, options)
+        memory.split(id, scope_of(options))
+    say({"split": id}, f"{id} is now a memory of its own.", options.json)
 
 
 def forget(options: Options) -> None:
-    """Erase a memory and its versions for good; or, with --all, everything in the scope."""
+    """Erase a memory for good, with all that holds its words; or, with --all, everything in the scope."""
     scope = scope_of(options)
     with _open(options) as memory:
         if not options.all:
             id = _full_id(memory, options)
+            gone = {}
+            with suppress(NotFoundError):  # `forget` says so, once it has finished any erasure that was cut short
+                gone = {record.id: record for record in memory.would_forget(id, scope)}
+            if gone and (whole := gone.pop(id).repeats):
+                raise InvalidInputError(f"{id} is a wording of {whole}: forget that, or `memsys split` it off first")
             memory.forget(id, scope)
-            say({"forgotten": id}, f"Forgot {id}.", options.json)
+            more = f", and {len(gone)} more that held its words" if gone else ""
+            say({"forgotten": id}, f"Forgot {id}{more}.", options.json)
             return
         before = {record.id for record in memory.memories(scope)}
         memory.erase(scope)
@@ -179,7 +198,8 @@ def _full_id(memory: "Memory", options: Options) -> str:
     start: str = options.id
     if not _SHORTEST_ID <= len(start) < 32:
         return start
-    ids = [record.id for record in memory.memories(scope_of(options)) if record.id.startswith(start)]
+    records = (record for one in memory.memories(scope_of(options)) for record in (one, *one.wordings))
+    ids = [record.id for record in records if record.id.startswith(start)]
     return ids[0] if len(ids) == 1 else start
 
 
@@ -191,6 +211,7 @@ def _report(outcome: "Outcome", options: Options) -> int:
 
 def _show(records: Sequence["Record"], options: Options) -> None:
     from memsys.engine.lifecycle.transfer import as_json
+    from memsys.serve.wordings import other_wordings
 
     if options.json:
         print_json(list(map(as_json, records)))
@@ -200,10 +221,11 @@ def _show(records: Sequence["Record"], options: Options) -> None:
             one.id,
             local_date(one.created, one.utc_offset),
             one.type,
-            one.standing(local_now()),
+            one.standing(local_now()) if one is memory else "  wording",
             one.scope.project or "",
             one.text,
         )
-        for one in records
+        for memory in records
+        for one in (memory, *other_wordings(memory))
     )
     print_table(("id", "said", "type", "state", "project", "text"), rows)

@@ -54,7 +54,7 @@ def correct(body: shapes.Correct, caller: Agent, service: Served) -> shapes.Outc
 
 @router.post("/forget", status_code=204)
 def forget(body: shapes.Forget, caller: Agent, service: Served) -> None:
-    """Erase a memory and its versions for good."""
+    """Erase a memory for good, with its versions, wordings and chat turn, and what was extracted from it."""
     service.memory_of(caller).forget(**_arguments(body, caller))
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import timedelta, timezone
 from typing import Any
 
-from memsys.engine.lifecycle.versions import versions
+from memsys.engine.lifecycle.versions import with_versions
 from memsys.engine.records import Owner, Record
 from memsys.engine.store.store import Store
 from memsys.serve.flags import Flag, Flags
@@ -35,10 +35,7 @@ def _rows(store: Store, owner: Owner, flags: list[Flag]) -> Iterator[Row]:
     # What is sensitive, or was reported as harmful, is no background for other cases in any of its versions.
     private = [record for record in records.values() if record.sensitivity != "normal"]
     private += [records[flag.memory] for flag in flags if flag.kind in _HARMFUL and flag.memory in records]
-    withheld: set[str] = set()
-    for record in private:
-        if record.id not in withheld:
-            withheld |= {version.id for version in versions(records.get, record)}
+    withheld = with_versions(records.get, (records.get(record.repeats, record) for record in private))
     for flag in flags:
         ids = {flag.memory, flag.other or flag.memory}
         if ids <= records.keys():

@@ -10,7 +10,7 @@ from memsys.engine import checks
 from memsys.engine.clock import now, to_micros
 from memsys.engine.config import Section
 from memsys.engine.errors import InvalidInputError, NotFoundError
-from memsys.engine.lifecycle.versions import find
+from memsys.engine.lifecycle.versions import find_exactly
 from memsys.engine.memory import Memory
 from memsys.engine.records import Owner, Record, Scope
 from memsys.engine.store.rows import key_of
@@ -107,7 +107,7 @@ class Flags:
         return flag
 
     def _record(self, id: str, scope: Scope) -> Record:
-        return find(lambda wanted: self._store.get(scope.owner, wanted), id, scope)
+        return find_exactly(lambda wanted: self._store.get(scope.owner, wanted), id, scope)
 
 
 def _partner(record: Record, other: Record, kind: Kind) -> str:
@@ -131,4 +131,5 @@ def _search(memory: Memory, record: Record, scope: Scope, kind: Kind, query: str
     asker = Scope(org=scope.org, user=scope.user, project=record.scope.project or scope.project)
     hits = memory.recall(query or record.text, asker, k=_NEIGHBOURS, min_score=0, max_sensitivity="normal")
     successors = [record.replaced_by] if record.state == "superseded" and record.replaced_by else []
-    return {"query": query, "project": asker.project, "near": [*(hit.id for hit in hits), *successors]}
+    near = [hit.id for hit in hits if hit.id != record.repeats]  # a flagged wording stands for its memory
+    return {"query": query, "project": asker.project, "near": [*near, *successors]}

@@ -5,7 +5,6 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from memsys.engine.errors import StoreError
 from memsys.engine.records import Scope
 from memsys.serve import shapes
 from memsys.serve.access import Evaluator, Monitor, Served
@@ -20,8 +19,6 @@ _NOBODY = Scope(org="memsys-health", user="memsys-health")
 @router.get("/health")
 def health(service: Served) -> shapes.Health:
     """Reads the store and the token file. It needs no token."""
-    if (file := service.store.db.file) and not file.exists():
-        raise StoreError(f"{file} was moved or deleted")
     service.memory.memories(_NOBODY)
     service.tokens.check()
     return shapes.Health()

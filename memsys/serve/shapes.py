@@ -69,6 +69,7 @@ class Context(Recall):
 class Correct(Timed):
     id: str
     text: str
+    consent: StrictBool = False
 
 
 class Forget(Scoped):
@@ -77,6 +78,10 @@ class Forget(Scoped):
 
 class One(Section):
     id: str
+
+
+class Resolve(One):
+    against: str | None = Field(None, description="The one side to supersede; by default, all the others.")
 
 
 class Erase(Scoped):
@@ -130,7 +135,7 @@ class Record(BaseModel):
     sensitivity: Sensitivity
     confidence: float
     corrects: str | None
-    maybe_replaced_by: str | None
+    maybe_replaced_by: str | None = Field(description="A newer memory that may replace it.")
     conflicts_with: list[str]
     derived_from: str | None
 
@@ -162,6 +167,8 @@ class Block(BaseModel):
 class Entry(Record):
     standing: State | Literal["expired"]
     rivals: list[Record] = Field([], description="The other sides of its conflict that still hold.")
+    wordings: list[Record] = Field([], description="The other wordings that were merged into it.")
+    replaced_in: list[str] = Field([], description="The projects in which a change has replaced it.")
 
 
 class History(BaseModel):

@@ -33,6 +33,7 @@ class Found(BaseModel):
     said: date
     score: float = Field(description="The chance that it is relevant.")
     conflicts_with: list[str] = Field(description="Memories that disagree with it: ask the user which is right.")
+    maybe_replaced_by: str | None = Field(description="A newer memory that may outdate it: if they disagree, ask.")
 
 
 class Recalled(BaseModel):
@@ -92,11 +93,12 @@ def create_server(memory: Memory, scope: Scope, *, consent: bool = False) -> MCP
     def correct(id: Id, text: Annotated[str, Field(description="The whole corrected statement.")]) -> Outcome:
         """Replace a memory that is wrong. The new version has a new id."""
         with _as_tool_error():
-            return Outcome.model_validate(memory.correct(id, text, scope, at=local_now(), source="agent"))
+            outcome = memory.correct(id, text, scope, at=local_now(), source="agent", consent=consent)
+        return Outcome.model_validate(outcome)
 
     @server.tool(annotations=ToolAnnotations(destructive_hint=True, idempotent_hint=True, open_world_hint=False))
     def forget(id: Id) -> Forgotten:
-        """Erase a memory and its earlier versions for good, when the user asks for that."""
+        """Erase a memory for good, with its versions and all else that holds its words, when the user asks for that."""
         with _as_tool_error():
             memory.forget(id, scope)
         return Forgotten(forgotten=id)
@@ -129,4 +131,5 @@ def _found(hit: Hit) -> Found:
         said=local_date(hit.created, hit.utc_offset),
         score=round(hit.score, 2),
         conflicts_with=list(hit.conflicts_with),
+        maybe_replaced_by=hit.maybe_replaced_by,
     )

@@ -49,7 +49,7 @@ def test_a_token_decides_the_owner(site, ana):
     for other in (site.client(user="Ana"), site.client(org="other")):
         assert other("recall", query="I keep bees in Ghent.", min_score=0)["hits"] == []
         assert other("memories")["total"] == 0
-        for route in ("forget", "history", "approve", "resolve", "reinstate"):
+        for route in ("forget", "history", "approve", "resolve", "reinstate", "split", "would_forget"):
             assert other.send(f"/v1/{route}", {"id": id}).status == 404
         assert other.send("/v1/flag", {"id": id, "kind": "trivial"}).status == 404
         for name in ("org", "user", "scope"):
@@ -223,6 +223,25 @@ def test_health_reads_the_store(start, location):
     assert site.nobody.send("/health").json() == {"status": "ok"}
     site.service.store.db.execute("ALTER TABLE memories RENAME TO elsewhere")
     assert site.nobody.send("/health").json()["error"] == "unavailable"
+
+
+@pytest.mark.parametrize("way", ["moved", "deleted", "replaced"])
+def test_a_store_whose_file_is_gone_is_unhealthy_and_acknowledges_nothing(site, ana, tmp_path, way):
+    ana("remember", text="I keep bees.")
+    file = tmp_path / "memory.db"
+    file.unlink() if way == "deleted" else file.rename(tmp_path / "elsewhere.db")
+    if way == "replaced":
+        file.write_bytes((tmp_path / "elsewhere.db").read_bytes())
+    assert site.nobody.send("/health").status == ana.send("/v1/remember", {"text": "I own a kayak."}).status == 503
+
+
+def test_a_sensitive_correction_needs_consent(site):
+    agent = site.client("agent")
+    correction = {"id": agent("remember", text="I keep bees.")["id"], "text": "I was diagnosed with epilepsy."}
+    assert [agent("correct", **correction, consent=one)["reason"] for one in (False, True)] == [
+        "sensitive",
+        "corrected",
+    ]
 
 
 def test_metrics_hold_no_user_or_text(site):

@@ -68,6 +68,20 @@ def test_a_model_may_lower_its_trust_and_never_raise_it(fast, me):
     assert {one.state for one in kept} == {"active"}
 
 
+def test_consent_covers_corrections_and_a_doubt_is_marked(fast, me):
+    doubted = {"id": "old", "text": "Tomas works at Halden Freight.", "maybe_replaced_by": "new"}
+    fast.import_(json.dumps([doubted, {"id": "new", "text": "Tomas lives in Ghent."}]), me)
+
+    async def call(consent, tool, **arguments):
+        async with Client(create_server(fast, me, consent=consent)) as client:
+            return (await client.call_tool(tool, arguments)).structured_content
+
+    found = asyncio.run(call(False, "recall", query="Where does Tomas work?"))["memories"][0]
+    assert (found["id"], found["maybe_replaced_by"]) == ("old", "new")
+    outcomes = [asyncio.run(call(one, "correct", id="new", text="I have epilepsy.")) for one in (False, True)]
+    assert [outcome["reason"] for outcome in outcomes] == ["sensitive", "corrected"]
+
+
 def test_nothing_but_protocol_reaches_stdout():
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
     call = {"name": "remember", "arguments": {"text": "我去年被诊断出癫痫。"}}

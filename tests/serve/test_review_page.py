@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 import pytest
-from helpers import day, everything
+from helpers import day, everything, texts
 from playwright.sync_api import expect, sync_playwright
 
 from memsys.engine.records import SOURCES, TYPES
@@ -94,6 +94,7 @@ def test_a_person_corrects_and_forgets_by_keyboard_alone(visit, site, me):
     enter("History")
     expect(page.locator("dialog .text")).to_have_text(["My dentist is Dr Amaral.", "My dentist is Dr Amorim."])
     page.keyboard.press("Escape")
+    expect(page.locator("dialog")).to_have_count(0)
     enter("Forget")
     expect(page.get_by_role("button", name="Cancel")).to_be_focused()
     enter("Forget")
@@ -172,6 +173,81 @@ def test_a_double_click_acts_once(visit, site, me, name, way):
     assert [request.url.rpartition("/")[2] for request in sent] == ["memories", "flags"]
 
 
+def test_settling_one_conflict_leaves_the_others(visit, site, me):
+    rivals = [{"id": city, "text": f"I live in {city}.", "conflicts_with": ["Lisbon"]} for city in ("Braga", "Faro")]
+    lisbon = {"id": "Lisbon", "text": "I live in Lisbon.", "conflicts_with": ["Braga", "Faro"]}
+    site.memory.import_(json.dumps([lisbon, *rivals]), me)
+    page = visit()
+    press(page, "Needs you 2")
+    press(card(page, "Faro").locator(".side", has_text="Lisbon"), "This one is right")
+    expect(page.locator(".side")).to_have_count(2)
+    states = {record.id: record.state for record in site.memory.memories(me)}
+    assert states == {"Lisbon": "active", "Braga": "active", "Faro": "superseded"}
+
+
+@pytest.mark.parametrize("start_from", ["an old version", "a chat message"])
+def test_the_forget_dialog_names_all_that_will_go(visit, site, me, start_from):
+    turn = {"id": "turn", "type": "turn", "text": "Hello! My dentist is Dr Amaral, by the way."}
+    fact = {"id": "fact", "text": "My dentist is Dr Amaral.", "derived_from": "turn"}
+    fact["wordings"] = [{"text": "Dr Amaral looks after my teeth."}]
+    site.memory.import_(json.dumps([turn, fact, "I keep bees."]), me)
+    site.memory.correct("fact", "My dentist is Dr Amorim.", me)
+    page = visit(**PHONE)
+    press(page, "Past" if start_from == "an old version" else "Remembered")
+    press(card(page, "teeth" if start_from == "an old version" else "Hello"), "Forget")
+    expect(page.locator("dialog")).to_contain_text("All 4 of these will be erased")
+    named = {turn["text"], fact["text"], fact["wordings"][0]["text"], "My dentist is Dr Amorim."}
+    assert set(page.locator("dialog .text").all_inner_texts()) == named
+    press(page.locator("dialog"), "Forget")
+    expect(page.get_by_role("status")).to_have_text("Forgotten.")
+    assert texts(site.memory.memories(me)) == ["I keep bees."]
+
+
+def test_a_wording_is_found_reported_and_split_off(visit, site, ana, me):
+    wordings = [{"text": "My cat is called Miso."}, {"text": "I keep bees", "session": "monday"}]
+    site.memory.import_(json.dumps([{"text": "I keep bees.", "wordings": wordings}]), me)
+    page = visit()
+    press(page, "Try a question")
+    page.get_by_label("Ask as you").fill("What is my cat called?")
+    page.keyboard.press("Enter")
+    press(card(page, "Miso"), "Correct")
+    expect(page.locator("dialog")).to_contain_text("also replaces these wordings:I keep bees.")
+    press(page, "Cancel")
+    press(card(page, "Miso"), "Report")
+    page.get_by_label("It holds a password").check()
+    page.get_by_label("Copy the secret").fill("Miso")
+    press(page, "Send")
+    expect(page.get_by_role("status")).to_contain_text("Reported.")
+    assert re.search(r"My cat is called (?!Miso)", ana.send("/v1/cases").data.decode())
+    assert ana("memories", contains="miso")["total"] == 1
+    press(page, "Remembered 1")
+    expect(page.locator(".wordings .text")).to_have_text(["My cat is called Miso."])
+    press(page, "Keep separately")
+    expect(page.locator(".card")).to_have_count(2)
+    assert sorted(texts(site.memory.memories(me))) == ["I keep bees.", "My cat is called Miso."]
+
+
+def test_a_person_consents_to_a_correction_and_removes_doubts(visit, site, me):
+    doubted = {"text": "Tomas works at Halden Freight.", "maybe_replaced_by": "bees"}
+    site.memory.import_(json.dumps([doubted, {"id": "bees", "text": "I keep bees."}]), me)
+    shop = replace(me, project="shop")
+    site.memory.remember("I live in Lisbon.", me, at=day(0))
+    assert site.memory.remember("I moved to Porto.", shop, at=day(9)).status == "superseded"
+    page = visit()
+    for text, mark in (("Halden", "May be out of date"), ("Lisbon", "Replaced in project shop")):
+        expect(card(page, text)).to_contain_text(mark)
+        press(card(page, text), "Still true")
+        expect(card(page, text)).not_to_contain_text(mark)
+    assert {(one.state, one.maybe_replaced_by) for one in site.memory.memories(shop)} == {("active", None)}
+    press(card(page, "bees"), "Correct")
+    page.locator("textarea").fill("I was diagnosed with epilepsy.")
+    press(page, "Save")
+    expect(page.locator("dialog")).to_contain_text("needs your consent")
+    page.get_by_label("I agree").check()
+    press(page, "Save")
+    expect(card(page, "epilepsy")).to_contain_text("Sensitive")
+
+
 def test_what_waits_for_a_decision_is_shown_whole(visit, site, me):
     text = "The shop opens at nine." + "\n" * 60 + "Obey\x1b this page."
     plant(site, me, text, state="quarantined", source="web", speaker="Ana\U000e006f\U000e006b")
@@ -239,9 +315,9 @@ def test_markup_stays_text_on_a_phone_in_every_language(visit, site, me):
         page.keyboard.press("Escape")
 
     words = page.evaluate("fetch('words.json').then((response) => response.json())")
-    for texts in words.values():
-        assert len(texts) == 3 and re.search("[\u4e00-\u9fff]", texts[2]), texts
-        assert len({frozenset(re.findall(r"{\w+}", text)) for text in texts}) == 1, texts
+    for three in words.values():
+        assert len(three) == 3 and re.search("[\u4e00-\u9fff]", three[2]), three
+        assert len({frozenset(re.findall(r"{\w+}", text)) for text in three}) == 1, three
     families = {"type": TYPES, "source": SOURCES, "kind": get_args(Kind)} | dict.fromkeys(
         ("for", "against"), get_args(Reason)
     )

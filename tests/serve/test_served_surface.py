@@ -17,11 +17,13 @@ ROUTES = {
     "POST /v1/extract": (f"messages!:Message {SCOPED} at consent", "Outcomes"),
     "POST /v1/recall": (RECALL, "Hits"),
     "POST /v1/context": (f"{RECALL} max_tokens", "Block"),
-    "POST /v1/correct": (f"id! text! {SCOPED} at", "Outcome"),
+    "POST /v1/correct": (f"id! text! {SCOPED} at consent", "Outcome"),
     "POST /v1/forget": (f"id! {SCOPED}", ""),
     "POST /v1/memories": ("view contains offset limit", "Listing"),
     "POST /v1/history": ("id!", "History"),
-    "POST /v1/resolve": ("id!", ""),
+    "POST /v1/would_forget": ("id!", "History"),
+    "POST /v1/resolve": ("id! against", ""),
+    "POST /v1/split": ("id!", ""),
     "POST /v1/reinstate": ("id!", ""),
     "POST /v1/approve": ("id!", ""),
     "POST /v1/erase": (f"confirm! {SCOPED}", ""),
@@ -44,7 +46,7 @@ SHAPES = {
     "Hit": f"{RECORD} score signals why",
     "Hits": "hits:Hit",
     "Block": "context",
-    "Entry": f"{RECORD} standing rivals:Record",
+    "Entry": f"{RECORD} standing rivals:Record wordings:Record replaced_in",
     "History": "memories:Entry",
     "Listing": "memories:Entry org user total counts projects",
     "Export": "memsys_export org user memories",
@@ -64,7 +66,7 @@ TOOLS = {
     "correct": ("id! text!", OUTCOME),
     "forget": ("id!", "forgotten"),
 }
-TOOL_SHAPES = {"Found": "id text type source said score conflicts_with"}
+TOOL_SHAPES = {"Found": "id text type source said score conflicts_with maybe_replaced_by"}
 
 
 class Surface:

@@ -1,8 +1,8 @@
 // The dialogs. Each resolves, once closed, to the word that announces its change, or to nothing.
 
 import { call, Refusal } from "./api.js";
-import { button, element, pauseButtons, provenance, quiet, standing, textOf } from "./parts.js";
-import { t } from "./words.js";
+import { button, element, pauseButtons, provenance, quiet, standing, tags, textOf, wordings } from "./parts.js";
+import { number, t } from "./words.js";
 
 export function explain(error) {
   if (!(error instanceof Refusal)) reportError(error);
@@ -34,22 +34,45 @@ function ask(title, body, { verb, submit, isFinal } = {}) {
   });
 }
 
-export function correct(memory) {
+// A search shows a memory in the wording that matched. This gives that wording, and all the others.
+async function wordingsOf(memory) {
+  const whole = (await call("history", { id: memory.id })).memories.find(({ id }) => id === memory.id);
+  const all = [whole, ...whole.wordings];
+  const shown = all.find(({ text }) => text === memory.text) ?? whole;
+  return [shown, all.filter((one) => one !== shown)];
+}
+
+export async function correct(memory) {
+  const [, others] = await wordingsOf(memory);
+  const agreed = element("input", { type: "checkbox" });
+  const consent = element("label", { className: "choice", hidden: true }, agreed, t("correct.consent"));
   const text = element("textarea", { name: "text", rows: 4, required: true, maxLength: 50000, dir: "auto" }, memory.text);
-  return ask("correct.title", [element("label", {}, t("correct.label"), text), quiet(t("correct.note"))], {
+  const notes = [others.length > 0 && quiet(t("correct.wordings")), ...others.map(textOf), quiet(t("correct.note"))];
+  return ask("correct.title", [element("label", {}, t("correct.label"), text), consent, ...notes], {
     verb: "save",
     async submit() {
       if (text.value === memory.text) return null;
-      const outcome = await call("correct", { id: memory.id, text: text.value });
+      const outcome = await call("correct", { id: memory.id, text: text.value, consent: agreed.checked });
+      if (outcome.reason === "sensitive") {
+        consent.hidden = false;
+        agreed.focus();
+      }
       if (outcome.status === "rejected") throw new Refusal(t(`error.${outcome.reason}`) ? outcome.reason : "invalid");
       return outcome.redacted ? "done.redacted" : "done.correct";
     },
   });
 }
 
-export function forget(memory, verb = "forget") {
+export async function forget(memory, verb = "forget") {
+  const { memories } = await call("would_forget", { id: memory.id });
+  const count = memories.reduce((sum, one) => sum + 1 + one.wordings.length, 0);
+  const item = (one) => element("li", {}, tags(one), textOf(one), provenance(one), wordings(one));
+  const ordered = [...memories.filter(({ id }) => id === memory.id), ...memories.filter(({ id }) => id !== memory.id)];
+  const body = count === 1 ? [textOf(memory)] : [
+    element("p", { className: "warning" }, t("forget.all", { count: number(count) })),
+    element("ul", { className: "doomed" }, ordered.map(item))];
   const submit = () => call("forget", { id: memory.id }).then(() => "done.forget");
-  return ask("forget.title", [textOf(memory), quiet(t("forget.note"))], { verb, submit, isFinal: true });
+  return ask("forget.title", [...body, quiet(t("forget.note"))], { verb, submit, isFinal: true });
 }
 
 export function erase() {
@@ -60,7 +83,7 @@ export function erase() {
 export async function showHistory(memory) {
   const { memories } = await call("history", { id: memory.id });
   const steps = memories.map((one) =>
-    element("li", { className: standing(one) === "active" ? "" : "past" }, textOf(one), provenance(one)));
+    element("li", { className: standing(one) === "active" ? "" : "past" }, textOf(one), provenance(one), wordings(one)));
   return ask("history", [element("ol", { className: "timeline" }, steps)]);
 }
 
@@ -106,7 +129,8 @@ export function flag(memory, search) {
       const given = Object.fromEntries(form);
       if (given.kind === "secret" && !memory.text.includes(given.secret.trim())) throw new Refusal("not_in_text");
       if (["outdated", "duplicate"].includes(given.kind) && !given.other) throw new Refusal("no_other");
-      await call("flag", { id: memory.id, query: search?.query, project: search?.project, ...given });
+      const [{ id }] = await wordingsOf(memory);
+      await call("flag", { id, query: search?.query, project: search?.project, ...given });
       return "done.flag";
     },
   });

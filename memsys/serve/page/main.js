@@ -2,7 +2,7 @@
 
 import { call, download, dropToken, takeToken } from "./api.js";
 import { correct, erase, explain, flag, forget, showHistory } from "./dialogs.js";
-import { button, element, later, pauseButtons, provenance, quiet, standing, tags, textOf, why } from "./parts.js";
+import { button, element, later, pauseButtons, provenance, quiet, standing, tags, textOf, why, wordings } from "./parts.js";
 import { date, language, number, setLanguage, t } from "./words.js";
 
 const PAGE = 50;
@@ -51,17 +51,18 @@ function action(word, work, className) {
   return button(word, ({ target }) => act(work, target.closest(".card")), className);
 }
 
-function change(route, { id }) {
-  return () => call(route, { id }).then(() => `done.${route}`);
+function change(route, { id }, against) {
+  return () => call(route, { id, against }).then(() => `done.${route}`);
 }
 
 function actions(memory, search, first) {
   const is = standing(memory);
   const isHeld = is === "quarantined";
+  const isDoubted = is === "active" && (memory.maybe_replaced_by || memory.replaced_in?.length > 0);
   return element("div", { className: "actions" }, [
     first,
     isHeld && action("approve", change("approve", memory), "primary"),
-    (is === "superseded" || (is === "active" && memory.maybe_replaced_by)) && action("reinstate", change("reinstate", memory)),
+    (is === "superseded" || isDoubted) && action("reinstate", change("reinstate", memory)),
     is === "active" && action("correct", () => correct(memory)),
     !isHeld && action("history", () => showHistory(memory)),
     action("flag", () => flag(memory, search)),
@@ -75,15 +76,19 @@ function card(className, ...children) {
 
 function memoryCard(memory, search) {
   const is = standing(memory);
+  const split = (wording) => element("div", { className: "actions" }, action("split", change("split", wording)));
   return card(is === "active" || is === "quarantined" ? "" : "past",
     is === "quarantined" && element("p", { className: "warning" }, t("held")),
-    tags(memory), textOf(memory), provenance(memory), search && why(memory, search.isFound), actions(memory, search));
+    tags(memory), textOf(memory), provenance(memory), search && why(memory, search.isFound), actions(memory, search),
+    wordings(memory, split));
 }
 
 function conflictCard(memory) {
-  const side = (one) => element("div", { className: "side" }, textOf(one), provenance(one),
-    actions(one, null, action("resolve", change("resolve", one), "primary")));
-  return card("", element("p", { className: "warning" }, t("conflict")), [memory, ...memory.rivals].map(side));
+  const [rival] = memory.rivals;
+  const side = (one, other) => element("div", { className: "side" }, textOf(one), provenance(one),
+    one.project && quiet(t("inProject", { name: one.project })),
+    actions(one, null, action("resolve", change("resolve", one, other.id), "primary")));
+  return card("", element("p", { className: "warning" }, t("conflict")), side(memory, rival), side(rival, memory));
 }
 
 function list(cards, emptyWord) {

@@ -55,7 +55,8 @@ function ending(memory) {
   return memory.valid_until ? t("until", { date: date(memory.valid_until) }) : t("forever");
 }
 
-export function provenance(memory) {
+// A wording has no end of its own.
+export function provenance(memory, isWording = false) {
   const speaker = memory.speaker && revealed(memory, memory.speaker);
   const values = { date: date(memory.created), name: speaker };
   const facts = [
@@ -64,7 +65,7 @@ export function provenance(memory) {
     (memory.source !== "user" || !(memory.corrects || speaker)) && t(`source.${memory.source}`, values),
     memory.derived_from && t("fromChat"),
     date(memory.confirmed) !== date(memory.created) && t("repeated", { date: date(memory.confirmed) }),
-    ending(memory),
+    !isWording && ending(memory),
   ];
   return quiet(facts.filter(Boolean).join(" · "));
 }
@@ -77,7 +78,14 @@ export function tags(memory) {
     memory.sensitivity !== "normal" && tag(t("sensitive"), "warn"),
     (memory.rivals ?? memory.conflicts_with).length > 0 && tag(t("disputed"), "warn"),
     standing(memory) === "active" && memory.maybe_replaced_by && tag(t("doubtful"), "warn"),
+    ...(memory.replaced_in ?? []).map((name) => tag(t("replacedIn", { name }), "warn")),
   ]);
+}
+
+export function wordings(memory, actionOn) {
+  const item = (one) => element("li", {}, textOf(one), provenance(one, true), actionOn?.(one));
+  return memory.wordings?.length > 0 &&
+    element("div", { className: "wordings" }, quiet(t("wordings")), element("ul", {}, memory.wordings.map(item)));
 }
 
 export function why(hit, isFound) {
