@@ -195,7 +195,7 @@ def test_the_forget_dialog_names_all_that_will_go(visit, site, me, start_from):
     page = visit(**PHONE)
     press(page, "Past" if start_from == "an old version" else "Remembered")
     press(card(page, "teeth" if start_from == "an old version" else "Hello"), "Forget")
-    expect(page.locator("dialog")).to_contain_text("All 4 of these will be erased")
+    expect(page.get_by_text("All 4 of these will be erased")).to_be_in_viewport(ratio=1)
     named = {turn["text"], fact["text"], fact["wordings"][0]["text"], "My dentist is Dr Amorim."}
     assert set(page.locator("dialog .text").all_inner_texts()) == named
     press(page.locator("dialog"), "Forget")

@@ -21,6 +21,7 @@ function ask(title, body, { verb, submit, isFinal } = {}) {
   dialog.setAttribute("aria-labelledby", "heading");
   document.body.append(dialog);
   dialog.showModal();
+  dialog.scrollTop = 0; // focusing Cancel has scrolled a long one to its end
   pauseButtons();
   return new Promise((resolve) => {
     let work = null;
