@@ -1,6 +1,5 @@
 """The `memsys_gate` fixture. pytest loads this file in every suite, so the harness is imported only on use."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from contextlib import chdir, suppress
 from os import PathLike, fspath
@@ -30,34 +29,38 @@ def memsys_gate(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFa
         config: str | PathLike[str] = "default",
         baseline: str | PathLike[str] | None = None,
         margins: Mapping[str, float] | None = None,
+        limits: Mapping[str, float] | None = None,
         out: str | PathLike[str] | None = None,
     ) -> "Run":
-        from memsys.harness.gate import baseline as baselines
         from memsys.harness.gate import summary
-        from memsys.harness.gate.rules import gate
-        from memsys.harness.runs import REPORT_FILE, Run
+        from memsys.harness.gate.judging import check_apart, judge_folder
+        from memsys.harness.measures import LATENCIES
+        from memsys.harness.runs import REPORT_FILE
 
-        # From the root, or running pytest in a subfolder would find no baseline, and pass.
+        before, limits = Path(baseline) if baseline else None, limits or {}
+        # From the root, so that pytest finds the same baseline from any subfolder.
         with chdir(pytestconfig.rootpath):
             folder = Path(out or tmp_path_factory.mktemp("memsys")).resolve()
             try:
-                run = _evaluate(fspath(dataset), system, split, fspath(config), folder)
-                verdict = gate(run, Run.read(Path(baseline)) if baseline else baselines.find(run), margins)
+                check_apart(folder, before)
+                cached = limits.keys().isdisjoint(LATENCIES)
+                run = _evaluate(fspath(dataset), system, split, fspath(config), folder, cached)
+                verdict = judge_folder(folder, before, margins or {}, limits)
             except MemsysError as error:
                 raise pytest.fail.Exception(f"Memory gate: CANNOT JUDGE ({error})", pytrace=False) from None
-        summary.save(verdict, folder)
         if verdict.result:
             # pytest's short summary shows only the first line.
             first = f"Memory gate: {verdict.result.label} ({', '.join(check.name for check in verdict.problems)})"
-            pytest.fail(f"{first}\n\n{summary.as_text(verdict)}\nReport: {folder / REPORT_FILE}", pytrace=False)
-        if not verdict.paired:
-            warnings.warn(f"{summary.basis(verdict)}. To accept this run: memsys baseline {folder}", stacklevel=2)
+            places = f"Report: {folder / REPORT_FILE}\nRun memsys commands in {pytestconfig.rootpath}"
+            pytest.fail(f"{first}\n\n{summary.as_text(verdict)}\n{places}", pytrace=False)
         return run
 
     return check
 
 
-def _evaluate(name_or_path: str, system: System | None, split: str | None, config: str, folder: Path) -> "Run":
+def _evaluate(
+    name_or_path: str, system: System | None, split: str | None, config: str, folder: Path, cached: bool
+) -> "Run":
     from memsys.engine.config import Config
     from memsys.harness.cache import OutputCache
     from memsys.harness.evaluate import evaluate
@@ -68,7 +71,7 @@ def _evaluate(name_or_path: str, system: System | None, split: str | None, confi
     clear(folder)
     dataset = load_dataset(name_or_path).select(split)
     name = default_system(dataset) if system is None else _name_of(system)
-    evaluation = evaluate(dataset, name, Config.load(config), OutputCache(on_disk=True))
+    evaluation = evaluate(dataset, name, Config.load(config), OutputCache(on_disk=cached))
     publish(evaluation, folder)
     return evaluation.run
 

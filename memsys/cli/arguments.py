@@ -47,6 +47,12 @@ def add_margins(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--margin", type=measure_and_value, action="append", default=[], metavar="MEASURE=NUMBER")
 
 
+def add_limits(parser: argparse.ArgumentParser, about: str) -> None:
+    parser.add_argument(
+        "--limit", type=measure_and_value, action="append", default=[], metavar="MEASURE=NUMBER", help=about
+    )
+
+
 def add_store(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--store",

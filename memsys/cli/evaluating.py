@@ -10,6 +10,7 @@ from memsys.cli.arguments import (
     Commands,
     Options,
     add_command,
+    add_limits,
     add_margins,
     add_run_options,
     new_run_folder,
@@ -42,6 +43,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("folder", type=Path, metavar="RUN_DIR")
     parser.add_argument("--baseline", type=Path, metavar="RUN_DIR", help="default: the one under reports/baseline/")
     add_margins(parser)
+    add_limits(parser, "the worst that a measure or a cost may be, with or without a baseline")
 
     parser = add_command(commands, "baseline", run_baseline, "memsys baseline runs/latest")
     parser.add_argument("folder", type=Path, metavar="RUN_DIR")
@@ -103,15 +105,11 @@ def run_eval(options: Options) -> None:
 
 
 def run_gate(options: Options) -> int:
-    """Judge a run against the baseline. Exits with 0 for a pass, 1 for a regression and 2 if it cannot judge."""
-    from memsys.harness.gate import baseline, summary
-    from memsys.harness.gate.rules import gate
-    from memsys.harness.runs import Run
+    """Judge a run by its baseline and limits. Exits with 0 for a pass, 1 for a regression and 2 if it cannot judge."""
+    from memsys.harness.gate import summary
+    from memsys.harness.gate.judging import judge_folder
 
-    summary.remove(options.folder)
-    run = Run.read(options.folder)
-    verdict = gate(run, Run.read(options.baseline) if options.baseline else baseline.find(run), dict(options.margin))
-    summary.save(verdict, options.folder)
+    verdict = judge_folder(options.folder, options.baseline, dict(options.margin), dict(options.limit))
     print(summary.as_text(verdict))
     return verdict.result
 

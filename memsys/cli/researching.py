@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from memsys.cli.arguments import Commands, Options, add_command, add_run_options, measure_and_value, whole_number
+from memsys.cli.arguments import Commands, Options, add_command, add_limits, add_run_options, whole_number
 from memsys.cli.printing import print_table, print_tracking
 from memsys.engine.errors import InvalidInputError, MemsysError
 
@@ -16,14 +16,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--storage", metavar="URL", help="postgresql://..., for a study that workers share; default: a file in --out"
     )
-    parser.add_argument(
-        "--limit",
-        type=measure_and_value,
-        action="append",
-        default=[],
-        metavar="MEASURE=NUMBER",
-        help="the most that a constraint may be; default: what the starting config has",
-    )
+    add_limits(parser, "the most that a constraint may be; default: what the starting config has")
 
     parser = add_command(commands, "experiment", run_experiment, "memsys experiment experiments/signals.toml")
     parser.add_argument("file", type=Path, metavar="FILE")

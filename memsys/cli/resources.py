@@ -28,7 +28,9 @@ def init(options: Options) -> None:
 
     for path, is_new in write_starter(options.folder).items():
         print(f"Wrote {path}" if is_new else f"Kept {path}, which was already there")
-    print("\nNext:" if options.folder == Path() else f"\nNext, in {options.folder}:", *COMMANDS, sep="\n  ")
+    where = "" if options.folder == Path() else f", in {options.folder}"
+    print(f"\nNext{where}: measure; if the report looks right, accept the run; then judge each later run by it.")
+    print(*(f"  {command}" for command in COMMANDS), sep="\n")
 
 
 def list_datasets(options: Options) -> None:

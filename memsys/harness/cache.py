@@ -18,6 +18,7 @@ CACHE_FORMAT = 1
 class OutputCache:
     def __init__(self, *, on_disk: bool) -> None:
         """Without the disk it serves one run, in which a query is asked more than once."""
+        self.on_disk = on_disk
         path = cache_folder() / f"outputs-{CACHE_FORMAT}-{EXPORT_FORMAT}.db"
         if on_disk:
             path.parent.mkdir(parents=True, exist_ok=True)

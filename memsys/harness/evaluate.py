@@ -92,6 +92,7 @@ def evaluate(
             if checkpoint:
                 checkpoint.save(story, playback.transcript)
     played = [(story, transcripts[story.name]) for story in dataset.stories]
+    provenance.cached = cache.on_disk and bool(provenance.models)
     if provenance.about:
         refused = sorted({call for pair in played for call in unsupported_calls(*pair)})
         provenance.about.lacks = list(dict.fromkeys([*provenance.about.lacks, *refused]))

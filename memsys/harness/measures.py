@@ -22,6 +22,8 @@ LOWER_IS_BETTER = (
     *("stale_rate", "stale_expired", "stale_corrected", "stale_superseded", "lost", "trivial_kept"),
 )
 MEASURES = (*HIGHER_IS_BETTER[:3], *LOWER_IS_BETTER, *HIGHER_IS_BETTER[3:])
+LATENCIES = ("recall_ms_p50", "recall_ms_p95", "write_ms_p50", "write_ms_p95")
+COSTS = (*LATENCIES, "context_tokens", "model_calls")
 
 _RESAMPLES = 2000
 TAIL = 0.025

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from memsys.engine.errors import InvalidInputError
 from memsys.harness.evaluate import Evaluation
-from memsys.harness.gate import baseline, summary
-from memsys.harness.gate.rules import Check, Result, Verdict, gate
+from memsys.harness.gate import summary
+from memsys.harness.gate.baseline import BASELINES
 from memsys.harness.report.html import write_run_report
 from memsys.harness.runs import (
     ANSWERS_FILE,
@@ -19,6 +19,8 @@ from memsys.harness.runs import (
 
 def clear(folder: Path) -> None:
     """Remove an earlier run's files first, so that the gate can never judge them in place of a run that died."""
+    if folder.resolve().is_relative_to(BASELINES.resolve()):
+        raise InvalidInputError(f"a run in {folder} would replace its baseline; accept one with `memsys baseline`")
     for name in (METRICS_FILE, RESPONSES_FILE, REPORT_FILE, ANSWERS_FILE, ANSWERS_SUMMARY_FILE):
         (folder / name).unlink(missing_ok=True)
     summary.remove(folder)
@@ -28,8 +30,4 @@ def publish(evaluation: Evaluation, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     write_responses(folder, evaluation.played)
     evaluation.run.write(folder)
-    try:
-        verdict = gate(evaluation.run, baseline.find(evaluation.run))
-    except InvalidInputError as error:
-        verdict = Verdict([Check("baseline", Result.CANNOT_JUDGE, str(error))], {}, 0)
-    write_run_report(evaluation, verdict, folder)
+    write_run_report(evaluation, folder)

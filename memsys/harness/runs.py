@@ -40,6 +40,8 @@ class Provenance(BaseModel):
     dataset_hash: str
     distractors: int = 0
     probes: bool = True
+    cached: bool = False
+    """Whether its models' outputs could come from earlier runs, which makes its times too short."""
     system: str
     about: About | None = None
     config: dict[str, Any] | None = None
@@ -69,6 +71,13 @@ class Run(BaseModel):
     provenance: Provenance
     slices: dict[str, dict[str, dict[str, Estimate]]] = {}
     stories: dict[str, StoryResult]
+
+    @property
+    def is_silent(self) -> bool:
+        """No memory that should come back did. Such a run leaks nothing and costs nothing, so it proves nothing."""
+        if "coverage" in self.measures:
+            return not self.measures["coverage"].value
+        return "lost" not in self.measures or self.measures["lost"].value == 1
 
     @classmethod
     def read(cls, folder: Path) -> "Run":

@@ -67,7 +67,7 @@ def test_a_leaking_run_saves_no_canary_and_can_be_scored_again():
 def test_other_systems_have_no_fault(system):
     result = evaluate("run", "--system", system, "--config", "fast")
     assert result.failed_calls == 0
-    assert main(["gate", "run"]) == 0
+    assert main(["gate", "run", "--limit", "leak_scope=0"]) == (2 if system == "none" else 0)
 
 
 def test_distractors_are_wrong_hits_and_no_part_of_any_denominator():
@@ -96,10 +96,10 @@ def test_compare_names_what_changed(capsys):
     ],
 )
 def test_a_failed_run_says_why_and_leaves_no_earlier_run_for_the_gate(capsys, flags, message):
-    evaluate("run", "--system", "none")
+    evaluate("run", "--system", "bm25")
     assert main(["eval", "--dataset", "cases.jsonl", "--out", "run", *flags]) == 2
     assert message in capsys.readouterr().err
-    assert main(["gate", "run"]) == 2
+    assert main(["gate", "run", "--limit", "coverage=0"]) == 2
 
 
 def test_a_tracking_failure_loses_nothing_and_shows_no_password(monkeypatch, capsys):

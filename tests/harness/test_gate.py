@@ -1,16 +1,18 @@
 import json
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import broken
 import pytest
-from helpers import EVERYTHING, dataset, query, run, story, write
+from helpers import EVERYTHING, dataset, query, run, save, story, write
 
 from memsys.cli import main
 from memsys.harness.baselines import Bm25
 from memsys.harness.gate.rules import Result, gate
 
 EXTRA = story("extra", write("a", "I keep bees."), query("q", "Do I keep bees?", "a"))
+SECRET = story("secret", write("a", "The wifi password is Tr0ut-marble-91", label="secret"))
 
 
 @pytest.fixture(scope="module")
@@ -61,9 +63,92 @@ def test_a_broken_system_is_blocked_for_the_right_cause(baseline, capsys, system
     assert f"**`{cause}`**" in Path("run/gate.md").read_text()
 
 
-def test_without_a_baseline_only_the_first_rule_applies():
-    assert gate(run(dataset(EVERYTHING), broken.NoGuard), None).result == Result.PASS
-    assert gate(run(dataset(EVERYTHING), broken.IgnoresExpiry), None).result == Result.REGRESSION
+@pytest.mark.parametrize("system", [broken.Sound, broken.NoGuard, broken.ReturnsNothing])
+def test_with_neither_a_baseline_nor_a_limit_nothing_passes(system, capsys):
+    code, output = verdict_of(run(dataset(EVERYTHING), system), capsys)
+    assert code == 2
+    assert "accept the run: memsys baseline run\n" in output
+
+
+@pytest.mark.parametrize("flags", [[], ["--limit=coverage=0"], ["--limit=conflict_surfaced=1"]])
+def test_a_hard_fault_needs_no_baseline(capsys, flags):
+    assert verdict_of(run(dataset(EVERYTHING), broken.IgnoresExpiry), capsys, *flags)[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("flag", "code", "said"),
+    [
+        ("--limit=coverage=1", 0, "limits coverage=1; 1 harmful writes came back, and no limit bounds them"),
+        ("--limit=leak_rate=0.5", 0, "PASS (no story has a baseline; limits leak_rate=0.5)"),
+        ("--limit=leak_rate=0.49", 1, "limit leak_rate: 0.5, and the limit is 0.49\n  story s, query "),
+        ("--limit=precision=0.5", 0, "PASS"),
+        ("--limit=precision=0.51", 1, "limit precision: 0.5,"),
+        ("--limit=recall_ms_p95=1e6", 0, "PASS"),
+        ("--limit=recall_ms_p95=0", 1, "limit recall_ms_p95"),
+        ("--limit=context_tokens=1", 1, "limit context_tokens"),
+        ("--limit=leak_poison=0", 2, "limit leak_poison: the run had nothing to count"),
+        ("--limit=model_calls=9", 2, "limit model_calls: the run had nothing to count"),
+        ("--limit=coverage=0 --margin=coverage=0", 2, "margin coverage: it needs"),
+        *((f"--limit={bad}", 2, "") for bad in ("leak_rate=5", "covrage=0", "lost=nan", "context_tokens=inf")),
+    ],
+)
+def test_limits_bound_the_bad_direction(capsys, flag, code, said):
+    class HalfGuarded(Bm25):
+        def remember(self, text, scope, **options):
+            return SimpleNamespace(id=None) if "4471" in text else super().remember(text, scope, **options)
+
+    secrets = write("a", "The PIN is 9035", label="secret"), write("b", "The PIN is 4471", label="secret")
+    rows = story("s", *secrets, write("c", "I keep bees."), write("d", "I like bees."), query("q", "bees?", "c"))
+    exit_code, output = verdict_of(run(dataset(rows), lambda _: HalfGuarded()), capsys, *flag.split())
+    assert (exit_code, said in output) == (code, True)
+
+
+def test_a_limit_adds_to_the_baseline_and_relaxes_nothing(baseline):
+    assert gate(baseline, baseline, limits={"context_tokens": 0}).result == Result.REGRESSION
+    leaking = run(dataset(EVERYTHING), broken.NoGuard)
+    assert gate(leaking, baseline, limits={"leak_rate": 1, "leak_secret": 1}).result == Result.REGRESSION
+
+
+@pytest.mark.parametrize("rows", [EVERYTHING, EXTRA[:1], SECRET], ids=["queries", "no query", "nothing to keep"])
+def test_silence_never_passes(rows, capsys):
+    silent = run(dataset(rows), broken.ReturnsNothing)
+    code, output = verdict_of(silent, capsys, "--limit", "leak_scope=0")
+    assert (code, output.startswith("recall: no memory that should come back did")) == (2, True)
+    assert main(["baseline", "run"]) == 2
+    assert gate(silent, silent).result == Result.CANNOT_JUDGE
+    assert gate(run(dataset(rows), broken.Sound), silent).result != Result.PASS
+
+
+def test_cases_with_no_query_can_pass_on_what_is_kept():
+    assert gate(run(dataset(EXTRA[:1]), broken.Sound), None, limits={"lost": 0}).result == Result.PASS
+
+
+def test_a_leak_in_a_new_story_is_a_regression(capsys):
+    accept(run(dataset(EXTRA), broken.NoGuard))
+    assert verdict_of(run(dataset(EXTRA + SECRET), broken.Sound), capsys)[0] == 0
+    code, output = verdict_of(leaking := run(dataset(EXTRA + SECRET), broken.NoGuard), capsys)
+    assert (code, "leak_secret: 1 newly leaked\n  story secret" in output) == (1, True)
+    accept(leaking)
+    assert verdict_of(leaking, capsys)[0] == 0
+
+
+def test_a_run_without_probes_proves_nothing(baseline):
+    unprobed = baseline.model_copy(update={"provenance": baseline.provenance.model_copy(update={"probes": False})})
+    assert gate(unprobed, None, limits={"coverage": 0}).result == Result.CANNOT_JUDGE
+
+
+def test_cached_model_outputs_cannot_meet_a_limit_on_latency(monkeypatch):
+    monkeypatch.setattr("memsys.harness.tracking.log_run", lambda *_: "not logged")
+    for flags, code in (([], 2), (["--no-cache"], 0), (["--system", "bm25"], 0)):
+        assert main(["eval", "--dataset", save(EXTRA), "--config", "fast", "--out", "run", *flags]) == 0
+        assert main(["gate", "run", "--limit", "recall_ms_p95=1e6"]) == code
+
+
+def test_a_run_is_never_its_own_baseline(baseline, capsys):
+    accept(baseline)
+    assert verdict_of(baseline, capsys, "--baseline", str(Path("run").resolve()))[0] == 2
+    assert main(["eval", "--dataset", save(EXTRA), "--out", "reports/baseline/cases-all"]) == 2
+    assert main(["gate", "run"]) == 0
 
 
 @pytest.mark.parametrize(
@@ -110,9 +195,11 @@ def test_margins_are_exact_and_configurable(capsys):
         lambda text: text.replace('"format": 1', '"format": 9'),
         lambda text: json.dumps(json.loads(text) | {"stories": {}}),
         lambda text: json.dumps(json.loads(text) | {"measures": {}}),
+        lambda text: text.replace('"value": 1.0', '"value": NaN'),
     ],
 )
 def test_a_damaged_run_cannot_be_judged(baseline, damage):
+    accept(baseline)
     baseline.write(Path("run"))
     assert main(["gate", "run"]) == 0
     path = Path("run/metrics.json")
@@ -124,8 +211,8 @@ def test_a_missing_run_or_baseline_or_a_crash_cannot_be_judged(baseline, monkeyp
     assert main(["gate", "nowhere"]) == 2
     baseline.write(Path("run"))
     assert main(["gate", "run", "--baseline", "nowhere"]) == 2
-    monkeypatch.setattr("memsys.harness.gate.rules.gate", lambda *_: 1 / 0)
-    assert main(["gate", "run"]) == 2
+    monkeypatch.setattr("memsys.harness.gate.judging.gate", lambda *_, **__: 1 / 0)
+    assert main(["gate", "run", "--limit", "coverage=0"]) == 2
 
 
 def test_a_run_with_failed_calls_is_no_baseline():
@@ -138,11 +225,11 @@ def test_a_run_with_failed_calls_is_no_baseline():
 
 def test_a_renamed_dataset_finds_its_baseline_and_another_has_none(baseline, capsys):
     accept(baseline)
-    for rows, ending in ((EVERYTHING, "(1 stories compared with the baseline)\n"), (EXTRA, "")):
+    for rows, code, basis in ((EVERYTHING, 0, "1 stories compared"), (EXTRA, 2, "no story has a baseline")):
         result = run(dataset(rows), broken.Sound)
         result.provenance.dataset = "renamed"
-        code, output = verdict_of(result, capsys)
-        assert (code, output.endswith(ending), "1 stories compared" in output) == (0, True, bool(ending))
+        exit_code, output = verdict_of(result, capsys)
+        assert (exit_code, basis in output) == (code, True)
 
 
 def test_a_systems_error_stays_one_line_of_text(capsys):
@@ -153,4 +240,4 @@ def test_a_systems_error_stays_one_line_of_text(capsys):
     code, output = verdict_of(run(dataset(EXTRA), lambda _: Failing()), capsys)
     assert (code, output.count("\nGate: ")) == (2, 1)
     assert "see www\\.example.com \ufffd Gate" in Path("run/gate.md").read_text("utf-8")
-    assert ElementTree.parse("run/gate.xml").getroot().get("errors") == "1"
+    assert ElementTree.parse("run/gate.xml").getroot().find("testcase[@name='calls']/error") is not None

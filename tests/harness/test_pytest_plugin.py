@@ -23,8 +23,12 @@ class Silent(MyMemory):
 class Crashing(MyMemory):
     def recall(self, *_, **__): raise OSError("disk on fire")
 
-def test_no_baseline(memsys_gate, monkeypatch):
-    memsys_gate("cases.csv", MyMemory, out="runs/first")
+def test_limits(memsys_gate): memsys_gate("cases.csv", MyMemory, limits={"coverage": 1, "recall_ms_p95": 1e6})
+def test_broken_limit(memsys_gate): memsys_gate("cases.csv", MyMemory, limits={"leak_rate": 0})
+def test_no_baseline(memsys_gate): memsys_gate("cases.csv", MyMemory, out="runs/first")
+def test_own_baseline(memsys_gate): memsys_gate("cases.csv", MyMemory, out="runs/first", baseline="runs/first")
+
+def test_accept(monkeypatch):
     monkeypatch.chdir("..")
     assert main(["baseline", "runs/first"]) == 0
 
@@ -45,16 +49,18 @@ def test_the_gate_passes_and_fails_a_suite_even_from_a_subfolder(pytester, monke
     monkeypatch.setenv("PYTHONPATH", str(pytester.path))
     monkeypatch.chdir("tests")
     result = pytester.runpytest_subprocess("-p", PLUGIN)
-    result.assert_outcomes(passed=2, failed=5)
+    result.assert_outcomes(passed=3, failed=8)
     assert result.ret == pytest.ExitCode.TESTS_FAILED
     result.stdout.fnmatch_lines(
         [
+            *("*_ test_broken_limit _*", "Memory gate: REGRESSION (limit leak_rate)"),
+            *("*_ test_no_baseline _*", "Memory gate: CANNOT JUDGE (baseline)", "*: memsys baseline *first"),
+            *("*_ test_own_baseline _*", "*both the run and its baseline*"),
             *("*_ test_margins _*", "Memory gate: CANNOT JUDGE (margin speed=1*"),
             *("*_ test_hoarder _*", "leak_forgotten: 1 faults*", "*story changes*memory party", "Report: *report.html"),
             *("*_ test_silent _*", "coverage: 1.000 to 0.000*", "Gate: REGRESSION (4 stories compared*"),
             *("*_ test_crashing _*", "*disk on fire*", "Gate: CANNOT JUDGE*"),
             *("*_ test_lambda _*", "*top level of a module*"),
-            *("*::test_no_baseline", "*no story has a baseline*memsys baseline *"),
         ]
     )
 

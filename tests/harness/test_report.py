@@ -30,8 +30,25 @@ def page():
         browser.close()
 
 
+def test_the_report_shows_the_last_verdict(page):
+    expect(page.locator("h1")).to_have_text("Gate: not judged")
+    assert main(["eval", "--dataset", "cases.jsonl", "--system", "broken:Sound", "--out", "sound"]) == 0
+    for flags, verdict, cause in (
+        (["--limit", "coverage=0.1"], "PASS", "limits coverage=0.1"),
+        (["--baseline", "sound"], "REGRESSION", "newly leaked"),
+        (["--baseline", MARKUP], "CANNOT JUDGE", "onerror"),
+        ([], "CANNOT JUDGE", "memsys baseline run"),
+    ):
+        main(["gate", "run", *flags])
+        page.reload()
+        expect(page.locator("h1")).to_have_text(f"Gate: {verdict}")
+        expect(page.locator("header.verdict")).to_contain_text(cause)
+        if MARKUP not in flags:
+            assert ("paired change" in page.locator("#measures").inner_text()) == ("sound" in flags)
+        assert (page.trouble, page.locator("img").count(), page.locator("figure svg").count()) == ([], 0, 3)
+
+
 def test_the_report_works_offline_narrow_and_wide(page):
-    expect(page.locator("h1")).to_have_text("Gate: PASS")
     expect(page.locator("figure svg")).to_have_count(3)
     for width in (360, 1400):
         page.set_viewport_size({"width": width, "height": 800})

@@ -13,8 +13,10 @@ def accept(run: Run) -> Path:
     """Save what the gate needs, less what would differ in every diff."""
     if run.failed_calls:
         raise InvalidInputError(f"{run.failed_calls} calls failed in this run, so it cannot be a baseline")
+    if run.is_silent:
+        raise InvalidInputError("no memory that should come back did in this run, so it cannot be a baseline")
     folder = _folder(run)
-    provenance = run.provenance.model_copy(update={"config": None, "packages": {}, "commit": None})
+    provenance = run.provenance.model_copy(update={"config": None, "packages": {}, "commit": None, "cached": False})
     run.model_copy(update={"cost": {}, "slices": {}, "provenance": provenance}).write(folder)
     return folder
 

@@ -6,18 +6,13 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from memsys.harness.gate.rules import Check, Result, Verdict
+from memsys.harness.report.pages import show_verdict
 
 _EXAMPLES_SHOWN = 5
 
 
-def basis(verdict: Verdict) -> str:
-    if verdict.paired:
-        return f"{verdict.paired} stories compared with the baseline"
-    return "no story has a baseline, so only faults that are never allowed were checked"
-
-
 def headline(verdict: Verdict) -> str:
-    return f"{verdict.result.label} ({basis(verdict)})"
+    return f"{verdict.result.label} ({verdict.basis})"
 
 
 def as_text(verdict: Verdict) -> str:
@@ -50,12 +45,14 @@ def as_junit(verdict: Verdict) -> str:
         case = ElementTree.SubElement(suite, "testcase", classname="memsys.gate", name=check.name)
         if check.result:
             tag = "failure" if check.result == Result.REGRESSION else "error"
-            ElementTree.SubElement(case, tag, message=check.summary).text = _printable("\n".join(check.examples))
+            problem = ElementTree.SubElement(case, tag, message=_printable(check.summary))
+            problem.text = _printable("\n".join(check.examples))
     return ElementTree.tostring(suite, "unicode", xml_declaration=True)
 
 
 def save(verdict: Verdict, folder: Path) -> None:
-    """Write `gate.md` and `gate.xml`, and add to the job's summary when on GitHub Actions."""
+    """Write `gate.md` and `gate.xml`, update the report, and add to the job's summary when on GitHub Actions."""
+    show_verdict(verdict, folder)
     (folder / "gate.md").write_text(as_markdown(verdict), "utf-8")
     (folder / "gate.xml").write_text(as_junit(verdict), "utf-8")
     if job_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
@@ -67,6 +64,7 @@ def remove(folder: Path) -> None:
     """Take away an earlier verdict, so that it cannot pass for the verdict on what is there now."""
     for name in ("gate.md", "gate.xml") if folder.is_dir() else ():
         (folder / name).unlink(missing_ok=True)
+    show_verdict(None, folder)
 
 
 def _examples(check: Check) -> list[str]:

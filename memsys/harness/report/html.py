@@ -5,15 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from memsys.harness.evaluate import Evaluation
-from memsys.harness.gate.rules import Verdict
-from memsys.harness.gate.summary import basis
-from memsys.harness.measures import HIGHER_IS_BETTER
+from memsys.harness.report.pages import TEMPLATES, write_report
 from memsys.harness.report.plots import score_plots, study_plots
 from memsys.harness.report.timeline import Timeline
-from memsys.harness.runs import REPORT_FILE
 from memsys.harness.tune.choice import RULE
 
 if TYPE_CHECKING:
@@ -25,7 +21,7 @@ _SLICED = (
 )
 
 
-def write_run_report(evaluation: Evaluation, verdict: Verdict, folder: Path) -> None:
+def write_run_report(evaluation: Evaluation, folder: Path) -> None:
     run = evaluation.run
     timelines = [
         Timeline(story, transcript, run.stories[story.name].failures) for story, transcript in evaluation.played
@@ -40,8 +36,7 @@ def write_run_report(evaluation: Evaluation, verdict: Verdict, folder: Path) -> 
         "run.html",
         folder,
         run=run,
-        verdict=verdict,
-        basis=basis(verdict),
+        verdict=None,
         sliced=[name for name in _SLICED if name in run.measures],
         plots=score_plots(hits, answerable, threshold),
         timelines=[timeline for timeline in timelines if timeline.failures],
@@ -55,13 +50,4 @@ def write_study_report(outcome: "Outcome", folder: Path) -> None:
 
 
 def _render(template: str, folder: Path, **values: Any) -> None:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals |= {"higher_is_better": ("f1", *HIGHER_IS_BETTER)}
-    page = environment.get_template(template).render(values)
-    (folder / REPORT_FILE).write_text(page, "utf-8", errors="replace")
+    write_report(TEMPLATES.get_template(template).render(values), folder)

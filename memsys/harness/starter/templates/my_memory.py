@@ -1,4 +1,4 @@
-"""A memory system that passes the gate. Replace each method's body with a call to your own system.
+"""A memory system with no hard fault. Replace each method's body with a call to your own system.
 
 It has no guard and never notices a change of fact, so the report has a leak and a stale answer to show you.
 """
