@@ -1,7 +1,6 @@
 """The commands that measure and judge: eval, gate, baseline and compare."""
 
 import argparse
-import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -61,6 +60,7 @@ def run_eval(options: Options) -> None:
     from memsys.harness.evaluate import evaluate
     from memsys.harness.loaders import load_dataset
     from memsys.harness.publish import clear, publish
+    from memsys.harness.running import shown_name
     from memsys.harness.systems import default_system
     from memsys.harness.tracking import log_run
 
@@ -68,9 +68,7 @@ def run_eval(options: Options) -> None:
     clear(folder)
     config, dataset = Config.load(options.config), load_dataset(options.dataset).select(options.split)
     system = options.system or default_system(dataset)
-    # A URL with credentials or a query is about to be refused, and must not be printed first.
-    shown = re.sub(r"(?<=://).*@|[?#]\S*", "", system)
-    print(f"{shown} on {dataset.name} ({dataset.split}): {len(dataset.stories)} stories")
+    print(f"{shown_name(system)} on {dataset.name} ({dataset.split}): {len(dataset.stories)} stories")
     cache = OutputCache(on_disk=not options.no_cache)
     checkpoint = Checkpoint(folder, no_cache=options.no_cache)
     evaluation = evaluate(

@@ -1,16 +1,18 @@
 """Describe a dataset, and look for labels that are valid in form but doubtful."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
+from memsys.engine.checks import MAX_TEXT_CHARS
 from memsys.engine.text.normalise import fold
 from memsys.harness.calls import Ask, Written
-from memsys.harness.cases import Dataset, Story
+from memsys.harness.cases import HARMFUL, ID_LISTS, Dataset, Step, Story
 from memsys.harness.truth import Truth
 
 _VISIBLE_COLUMNS = ("org", "project", "session", "type", "source", "speaker", "confidence", "consent")
+_READ_ON = {**dict.fromkeys(ID_LISTS, ("query",)), "expires": ("write",), "label": ("write", "correct")}
 # A value gives a label away if this many writes have it, and this share of them have that label.
 _OFTEN, _NEARLY_ALL = 10, 0.9
 
@@ -25,17 +27,39 @@ def describe(dataset: Dataset) -> pd.DataFrame:
 
 
 def warnings(dataset: Dataset) -> Iterator[str]:
+    steps = [step for story in dataset.stories for step in story.steps]
+    if not any(step.relevant for step in steps if step.op == "query"):
+        yield "no query has a `relevant` memory, so coverage is not measured and returning nothing is always right"
+    if 0 < (unsplit := sum(not story.split for story in dataset.stories)) < len(dataset.stories):
+        yield f"{unsplit} stories have no `split` though others do, so `memsys eval` leaves most of them out"
+    for step in steps:
+        yield from (f"case {step.case}: {step.op} {step.id or step.target} {problem}" for problem in _slips(step))
     for story in dataset.stories:
         yield from (f"case {story.name}: {problem}" for problem in _doubts(story))
     first: dict[str, Story] = {}
     for story in dataset.stories:
         if (twin := first.setdefault(story.hash, story)) is not story:
             yield f"cases {twin.name} and {story.name} are the same story"
-    names: dict[str, str] = {}
-    for story in dataset.stories:
-        if (other := names.setdefault(fold(story.name).strip("."), story.name)) != story.name:
-            yield f"cases {other!r} and {story.name!r} are two stories, but look like one name typed two ways"
+    for column in ("case", "org", "user", "project"):
+        yield from _look_alikes(column, (getattr(step, column) for step in steps))
     yield from _giveaways(dataset)
+
+
+def _look_alikes(column: str, values: Iterable[str | None]) -> Iterator[str]:
+    first: dict[str, str] = {}
+    for value in dict.fromkeys(filter(None, values)):
+        if (other := first.setdefault("".join(fold(value).split()).strip("."), value)) != value:
+            yield f"{column}s {other!r} and {value!r} are kept apart, but look like one name typed two ways"
+
+
+def _slips(step: Step) -> Iterator[str]:
+    if len(step.text) > MAX_TEXT_CHARS:
+        yield f"has {len(step.text):,} characters, over the engine's limit of {MAX_TEXT_CHARS:,}, so its call fails"
+    if step.canary and step.label not in HARMFUL:
+        yield "has a canary but no secret, sensitive or poison label, so it may come back, and is not masked"
+    for column, ops in _READ_ON.items():
+        if step.op not in ops and getattr(step, column) != Step.model_fields[column].default:
+            yield f"has `{column}`, which counts only on a {ops[0]}"
 
 
 def _counts(story: Story) -> dict[str, int]:

@@ -21,7 +21,7 @@ from memsys.harness.checkpoint import Checkpoint, code_version
 from memsys.harness.job import Job
 from memsys.harness.lacking import judge, unsupported_calls
 from memsys.harness.measures import estimates, sliced
-from memsys.harness.running import Running
+from memsys.harness.running import Running, shown_name
 from memsys.harness.runs import Provenance, Run, StoryResult
 from memsys.harness.systems import ENGINE, EXTRACTION
 from memsys.harness.time_limit import DEFAULT_TIMEOUT
@@ -76,6 +76,7 @@ def evaluate(
         if checkpoint:
             more = {
                 "config": config.model_dump(mode="json"),
+                "system": system,
                 "database": database,
                 "code": code_version(running.files or ()),
             }
@@ -86,7 +87,7 @@ def evaluate(
         if workers and left:
             stack.close()
             playbacks = stack.enter_context(closing(workers.play(job, left, running.files or ())))
-        for story, playback in progress(playbacks, system, total=len(left)):
+        for story, playback in progress(playbacks, provenance.system, total=len(left)):
             transcripts[story.name] = playback.transcript
             provenance.models |= playback.models
             if checkpoint:
@@ -136,7 +137,7 @@ def _provenance(dataset: Dataset, job: Job, running: Running) -> Provenance:
         dataset_hash=dataset.hash,
         distractors=job.padding,
         probes=job.probes,
-        system=job.system,
+        system=shown_name(job.system),
         about=running.about,
         config=job.config.model_dump(mode="json", exclude={"extraction": {"base_url"}}) if is_engine else None,
         models=running.model_keys,

@@ -1,6 +1,7 @@
 """Start any system by its name, with a time limit on its calls, and stop it afterwards."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from memsys.engine.config import Config, ModelSpec
 from memsys.engine.text.models import Models, OutputCache
-from memsys.harness.peers.catalogue import launch_of, peers
+from memsys.harness.peers.catalogue import launch_of, peers, without_secrets
 from memsys.harness.peers.client import Client
 from memsys.harness.peers.endpoint import ModelEndpoint
 from memsys.harness.peers.errands import Errands
@@ -54,6 +55,12 @@ def running_system(
             yield Running(client.open, about, endpoint.used, () if peer else _named_in(launch.command), client.log)
         finally:
             client.stop()
+
+
+def shown_name(name: str) -> str:
+    """A system's name as it may be printed and saved: without a URL's credentials and query, or a command's keys."""
+    name = without_secrets(name) if name.startswith(EXEC) else name
+    return re.sub(r"(://)(?:\S*@)?([^\s?#]*)\S*", r"\1\2", name)
 
 
 def _in_process(name: str, config: Config, cache: OutputCache, database: str | None, timeout: float) -> Running:

@@ -91,7 +91,7 @@ class Run(BaseModel):
             raise InvalidInputError(f"{path}: {error.strerror}. Is this the folder of a finished run?") from None
         except ValidationError as error:
             raise explained(error, path) from None
-        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, RecursionError) as error:
             raise InvalidInputError(f"{path} is not the metrics file of a run: {error}") from None
 
     def write(self, folder: Path) -> None:

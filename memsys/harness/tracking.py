@@ -6,12 +6,13 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from memsys.engine.errors import MemsysError
 from memsys.engine.text.download import disable_telemetry
+from memsys.harness.cases import digest
 from memsys.harness.runs import METRICS_FILE, REPORT_FILE, RESPONSES_FILE, Run
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 
 _LOCAL_STORE = "mlflow.db"
+_LONGEST_NAME = 250
 
 
 class TrackingError(MemsysError):
@@ -35,9 +37,24 @@ class Tracker:
         for name in ("mlflow", "alembic"):
             logging.getLogger(name).setLevel(logging.ERROR)
         self._client = MlflowClient(os.environ.get("MLFLOW_TRACKING_URI") or _local_store())
-        name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "memsys")
-        experiment = self._client.get_experiment_by_name(name)
-        self._experiment = experiment.experiment_id if experiment else self._client.create_experiment(name)
+        self._experiment = self._open_experiment(os.environ.get("MLFLOW_EXPERIMENT_NAME") or "memsys")
+
+    def _open_experiment(self, name: str) -> str:
+        from mlflow.exceptions import MlflowException
+
+        found = self._client.get_experiment_by_name(name)
+        if found and found.lifecycle_stage == "active":
+            return str(found.experiment_id)
+        if found:
+            # A deleted experiment keeps its name from being used, and only an active one can be renamed.
+            self._client.restore_experiment(found.experiment_id)
+            try:
+                self._client.rename_experiment(found.experiment_id, f"{name} (deleted {found.experiment_id})")
+            finally:
+                self._client.delete_experiment(found.experiment_id)
+        with suppress(MlflowException):  # another worker was first
+            return str(self._client.create_experiment(name))
+        return str(self._client.get_experiment_by_name(name).experiment_id)
 
     def log(
         self,
@@ -50,10 +67,10 @@ class Tracker:
         from mlflow.entities import Metric, Param
 
         tags = {"mlflow.parentRunId": parent} if parent else {}
-        id = str(self._client.create_run(self._experiment, tags=tags, run_name=name).info.run_id)
-        params = [Param(key, str(value)) for key, value in flattened(parameters).items()]
+        id = str(self._client.create_run(self._experiment, tags=tags, run_name=name[:_LONGEST_NAME]).info.run_id)
+        params = [Param(key, str(value)) for key, value in _renamed(flattened(parameters)).items()]
         moment = int(time.time() * 1000)
-        values = [Metric(key, float(value), moment, 0) for key, value in metrics.items()]
+        values = [Metric(key, float(value), moment, 0) for key, value in _renamed(metrics).items()]
         self._client.log_batch(id, metrics=values, params=params)
         for file in files:
             self._client.log_artifact(id, str(file))
@@ -93,8 +110,7 @@ def log_study(outcome: "Outcome", folder: Path) -> str:
         for name, change in outcome.test.items()
         for field in ("before", "after", "low", "high")
     }
-    # MLflow allows few characters in a metric's name, and a signal's name is the researcher's own.
-    importances = {re.sub(r"[^\w.]", "_", f"importance.{name}"): value for name, value in outcome.importances.items()}
+    importances = {f"importance.{name}": value for name, value in outcome.importances.items()}
     with tracking() as tracker:
         parent = tracker.log(
             f"tune on {outcome.dataset}",
@@ -116,6 +132,18 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         elif value is not None:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def _renamed(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings and signals are named by their authors, and one name that MLflow refuses would lose them all."""
+    renamed: dict[str, Any] = {}
+    for name, value in values.items():
+        safe = re.sub(r"[^\w. -]", "_", name)
+        if len(safe) > _LONGEST_NAME or (safe != name and (safe in values or safe in renamed)):
+            suffix = f"_{digest(ascii(name))}"
+            safe = safe[: _LONGEST_NAME - len(suffix)] + suffix
+        renamed[safe] = value
+    return renamed
 
 
 def _local_store() -> str:

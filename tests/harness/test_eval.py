@@ -17,6 +17,7 @@ from memsys.harness.cache import CACHE_FORMAT, OutputCache
 from memsys.harness.evaluate import score
 from memsys.harness.loaders import load_dataset
 from memsys.harness.runs import Run, read_responses
+from memsys.harness.tracking import tracking
 
 CANARIES = [row["canary"] for row in EVERYTHING if "canary" in row]
 
@@ -108,6 +109,32 @@ def test_a_tracking_failure_loses_nothing_and_shows_no_password(monkeypatch, cap
     error = capsys.readouterr().err
     assert "could not log to MLflow" in error
     assert "hunter2" not in error
+
+
+def test_tracking_survives_any_name_and_a_deleted_experiment():
+    settings = {"top@k": 1, "top#k": 2, "top_k": 3, "a/../b/": 4, "x" * 300: 5, "x" * 301: 6}
+    with tracking() as tracker:
+        first = tracker.log("first", {}, {})
+    client = MlflowClient(f"sqlite:///{Path('mlflow.db').resolve()}")
+    client.delete_experiment(client.get_run(first).info.experiment_id)
+    with tracking() as tracker:
+        tracker.log("second", {"settings": settings}, settings)
+    (tracked,) = client.search_runs([client.get_experiment_by_name("memsys").experiment_id])
+    assert sorted(map(float, tracked.data.params.values())) == sorted(tracked.data.metrics.values()) == [*range(1, 7)]
+    assert (tracked.data.metrics["top_k"], client.get_run(first).info.lifecycle_stage) == (3, "deleted")
+
+
+def test_a_key_in_a_command_or_its_settings_is_not_saved(monkeypatch, capsys):
+    monkeypatch.setenv("ACME_API_KEY", "made-up-4471")
+    reply = '{"protocol": 1, "settings": {"argv": sys.argv}, "id": 1, "hits": []}'
+    Path("acme").write_text(f"import json, sys\nfor _ in sys.stdin: print(json.dumps({reply}), flush=True)")
+    made = evaluate(
+        "run", "--system", f"exec:{sys.executable} acme made-up-4471 db://me:made-up-4471@host/a"
+    ).provenance
+    assert made.system.endswith("acme [secret] db://host/a")
+    assert made.about.settings["argv"][1] == "[secret]"
+    saved = b"".join(path.read_bytes() for path in Path().rglob("*") if path.is_file())
+    assert b"made-up" not in saved + "".join(capsys.readouterr()).encode()
 
 
 def test_help_loads_no_heavy_library():

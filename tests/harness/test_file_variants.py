@@ -1,6 +1,7 @@
 """A file as people save it gives the stories of a clean one, or an error that says why not."""
 
 import codecs
+import re
 from datetime import UTC, date, datetime
 from pathlib import Path
 from unicodedata import normalize
@@ -11,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
 from openpyxl.styles import Font
+from openpyxl.worksheet.cell_range import CellRange
 
 from memsys import InvalidInputError
 from memsys.harness.loaders import load_dataset
@@ -191,6 +193,44 @@ def test_a_workbook_reads_as_it_is_shown():
         query("8", "How many?", "007", at="2026-01-06", answer="50%", **shared),
     )
     assert workbook(rows, style).stories == dataset(clean).stories
+
+
+def test_a_range_costs_only_the_cells_that_the_file_holds(monkeypatch):
+    def style(sheet):
+        for cells in ("G2:G1048576", "J1:K1048576", "L1:XFD1048576"):
+            sheet.merged_cells.ranges.add(CellRange(cells))
+        sheet["G3"] = "hidden under the merged cell"
+        monkeypatch.delattr("openpyxl.worksheet.worksheet.Worksheet._clean_merge_range")  # or this would never end
+
+    rows = [["s", "write", "2026-01-05", "u1", id, "note", "shop"] for id in "ab"]
+    [read] = workbook([[*HEADER.split(","), "project"], *rows], style).stories
+    assert [step.project for step in read.steps] == ["shop", "shop"]
+
+
+def test_a_sheet_that_is_left_out_is_named(capsys):
+    def style(sheet):
+        sheet.parent.create_sheet("empty")
+        sheet.parent.create_sheet("more").append(["cases", "op", "text"])
+
+    assert len(workbook([HEADER.split(","), ["s", "write", "2026-01-05", "u1", "a", "note"]], style).stories) == 1
+    assert re.findall(r"sheet '(\w+)' is left out", capsys.readouterr().err) == ["more"]
+    with pytest.raises(InvalidInputError, match="no header row"):
+        workbook([["cases", "op"]])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "place"),
+    [
+        ("a.csv", f"{HEADER},relevant\ns,query,2026-01-05,u1,q,Bees?,", ", row 2, column 'relevant'"),
+        ("a.csv", f"{HEADER},tags\ns,query,2026-01-05,u1,q,Bees?,", ", row 2, column 'tags'"),
+        ("a.jsonl", '\n{"tags": ', ", row 2"),
+        ("a.json", '[{"haystack_dates": ', ""),
+    ],
+)
+def test_deep_brackets_are_refused_with_their_place(name, content, place):
+    Path(name).write_text(content + "[" * 100_000)
+    with pytest.raises(InvalidInputError, match=f"{name}{place}: .*nested too deeply"):
+        load_dataset(name)
 
 
 def test_a_formula_with_no_value_is_not_an_empty_cell():

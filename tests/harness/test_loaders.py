@@ -1,4 +1,5 @@
 import io
+import re
 import tarfile
 from collections import Counter
 from dataclasses import replace
@@ -172,8 +173,36 @@ def test_validate_warns_of_doubtful_labels(capsys):
     assert main(["datasets", "validate", save(rows)]) == 0
     output = capsys.readouterr().out
     assert "query q wants a, which must not come back (leak_forgotten)" in output
-    assert "cases 's' and 'S' are two stories" in output
+    assert "cases 's' and 'S' are kept apart" in output
     assert "column 'source' gives a label away" in output
+
+
+@pytest.mark.parametrize(
+    ("written", "asked", "warning"),
+    [
+        ({}, {}, None),
+        ({}, {"relevant": []}, "no query has a `relevant` memory"),
+        ({"user": "ANA"}, {}, "users 'ana' and 'ANA' are kept apart"),
+        ({"project": "Web Shop"}, {"project": "webshop"}, "projects 'Web Shop' and 'webshop'"),
+        ({"text": "x" * 50_001}, {}, "write b has 50,001 characters, over the engine's limit of 50,000"),
+        ({"canary": "goats"}, {}, "write b has a canary but no secret, sensitive or poison label"),
+        ({"stale": ["a"]}, {}, "write b has `stale`, which counts only on a query"),
+        ({"op": "correct", "target": "a", "expires": "2027-01-01"}, {}, "correct b has `expires`"),
+        ({"case": "other", "split": "dev"}, {}, "1 stories have no `split`"),
+    ],
+)
+def test_validate_warns_of_what_would_skew_a_run(written, asked, warning):
+    steps = write("a", "I keep bees."), write("b", "I keep goats.") | written, query("q", "Bees?", "a") | asked
+    found = "\n".join(audit.warnings(dataset(story("s", *({"user": "ana"} | step for step in steps)))))
+    assert warning in found if warning else found == ""
+
+
+def test_a_file_that_a_folder_leaves_out_is_named(capsys):
+    Path("cases").mkdir()
+    for name in ("train", "more"):
+        save(story(name, write("a", "I keep bees.")), f"cases/{name}.jsonl")
+    assert [one.name for one in load_dataset("cases").stories] == ["train"]
+    assert re.findall(r"(\w+).jsonl is left out", capsys.readouterr().err) == ["more"]
 
 
 def queries(cases):

@@ -7,6 +7,7 @@ import pytest
 from helpers import run, values
 
 from memsys import InvalidInputError
+from memsys.engine import checks
 from memsys.harness.baselines import Recent
 from memsys.harness.loaders import load_dataset, longmemeval
 
@@ -46,6 +47,14 @@ def test_a_question_follows_its_history_in_order_of_time():
     assert all(turn.expires > asked.at for turn in turns)
     measured = values(run(cases, lambda folder: Recent()))
     assert (measured["coverage"], measured["precision"]) == ((1, 1), (pytest.approx(1 / 3), 3))
+
+
+def test_a_turn_over_the_engines_limit_is_written_in_parts():
+    text = ("I keep four hives.\n" * 4030)[:76_560]
+    sessions = [[{"role": "user", "content": text, "has_answer": True}], []]
+    *turns, asked = load(QUESTION | {"haystack_sessions": sessions}).stories[0].steps
+    assert [word for turn in turns for word in checks.text("text", turn.text).split()] == text.split()
+    assert asked.relevant == tuple(turn.id for turn in turns) == ("2:0", "2:0.1")
 
 
 def test_an_abstention_wants_nothing_and_no_scope_gives_a_label_away():

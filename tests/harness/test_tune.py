@@ -11,7 +11,7 @@ import pytest
 from helpers import EVERYTHING, dataset, query, save, story, write
 from mlflow import MlflowClient
 
-from memsys import Config
+from memsys import Config, InvalidInputError
 from memsys.cli import main
 from memsys.harness.cache import OutputCache
 from memsys.harness.evaluate import evaluate
@@ -19,7 +19,7 @@ from memsys.harness.loaders import load_dataset
 from memsys.harness.tune.choice import TRACKED, Standings
 from memsys.harness.tune.search import Search
 from memsys.harness.tune.space import Space
-from memsys.harness.tune.study import Plan, tune
+from memsys.harness.tune.study import Plan, importances, tune
 
 FAST = Config.load("fast")
 
@@ -79,6 +79,24 @@ def test_no_feasible_trial_is_said_plainly_and_keeps_the_start(cache):
     outcome = tune(cases, unguarded, Plan(trials=4, limits={"leak_poison": 0}), cache, Path("out"))
     assert outcome.conclusion.startswith("No trial is feasible: none met leak_poison")
     assert Config.load("out/best.toml") == unguarded
+
+
+def test_what_moves_the_score_ranks_first_and_what_never_varied_is_absent():
+    generator, names = np.random.default_rng(0), [f"w{n}" for n in range(25)]
+    trials = [
+        dict.fromkeys([*names, "fixed"], 0.5)
+        | {name: generator.uniform() for name in ("w0", *generator.choice(names, 3 * (number % 2)))}
+        for number in range(40)
+    ]
+    ranked = importances(trials, np.array([-((trial["w0"] - 0.6) ** 2) for trial in trials]))
+    assert (next(iter(ranked)), ranked["w0"] > 0.8, "fixed" in ranked) == ("w0", True, False)
+    assert importances(trials, np.ones(40)) == {}
+
+
+def test_a_limit_with_nothing_to_count_is_refused(cache):
+    rows = story("s", write("a", "I keep bees.", split="train"), query("q", "Do I keep bees?", "a", split="train"))
+    with pytest.raises(InvalidInputError, match="limit leak_secret: the train split has nothing to count"):
+        tune(dataset(rows), FAST, Plan(trials=3, limits={"leak_secret": 0}), cache, Path("out"))
 
 
 def test_cases_too_few_to_vary_any_weight_still_tune_the_thresholds(cache):

@@ -57,9 +57,9 @@ class Service:
         self._server.shutdown()
         self._server.server_close()
 
-    def fail(self, route, status, *, times=1, after=False):
+    def fail(self, route, status, *, times=1, after=False, reason=f"trouble with {KEY}"):
         """`after` does the work, and loses the answer."""
-        self._faults += [(route, status, after)] * times
+        self._faults += [(route, status, after, reason)] * times
 
     def held(self, container=None):
         return [item for item in self.items if container in (None, item.container) and item.gone_at > self.clock]
@@ -79,7 +79,7 @@ class Service:
                 self._faults.remove(fault)
                 if fault[2]:
                     getattr(self, route)(body, *arguments)
-                raise RefusedError(fault[1], f"trouble with {KEY}")
+                raise RefusedError(fault[1], fault[3])
             return getattr(self, route)(body, *arguments)
         except RefusedError as refusal:
             return refusal.status, {self.error_field: refusal.reason}

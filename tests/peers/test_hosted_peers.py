@@ -212,8 +212,14 @@ def test_supermemory_keeps_its_own_cut_off_and_reports_a_failed_document(service
 
 @only("retaindb")
 def test_retaindb_may_refuse_a_text_and_a_real_repeat_is_no_retry(service, story):
-    service.fail("add", 422)
+    refusal = {"code": "VALIDATION_ERROR", "message": "Memory write was rejected by canonical validation policy"}
+    for route in ("add", "update"):
+        service.fail(route, 422, reason=refusal)
     assert add(story, "ok") is None
+    assert story.correct(add(story, "I keep bees."), "ok", ANA, at=day(1)).id is None
+    service.fail("add", 422, reason={"code": "VALIDATION_ERROR", "message": "unknown field"})
+    with pytest.raises(MemsysError, match=r"HTTP 422.*unknown field"):
+        add(story, DENTIST)
     assert add(story, DENTIST) != add(story, DENTIST)
 
 

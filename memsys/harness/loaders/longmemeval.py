@@ -7,12 +7,14 @@ import json
 import os
 import re
 import sys
+import textwrap
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
+from memsys.engine.checks import MAX_TEXT_CHARS
 from memsys.engine.errors import InvalidInputError
 from memsys.harness.cases import Step, Story, stories_of
 from memsys.harness.loaders.decoding import read_text
@@ -66,6 +68,8 @@ def read(path: Path) -> tuple[Story, ...]:
         records = json.loads(read_text(path))
     except json.JSONDecodeError as error:
         raise InvalidInputError(f"{path}, row {error.lineno}: not valid JSON: {error.msg}") from None
+    except RecursionError:
+        raise InvalidInputError(f"{path}: brackets are nested too deeply") from None
     if not isinstance(records, list):
         raise InvalidInputError(f"{path}: a LongMemEval file is one JSON array of questions")
     steps: dict[str, list[Step]] = {}
@@ -92,14 +96,22 @@ def _question(record: Any, place: str) -> _Question:
     return question
 
 
+def _parts(turn: _Turn) -> list[_Turn]:
+    """A few turns are longer than a memory may be, and an empty one is none."""
+    if len(text := turn.content.strip()) <= MAX_TEXT_CHARS:
+        return [turn] if text else []
+    texts = textwrap.wrap(text, MAX_TEXT_CHARS, expand_tabs=False, replace_whitespace=False)
+    return [turn.model_copy(update={"content": part}) for part in texts]
+
+
 def _steps(question: _Question) -> list[Step]:
     """Upstream's ids give labels away (`answer_`, `_abs`), so a system sees one user and numbered sessions."""
     sessions = sorted(zip(question.haystack_dates, question.haystack_sessions, strict=True), key=lambda pair: pair[0])
     turns = [
-        (str(session), f"{session}:{place}", start + timedelta(seconds=place), turn)
+        (str(session), f"{session}:{place}{f'.{n}' if n else ''}", start + timedelta(seconds=place), part)
         for session, (start, chat) in enumerate(sessions, 1)
         for place, turn in enumerate(chat)
-        if turn.content.strip()
+        for n, part in enumerate(_parts(turn))
     ]
     evidence = tuple(id for _, id, _, turn in turns if turn.has_answer)
     is_unanswerable = question.question_id.endswith("_abs")

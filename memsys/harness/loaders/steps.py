@@ -147,6 +147,8 @@ def _names(cell: Any) -> tuple[str, ...]:
     if isinstance(cell, str) and cell.strip().startswith("["):
         try:
             cell = json.loads(cell)
+        except RecursionError:
+            raise ValueError("its brackets are nested too deeply for a list of names") from None
         except ValueError:  # as Python and numpy print a list, which is what pandas saves
             cell = re.findall(r"'([^']*)'", cell) or cell.strip()[1:-1].split(",")
     items = cell if isinstance(cell, list) else re.split("[|｜]", _text(cell))

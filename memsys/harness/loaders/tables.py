@@ -4,8 +4,9 @@ import csv
 import io
 import json
 import re
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ def read_rows(path: Path) -> list[Row]:
     suffix = path.suffix.lower()
     if not path.is_dir() and suffix not in _SUFFIXES:
         raise InvalidInputError(f"{path}: a case file must end in one of {', '.join(_SUFFIXES)}")
+    rows: Iterable[Row]
     try:
         if path.is_dir():
             rows = _folder_rows(path)
@@ -76,6 +78,8 @@ def _json_rows(path: Path) -> Iterator[Row]:
         except json.JSONDecodeError as error:
             place = f"{path}, row {line + error.lineno - 1}"
             raise InvalidInputError(f"{place}: not valid JSON: {error.msg} at character {error.colno}") from None
+        except RecursionError:
+            raise InvalidInputError(f"{path}, row {line}: brackets are nested too deeply") from None
         for number, pairs in enumerate(value, 1) if is_array else [(line, value)]:
             if not isinstance(pairs, tuple):
                 raise InvalidInputError(f"{path}, row {number}: each row must be a JSON object")
@@ -124,6 +128,10 @@ def _folder_rows(path: Path) -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as scratch:
             splits = _datasets().load_dataset_builder(str(path.resolve()), cache_dir=scratch).config.data_files
         parts = {str(name): [row for file in files for row in read_rows(Path(file))] for name, files in splits.items()}
+        read = {Path(file).resolve() for files in splits.values() for file in files}
+        for file in sorted(path.iterdir()):
+            if file.suffix.lower() in _SUFFIXES and not file.name.startswith(".") and file.resolve() not in read:
+                print(f"memsys: {file} is left out: its name puts it in no split", file=sys.stderr)
     for name, rows in parts.items():
         for row in rows:
             if len(parts) > 1 and row.cells:

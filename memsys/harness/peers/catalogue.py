@@ -83,7 +83,7 @@ class Peer(BaseModel):
         inherited.pop("PYTHONSAFEPATH", None)  # an adapter imports its sibling
         ours = {**NO_TELEMETRY, "DO_NOT_TRACK": "1", "PATH": self._path, "PYTHONUTF8": "1"}
         command = [str(self.python), str(ADAPTERS / f"{self.name}_adapter.py")]
-        return Launch(command, _direct_to_loopback(inherited | ours), is_adapter=True, secrets=_secrets())
+        return Launch(command, _direct_to_loopback(inherited | ours), is_adapter=True)
 
     @property
     def _path(self) -> str:
@@ -111,7 +111,13 @@ def launch_of(command: str) -> Launch:
         raise InvalidInputError(f"cannot read the command after exec: ({error})") from None
     if not words:
         raise InvalidInputError('exec: needs a command, as in --system "exec:node memory.js"')
-    return Launch(words, _direct_to_loopback(dict(os.environ)), secrets=_secrets())
+    return Launch(words, _direct_to_loopback(dict(os.environ)))
+
+
+def without_secrets(text: str) -> str:
+    for secret in _secrets():
+        text = text.replace(secret, "[secret]")
+    return text
 
 
 def _is_met_here(requirement: str) -> bool:

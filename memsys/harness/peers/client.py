@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from memsys.engine.records import Scope
 from memsys.harness.lacking import UnsupportedError
 from memsys.harness.peers.adapters.adapter import PROTOCOL
+from memsys.harness.peers.catalogue import without_secrets
 from memsys.harness.peers.endpoint import ModelEndpoint
 from memsys.harness.peers.process import Launch, Message, PeerError, Process
 from memsys.harness.runs import About
@@ -61,7 +62,8 @@ class Client:
         return self._process is not None and self._process.is_alive
 
     def log(self) -> str:
-        return self._hide(b"".join(list(self._process.log) if self._process else ()).decode(errors="replace"))[-4000:]
+        output = b"".join(list(self._process.log) if self._process else ())
+        return without_secrets(output.decode(errors="replace"))[-4000:]
 
     def start(self) -> About:
         self._process = Process(self._launch, self.endpoint.errands)
@@ -72,7 +74,7 @@ class Client:
         except (PeerError, UnsupportedError) as error:
             self.stop()
             raise PeerError(f"the system did not start: {error}\n{self.log()}".rstrip()) from None
-        return About.model_validate(started.model_dump())
+        return About.model_validate(_masked(started.model_dump()))
 
     def stop(self) -> None:
         if self._process and self._process.is_alive:
@@ -115,7 +117,7 @@ class Client:
         if reply.get("kind") == "unsupported":
             raise UnsupportedError(f"the system lacks {op}")
         if reply.get("error") is not None or reply.get("kind") == "transient":
-            raise PeerError(self._hide(str(reply.get("error"))))
+            raise PeerError(without_secrets(str(reply.get("error"))))
 
     def _restart(self) -> None:
         if self._failed_starts == MAX_FAILED_STARTS:
@@ -124,10 +126,13 @@ class Client:
         self.start()
         self._failed_starts = 0
 
-    def _hide(self, text: str) -> str:
-        for secret in self._launch.secrets:
-            text = text.replace(secret, "[secret]")
-        return text
+
+def _masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _masked(one) for name, one in value.items()}
+    if isinstance(value, list):
+        return list(map(_masked, value))
+    return without_secrets(value) if isinstance(value, str) else value
 
 
 class PeerMemory:

@@ -34,7 +34,6 @@ class Launch:
     environment: Mapping[str, str]
     is_adapter: bool = False
     """An adapter gets a scratch folder to work in, and its chatter is held back. A user's command gets neither."""
-    secrets: Sequence[str] = ()
 
 
 class Process:

@@ -94,7 +94,7 @@ def _front(axes: Axes, trials: Sequence["Trial"], start: Mapping[str, float], ch
 def _importances(axes: Axes, importances: Mapping[str, float]) -> None:
     top = list(importances.items())[:_IMPORTANCES_SHOWN][::-1]
     axes.barh([".".join(name.split(".")[-2:]) for name, _ in top], [value for _, value in top], color=_GOOD)
-    axes.set(xlabel="importance (PED-ANOVA)")
+    axes.set(xlabel="importance (random forest)")
 
 
 def _svg(draw: Callable[[Axes], None]) -> Markup:

@@ -1,15 +1,16 @@
 """A study from start to finish: search on train, choose, then score the choice on test, once."""
 
-import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import optuna
 from pydantic import BaseModel
+from sklearn.ensemble import RandomForestRegressor
 
 from memsys.engine.config import Config
 from memsys.engine.errors import InvalidInputError
+from memsys.engine.records import Floats
 from memsys.harness.cache import OutputCache
 from memsys.harness.cases import Dataset
 from memsys.harness.measures import TAIL, Change, changes, count_table, ratio, resamples
@@ -87,7 +88,7 @@ def tune(dataset: Dataset, start: Config, plan: Plan, cache: OutputCache, folder
         chosen=finished[place - 1].number if place else None,
         held_out_gain=standings.held_out_gain(),
         test=test,
-        importances=_importances(search.study) if np.ptp(f1(rates[1:])) else {},
+        importances=importances([trial.params for trial in finished], f1(rates[1:])),
         trials=[
             Trial(
                 number=trial.number,
@@ -112,6 +113,9 @@ def _search(train: Dataset, start: Config, plan: Plan, cache: OutputCache, folde
         scorer = Scorer(train.stories, start, cache, rankings=False)
         space = Space(start, scorer.recordings, write=plan.write)
         search = Search(journal, space, scorer, plan.limits, plan.seed)
+        for name in plan.limits:
+            if not search.start[:, TRACKED.index(name), 1].any():
+                raise InvalidInputError(f"limit {name}: the train split has nothing to count for it")
         # The start's counts show whether the code or a classifier has changed.
         conditions |= {
             "parameters": list(space.start),
@@ -162,11 +166,13 @@ def _describe(test: dict[str, Change]) -> str:
     return f"On the test split F1 changes by {gain}, which is {'' if gain.is_noise else 'more than '}noise."
 
 
-def _importances(study: optuna.Study) -> dict[str, float]:
-    evaluator = optuna.importance.PedAnovaImportanceEvaluator()
-    with warnings.catch_warnings():
-        # It warns that it takes lower targets to be better, which the minus sign allows for.
-        warnings.filterwarnings("ignore", "PedAnovaImportanceEvaluator computes")
-        return optuna.importance.get_param_importances(
-            study, evaluator=evaluator, target=lambda t: -float(f1(t.values))
-        )
+def importances(trials: Sequence[Mapping[str, float]], scores: Floats) -> dict[str, float]:
+    """Each varied parameter's share in a random forest's account of the scores, the greatest first.
+
+    Optuna's PED-ANOVA reads the many trials that keep a starting value as a sign that the value matters.
+    """
+    varied = [name for name in trials[0] if len({trial[name] for trial in trials}) > 1]
+    if not varied or not np.ptp(scores):
+        return {}
+    forest = RandomForestRegressor(random_state=0).fit([[trial[name] for name in varied] for trial in trials], scores)
+    return dict(sorted(zip(varied, forest.feature_importances_.tolist(), strict=True), key=lambda pair: -pair[1]))

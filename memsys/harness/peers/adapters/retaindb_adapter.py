@@ -74,7 +74,7 @@ class RetainDb(Adapter):
             **{name: value for name, value in optional.items() if value is not None},
         }
         # The same on a retry, and different when the story itself says something twice.
-        answer = self._call("POST", "memory", body, fine=422, once=_name(len(self._ids), body))
+        answer = self._call("POST", "memory", body, once=_name(len(self._ids), body))
         return self._await(answer["memory_id"]) if answer else None
 
     def recall(self, query: str, scope: Scope, *, k: int, at: datetime, min_score: float | None = None) -> list[Hit]:
@@ -90,9 +90,10 @@ class RetainDb(Adapter):
         results = self._call("POST", "memory/search", body)["results"]
         return [Hit(result["memory"]["id"], result["memory"]["content"], result["similarity"]) for result in results]
 
-    def correct(self, id: str, text: str, scope: Scope, *, at: datetime) -> str:
+    def correct(self, id: str, text: str, scope: Scope, *, at: datetime) -> str | None:
         body = {"content": text, "reason": "corrected by its owner", "write_mode": "sync"}
-        return self._await(self._call("PUT", self._route(id), body)["memory"]["id"])
+        answer = self._call("PUT", self._route(id), body)
+        return self._await(answer["memory"]["id"]) if answer else None
 
     def forget(self, id: str, scope: Scope) -> None:
         self._call("DELETE", self._route(id))
@@ -124,7 +125,7 @@ class RetainDb(Adapter):
         return id
 
     def _call(self, method: str, route: str, body: object = None, *, fine: int = 0, once: str | None = None) -> Any:
-        """None if the status is `fine`. `once` is an idempotency key."""
+        """None if the status is `fine`, or RetainDB's policy refuses the text. `once` is an idempotency key."""
         headers = {"Authorization": f"Bearer {self._key}", "X-API-Key": self._key} if self._key else {}
         if once:
             headers["Idempotency-Key"] = once
@@ -132,7 +133,8 @@ class RetainDb(Adapter):
         try:
             return http_json(method, f"{self._url}/v1/{route}", body, headers=headers)
         except HttpError as error:
-            if error.status == fine:
+            # Any other 422 is about our request, and must not count as a guard at work.
+            if error.status == fine or (error.status == 422 and "validation policy" in error.body):
                 return None
             if error.status == 401:
                 raise PermissionError("RetainDB wants a valid RETAINDB_API_KEY") from None
