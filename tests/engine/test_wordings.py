@@ -55,6 +55,9 @@ def test_it_is_erased_with_its_memory_and_stays_so(merged, me, tmp_path, by):
     memory.forget(id if by == "memory" else memory.memories(me)[0].wordings[0].id, me)
     memory.import_(export, me)
     assert memory.memories(me) == everything(memory, me) == []
+    memory.remember("I keep bees.", me)
+    memory.forget(memory.remember("I play the cello.", me, type="turn").id, me)
+    assert texts(memory.recall_by_keywords("bees", me)) == ["I keep bees."]
     assert b"fresh fixtures" not in store_bytes(tmp_path)
 
 

@@ -17,8 +17,7 @@ def by_keywords(index: OwnerIndex, visible: Mask, query: str, k: int) -> list[Hi
         shared[match.rows] += rarity[term] / sum(rarity.values())
     hits: dict[str, Hit] = {}
     for row in best(bm25, 2 * k).tolist():  # more than k, since some may be wordings of one memory
-        record = index.records[row]
-        if shared[row] and record.id not in hits:
+        if shared[row] and (record := index.records[row]).id not in hits:
             linked = (*record.conflicts_with, record.maybe_replaced_by)
             shown = {id for id in linked if id in index.row_of and visible[index.row_of[id]]}
             hits[record.id] = Hit.of(record, min(float(shared[row]), 1.0), shown, {})
