@@ -32,6 +32,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--store", metavar="PATH_OR_URL", help="default: as last installed, or a file in the home")
     add_json(add("status", status, "--json"))
     add("uninstall", uninstall, "")
+    add("sync", sync, "")
 
     add("add", add_entry, 'user "Prefers short answers."', "file", "text")
     add("replace", replace_entry, 'user short "Prefers full answers."', "file", "part", "text")
@@ -46,9 +47,12 @@ def add_commands(commands: Commands) -> None:
 def install(options: Options) -> None:
     """Fetch the models, install the provider and select it in config.yaml."""
     from memsys.hermes.install import install
+    from memsys.hermes.sharing import ALLOWED
 
     _use_installed_models()
-    install(_home(), options.config, options.store)
+    if closed := install(_home(), options.config, options.store):
+        print(f"Turned off {printable(closed)}.")
+        print(f"Each person keeps their own memories. If they may share, set {ALLOWED}: true and install again.")
     print(f"Installed in {_home()}. Restart Hermes; `memsys hermes status` shows how it is doing.")
 
 
@@ -73,9 +77,10 @@ def status(options: Options) -> int:
 
 
 def uninstall(options: Options) -> None:
-    """Remove the provider and select the earlier one again. The memories are kept."""
+    """Remove the provider and restore the settings that install changed. The memories are kept."""
     from memsys.hermes.install import uninstall
 
+    _use_installed_models()
     provider = uninstall(_home()) or "its built-in memory alone"
     print(f"Once restarted, Hermes uses {provider}. No memory was deleted.")
 
@@ -98,15 +103,17 @@ def remove_entry(options: Options) -> None:
 def forget(options: Options) -> None:
     """Erase a memory from the store, the built-in files and the imported sessions."""
     with _open() as workspace:
-        workspace.forget(options.id, _scope(options))
+        similar = workspace.forget(options.id, _scope(options))
     print(f"Forgot {options.id}.")
+    if similar:
+        print_table(("id", "similar, and kept"), ((hit.id, hit.text) for hit in similar))
 
 
 def search(options: Options) -> None:
     """Search past sessions by meaning and keyword."""
     with _open() as workspace:
         workspace.history.update()
-        hits = workspace.history.search(options.query, _scope(options), options.k)
+        hits = workspace.search(options.query, _scope(options), options.k)
     rows = ((f"{hit.created.astimezone():%Y-%m-%d}", hit.scope.session, hit.source, hit.text) for hit in hits)
     print_table(("date", "session", "from", "text"), rows)
 
@@ -116,6 +123,13 @@ def skills(options: Options) -> None:
     with _open() as workspace:
         found = workspace.skills.find(options.task, options.k)
     print_table(("skill", "description"), ((skill.name, skill.description) for skill in found))
+
+
+def sync(options: Options) -> None:
+    """Clear the built-in files and the imported sessions of what was forgotten or corrected while Hermes was off."""
+    with _open() as workspace:
+        workspace.reconcile()
+    print("The store, the files and the imported sessions agree.")
 
 
 def _edit(change: Callable[["Workspace"], object]) -> None:

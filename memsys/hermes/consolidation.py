@@ -4,16 +4,16 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
+from pathlib import Path
 
 from memsys.engine.checks import MAX_TEXT_CHARS
 from memsys.engine.clock import now
 from memsys.engine.errors import NotFoundError
 from memsys.engine.memory import Memory
 from memsys.engine.records import Record, Scope, Source
-from memsys.engine.text.lexicon import NEGATION
-from memsys.engine.text.values import normalise
 from memsys.hermes.file_format import DELIMITER, MemoryFile, size
-from memsys.hermes.statements import runs, statements, telling_words, without
+from memsys.hermes.plugin.settings import data_folder
+from memsys.hermes.statements import SHORTEST_STATEMENT, digest, repeats, statements, telling_words, without
 from memsys.hermes.usage import Usage
 
 FULL_PERCENT = 80
@@ -21,8 +21,10 @@ FULL_PERCENT = 80
 ROOMY_PERCENT = 70
 SOURCE_OF: dict[str, Source] = {"memory": "agent", "user": "user"}
 
-# Fewer telling words than this, as in "Yes." or a heading, relate no entries.
-_SHORTEST_STATEMENT = 3
+
+def moved_folder(home: Path) -> Path:
+    """Where there is a mirror, an empty file here tells it that the entry of that digest was moved, not removed."""
+    return data_folder(home) / "moved"
 
 
 def merged(first: str, second: str) -> str | None:
@@ -31,20 +33,12 @@ def merged(first: str, second: str) -> str | None:
     Entries that only share a topic stay apart: joining them saves two characters, and Hermes replaces whole entries.
     """
     shorter, longer = sorted((second, first), key=len)
-    if _repeats(shorter, longer):
+    if repeats(shorter, longer):
         return longer
     shared = set(statements(first)) & set(statements(second))
-    if any(len(telling_words(statement)) >= _SHORTEST_STATEMENT for statement in shared):
+    if any(len(telling_words(statement)) >= SHORTEST_STATEMENT for statement in shared):
         return f"{first}\n{without(second, shared)}".strip()
     return None
-
-
-def _repeats(shorter: str, longer: str) -> bool:
-    said = telling_words(shorter)
-    if len(said) < _SHORTEST_STATEMENT:
-        return normalise(shorter) == normalise(longer)
-    negations = {len(NEGATION.findall(normalise(text))) for text in (shorter, longer)}
-    return len(negations) == 1 and said in runs(telling_words(longer), len(said))
 
 
 class Consolidation:
@@ -80,6 +74,9 @@ class Consolidation:
         if all(map(self._is_held, leaving)):
             with self._file.editing() as entries:
                 if is_done := set(leaving) <= set(entries):
+                    for entry in leaving:
+                        with suppress(FileNotFoundError):
+                            (moved_folder(self._file.home) / digest(entry)).touch(mode=0o600)
                     place = entries.index(leaving[0])
                     entries[place:place] = [heir] if heir and heir not in entries else []
                     entries[:] = [entry for entry in entries if entry not in leaving]
@@ -94,11 +91,15 @@ class Consolidation:
                 self._memory.forget(id, self._scope)
 
     def _copy(self, entry: str) -> str | None:
-        """Imported, because `remember` could fold it into a near repeat, or let an old note retire a newer claim."""
+        """Imported, because `remember` could fold it into a near repeat. An old note must retire no other claim."""
         if len(entry) > MAX_TEXT_CHARS:
             return None
         offered = [{"text": entry, "source": SOURCE_OF[self._file.target]}]
-        return self._memory.import_(json.dumps(offered), self._scope)[0].id
+        id = self._memory.import_(json.dumps(offered), self._scope)[0].id
+        for record in self._memory.memories(self._scope):
+            if id and record.replaced_by == id:
+                self._memory.reinstate(record.id, self._scope)
+        return id
 
     def _is_held(self, entry: str) -> bool:
         return any(record.text == entry and self._lasts(record) for record in self._memory.memories(self._scope))

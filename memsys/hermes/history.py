@@ -2,21 +2,21 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from memsys.engine import checks
 from memsys.engine.errors import InvalidInputError, NotFoundError
 from memsys.engine.memory import Memory
 from memsys.engine.records import Hit, Scope
-from memsys.engine.text.normalise import fold
-from memsys.engine.text.tokens import count_tokens, passages, sentences
 from memsys.hermes.history_progress import Progress
 from memsys.hermes.scopes import LOCAL_PLATFORMS
-from memsys.hermes.state_db import Message, Session, StateDb, reading
-from memsys.hermes.statements import digest, runs, share_held, telling_words
+from memsys.hermes.state_db import Message, Session, StateDb, reading, spoken
+from memsys.hermes.statements import digest
+from memsys.hermes.traces import Mark, Trace, is_marked, whole_mark
 
 ScopeOf = Callable[[str | None, str | None], Scope | None]
 
@@ -24,11 +24,6 @@ _MACHINE_SOURCES = ("cron", "subagent", "tool")
 # A turn lasts as long as Hermes keeps it, not the 30 days of the engine's retention.
 _NO_END = "9999-01-01T00:00:00Z"
 _BATCH = 64
-_HELD_SHARE = 0.75
-_PASSAGE_TOKENS = 90
-_SHORTEST_STATEMENT = 3
-_WHOLE = 0
-"""The length in a mark that stands for a whole message, and not for a run of words."""
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +33,7 @@ class History:
 
     def __init__(self, home: Path, memory: Memory, scope_of: ScopeOf) -> None:
         self._path, self._memory, self._scope_of = Path(home, "state.db"), memory, scope_of
-        self._progress = Progress(Path(home, "memsys", "history-progress.db"))
+        self._progress = Progress(home)
 
     def note_session(self, session_id: str, scope: Scope) -> None:
         """Record a live session's owner, which Hermes often does not."""
@@ -72,27 +67,51 @@ class History:
             distinct.setdefault(hit.text, hit)
         return list(distinct.values())[:k]
 
-    def forget_text(self, text: str, scope: Scope) -> int:
+    def forget_text(self, text: str, scope: Scope, correction: str = "") -> int:
         """Erase the owner's turns that hold a statement, and never import another. Returns how many were erased."""
-        owner = replace(checks.scope(scope), project=None, session=None)
-        if not (text := checks.text("text", text).strip()):
-            return 0
-        said = {text, *(one for one in sentences(text) if len(telling_words(one)) >= _SHORTEST_STATEMENT)}
-        salt = self._progress.salt()
-        marks = {(len(words), digest(salt, *words)) for words in map(telling_words, said) if words}
-        marks.add(_mark(text, salt))
+        text = checks.text("text", text).strip()
+        return self.forget([Trace.of(text, self._progress.salt(), correction)], checks.scope(scope)) if text else 0
 
-        def holds(turn: str) -> bool:
-            return _is_marked(turn, marks, salt) or any(_holds(turn, statement) for statement in said)
+    def forget(self, traces: Sequence[Trace], scope: Scope) -> int:
+        marks, salt = {mark for trace in traces for mark in trace.marks}, self._progress.salt()
+        return self._withdraw(
+            replace(scope, project=None, session=None),
+            marks,
+            lambda turn, _: is_marked(turn, marks, salt) or any(trace.is_in(turn) for trace in traces),
+        )
 
+    def erase(self, scope: Scope, until: datetime) -> None:
+        """Erase for good what an owner, or one of their sessions, had said by then."""
+        self._withdraw(scope, set(), lambda _, at: at <= until)
+
+    def leave_out(self, message: str, scope: Scope) -> None:
+        """Someone other than the session's owner wrote this. Hermes' own record does not say so."""
+        mark = whole_mark(spoken(message), salt := self._progress.salt())
+        self._progress.add_forgotten(scope, [mark])
+        for record in self._memory.memories(scope):
+            if record.scope.session == scope.session and whole_mark(record.text, salt) == mark:
+                self._forget(record.id, scope)
+
+    def _withdraw(self, scope: Scope, marks: set[Mark], is_meant: Callable[[str, datetime], bool]) -> int:
         # Marks come first: an import that is running now looks at them again when it has written.
-        self._progress.add_forgotten(owner, marks)
+        self._progress.add_forgotten(scope, marks)
+        salt, said = self._progress.salt(), set[Mark]()
         try:
-            self._progress.add_forgotten(owner, [_mark(turn, salt) for turn in self._said_by(owner) if holds(turn)])
+            said = {whole_mark(one.text, salt) for one in self._said_in(scope) if is_meant(one.text, one.at)}
+            self._progress.add_forgotten(scope, said)
         finally:
-            doomed = [record.id for record in self._memory.memories(owner) if holds(record.text)]
-            for id in doomed:
-                self._forget(id, owner)
+            turns = [one for one in self._memory.memories(scope) if scope.session in (None, one.scope.session)]
+            doomed = {
+                one.id: one.scope
+                for one in turns
+                if whole_mark(one.text, salt) in said or is_meant(one.text, one.created)
+            }
+            emptied = set(doomed.values()) - {one.scope for one in turns if one.id not in doomed}
+            for part in [scope] if doomed and len(doomed) == len(turns) else emptied:  # far quicker than turn by turn
+                self._memory.erase(part)
+            for id, session in doomed.items():
+                if session not in emptied:
+                    self._forget(id, session)
         return len(doomed)
 
     def _owned(self, db: StateDb) -> Iterator[tuple[Session, Scope]]:
@@ -111,12 +130,12 @@ class History:
         scope = self._scope_of(session.source, session.user_id)
         return scope and replace(scope, session=checks.name("its id", session.id))
 
-    def _said_by(self, owner: Scope) -> Iterator[str]:
+    def _said_in(self, wanted: Scope) -> Iterator[Message]:
         if self._path.exists():
             with reading(self._path) as db:
                 for session, scope in self._owned(db):
-                    if scope.owner == owner.owner:
-                        yield from (message.text for message in db.messages(session.id))
+                    if scope.owner == wanted.owner and wanted.session in (None, scope.session):
+                        yield from db.messages(session.id)
 
     def _follow(self, session: Session, messages: list[Message], scope: Scope, limit: int | None) -> int:
         """Messages are known by their words, because Hermes writes them again when it compresses or retries."""
@@ -154,34 +173,14 @@ class History:
                 "expires": _NO_END,
             }
             for id, message in messages.items()
-            if not _is_marked(message.text, marks, salt)
+            if not is_marked(message.text, marks, salt)
         ]
         self._memory.import_(json.dumps(entries), scope)
         since = self._progress.forgotten(scope) - marks
         for id, message in messages.items():
-            if _is_marked(message.text, since, salt):
+            if is_marked(message.text, since, salt):
                 self._forget(id, scope)
 
     def _forget(self, id: str, scope: Scope) -> None:
         with suppress(NotFoundError):
             self._memory.forget(id, scope)
-
-
-def _holds(turn: str, statement: str) -> bool:
-    """Within one passage, since a long turn holds most words somewhere."""
-    if share_held(statement, turn) < _HELD_SHARE:
-        return False
-    parts = passages(turn, max(_PASSAGE_TOKENS, 2 * count_tokens(statement)))
-    return any(share_held(statement, part) >= _HELD_SHARE for part in parts)
-
-
-def _mark(turn: str, salt: str) -> tuple[int, str]:
-    return _WHOLE, digest(salt, fold(turn))
-
-
-def _is_marked(turn: str, marks: set[tuple[int, str]], salt: str) -> bool:
-    if not marks:
-        return False
-    words, lengths = telling_words(turn), {length for length, _ in marks} - {_WHOLE}
-    quoted = ((n, digest(salt, *run)) for n in lengths for run in runs(words, n))
-    return _mark(turn, salt) in marks or not marks.isdisjoint(quoted)

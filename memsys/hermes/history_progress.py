@@ -8,7 +8,7 @@ from pathlib import Path
 
 from memsys.engine.errors import StoreError
 from memsys.engine.files import create_private
-from memsys.engine.records import Scope
+from memsys.engine.records import Owner, Scope
 from memsys.engine.store.rows import key_of
 
 PROGRESS_FORMAT = 1
@@ -23,13 +23,15 @@ CREATE TABLE IF NOT EXISTS salt AS SELECT hex(randomblob(16)) AS value;
 PRAGMA user_version = {PROGRESS_FORMAT};
 COMMIT;
 """
+# Filled from the store, so a file that lacks it is of the same format.
+_WATCHED = "CREATE TABLE IF NOT EXISTS watched (owner TEXT, key TEXT, trace TEXT NOT NULL, PRIMARY KEY (owner, key))"
 
 
 class Progress:
     """Each call has a connection of its own, so threads and processes may share the file."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, home: Path) -> None:
+        self._path = Path(home, "memsys", "history-progress.db")
 
     def salt(self) -> str:
         """This file's own, so that no table made elsewhere reveals a text, and no two homes can be matched."""
@@ -84,6 +86,28 @@ class Progress:
         with self._transaction() as db:
             db.executemany("REPLACE INTO forgotten VALUES (?, ?, ?)", [(key_of(scope.owner), *mark) for mark in marks])
 
+    def owners(self) -> set[Owner]:
+        """Of all sessions and traces."""
+        with self._transaction() as db:
+            rows = db.execute(
+                "SELECT owner FROM noted UNION SELECT owner FROM imported UNION SELECT DISTINCT owner FROM watched"
+            )
+            return {_decoded(owner, None).owner for [owner] in rows if owner}
+
+    def sessions(self, owner: Owner) -> list[str]:
+        sql = "SELECT session FROM noted WHERE owner = :owner UNION SELECT session FROM imported WHERE owner = :owner"
+        with self._transaction() as db:
+            return [session for [session] in db.execute(sql, {"owner": _whole(owner)})]
+
+    def watched(self, owner: Owner) -> dict[str, str]:
+        with self._transaction() as db:
+            return dict(db.execute("SELECT key, trace FROM watched WHERE owner = ?", (_whole(owner),)))
+
+    def watch(self, owner: Owner, added: Mapping[str, str], dropped: Iterable[str] = ()) -> None:
+        with self._transaction() as db:
+            db.executemany("REPLACE INTO watched VALUES (?, ?, ?)", [(_whole(owner), *pair) for pair in added.items()])
+            db.executemany("DELETE FROM watched WHERE owner = ? AND key = ?", [(_whole(owner), key) for key in dropped])
+
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
@@ -95,6 +119,7 @@ class Progress:
                     raise StoreError(f"{self._path} has format {version}; this memsys reads format {PROGRESS_FORMAT}")
                 if not version:
                     db.executescript(_SCHEMA)
+                db.execute(_WATCHED)
                 yield db
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"{self._path}: {error}") from None
@@ -104,6 +129,10 @@ def _encoded(scope: Scope) -> str:
     return json.dumps([scope.org, scope.user, scope.project])
 
 
-def _decoded(owner: str, session: str) -> Scope:
+def _whole(owner: Owner) -> str:
+    return json.dumps([*owner, None])
+
+
+def _decoded(owner: str, session: str | None) -> Scope:
     org, user, project = json.loads(owner)
     return Scope(org=org, user=user, project=project, session=session)

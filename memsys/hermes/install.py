@@ -6,16 +6,17 @@ import sys
 from pathlib import Path
 
 from memsys.engine.config import PRESETS, Config
-from memsys.engine.errors import InvalidInputError
+from memsys.engine.errors import InvalidInputError, MemsysError, StoreError
 from memsys.engine.files import replacing
 from memsys.engine.memory import Memory
 from memsys.engine.store.store import is_url
 from memsys.engine.text.download import cache_folder, fetch_models
 from memsys.engine.write.guard import models_needed
+from memsys.hermes import sharing
 from memsys.hermes.plugin.failures import clear_failures
 from memsys.hermes.plugin.settings import Settings, data_folder, settings_file
 from memsys.hermes.selection import HermesConfig
-from memsys.hermes.workspace import read_settings
+from memsys.hermes.workspace import catch_up, read_settings
 
 NAME = "memsys"
 
@@ -29,8 +30,8 @@ def plugin_files() -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in source.iterdir() if path.suffix in (".py", ".yaml")}
 
 
-def install(home: Path, config: str | None = None, store: str | None = None) -> Settings:
-    """What is not given stays as the last install left it. Hermes is switched over last, once all else works."""
+def install(home: Path, config: str | None = None, store: str | None = None) -> str:
+    """What is not given stays as it was. Hermes is switched over last. Returns what was turned off, if anything."""
     hermes, earlier = HermesConfig(home), read_settings(home)
     if store is not None and not store.strip():
         raise InvalidInputError("the store must be the path of a file or a postgresql:// URL")
@@ -55,18 +56,27 @@ def install(home: Path, config: str | None = None, store: str | None = None) -> 
     for path in plugin_folder(home).glob("*.py"):
         if path.name not in files:
             path.unlink()
-    hermes.select(NAME)
+    catch_up(home)
+    if hermes.get(sharing.ALLOWED) is True:
+        sharing.restore(home)
+    closed = sharing.close(home)
+    HermesConfig(home).select(NAME)
     clear_failures(home)
-    return settings
+    return closed
 
 
 def uninstall(home: Path) -> str:
     """Returns the provider that Hermes now uses, if any. The memories and settings stay."""
     hermes = HermesConfig(home)
     provider = read_settings(home).earlier_provider if hermes.provider == NAME else hermes.provider
-    hermes.select(provider)
+    sharing.restore(home)
+    HermesConfig(home).select(provider)
     if plugin_folder(home).exists():
         shutil.rmtree(plugin_folder(home))
+        try:
+            catch_up(home)
+        except MemsysError as error:
+            raise StoreError(f"uninstalled, but the files may hold what was forgotten lately: {error}") from None
     return provider
 
 

@@ -19,12 +19,22 @@ class Caller(BaseModel, frozen=True):
     platform: str = "cli"
     session_id: str = ""
     user_id: str = ""
+    user_id_alt: str = ""
     chat_id: str = ""
     chat_type: str = "dm"
     thread_id: str = ""
     gateway_session_key: str = ""
     agent_identity: str = ""
     agent_context: str = "primary"
+    author_id: str = ""
+    """Who wrote this turn, if Hermes says."""
+    author_is_bot: bool = False
+
+    @property
+    def is_guest(self) -> bool:
+        """Whether a bot speaks, or a person in a session that is someone else's."""
+        is_other = bool(self.user_id) and self.author_id not in ("", self.user_id, self.user_id_alt)
+        return self.author_is_bot or (is_other and not self.is_shared)
 
     @property
     def is_shared(self) -> bool:
@@ -36,7 +46,17 @@ class Caller(BaseModel, frozen=True):
         return bool(self.thread_id)
 
     def scope(self, home: Path) -> Scope | None:
-        """None if there is no telling who speaks, or if it is a machine."""
+        """What this turn may read and change: nothing, for a guest."""
+        return None if self.is_guest else self.host(home)
+
+    def speaker(self, home: Path) -> Scope | None:
+        """Who the turn's words are about, if that is one known person."""
+        if self.author_is_bot or self.is_shared:
+            return None
+        return (self.model_copy(update={"user_id": self.author_id}) if self.is_guest else self).host(home)
+
+    def host(self, home: Path) -> Scope | None:
+        """Whose session it is. None if there is no telling, or if it is a machine's."""
         user = self._user()
         if user is None:
             return None

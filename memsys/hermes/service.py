@@ -21,6 +21,7 @@ from memsys.engine.clock import now
 from memsys.engine.errors import InvalidInputError, ModelError, NotFoundError, StoreError
 from memsys.engine.recall.context import render
 from memsys.engine.records import Hit, Owner, Scope
+from memsys.hermes import sharing
 from memsys.hermes.file_format import TARGETS
 from memsys.hermes.plugin.failures import note_failure
 from memsys.hermes.scopes import Caller, local_scope
@@ -38,10 +39,12 @@ _READERS = 16
 _TOOL_WAIT_SECONDS = 45
 _MESSAGES_AT_ONCE = 20
 _IDLE_SECONDS = 3600
+_POLL_SECONDS = 5
+_RETRY_SECONDS = 60
 
 
 class Request(BaseModel):
-    op: Literal["session", "prefetch", "turn", "file_write", "tool"]
+    op: Literal["session", "author", "prefetch", "turn", "file_write", "tool"]
     caller: Caller
     at: datetime | None = None
     said: str = ""
@@ -67,7 +70,9 @@ class Service:
         self._is_slow = False
         self._has_chores = threading.Event()
         self._start = self._writes.submit(self._quietly, "start", self._warm_up)
-        threading.Thread(target=self._do_chores, daemon=True).start()
+        self._closing = threading.Lock()
+        for background in (self._do_chores, self._poll):
+            threading.Thread(target=background, daemon=True).start()
 
     def submit(self, request: Request, answer: Answer) -> None:
         scope = request.caller.scope(self._home)
@@ -79,7 +84,7 @@ class Service:
         job = (self._writes if is_write else self._reads).submit(work)
         if is_write and scope:
             self._latest_write[scope.owner] = job
-        if is_write or request.op == "session":
+        if is_write or request.op in ("session", "author"):
             self._owed = [*(one for one in self._owed if not one.done()), job]
 
     def finish(self) -> None:
@@ -94,15 +99,22 @@ class Service:
             answer(error=self._note(request.op, error))
 
     def _session(self, request: Request, scope: Scope | None, _: Answer) -> None:
-        if scope and request.caller.session_id:
-            self._workspace().history.note_session(request.caller.session_id, scope)
+        if request.caller.session_id and (host := request.caller.host(self._home)):
+            self._workspace().history.note_session(request.caller.session_id, host)
+        if request.op == "session" and request.caller.user_id:
+            self._quietly("sharing", self._stop_sharing)
         self._has_chores.set()
 
+    def _author(self, request: Request, scope: Scope | None, _: Answer) -> None:
+        if request.caller.is_guest and (host := request.caller.host(self._home)):
+            self._workspace().history.leave_out(request.said, host)
+
     def _turn(self, request: Request, scope: Scope | None, answer: Answer) -> None:
+        self._quietly("history", partial(self._author, request, scope, answer))
         # A session can change its id in the middle of a turn.
         self._quietly("session", partial(self._session, request, scope, answer))
         try:
-            self._extract(request, scope)
+            self._extract(request)
         finally:
             self._quietly("mirror", partial(self._mirror, scope))
 
@@ -113,9 +125,9 @@ class Service:
             self._mirror(scope)
 
     def _tool(self, request: Request, scope: Scope | None, _: Answer) -> dict[str, Any]:
-        tools = Tools(self._workspace(), scope, request.at or now())
+        tools = Tools(self._workspace(), scope, request.at or now(), request.caller.platform)
         if request.tool in WRITING:
-            self._quietly("turn", partial(self._extract, request, scope))
+            self._quietly("turn", partial(self._extract, request))
         else:
             self._catch_up(scope, time.time() + _TOOL_WAIT_SECONDS)
         if request.tool == "memsys_search_sessions":
@@ -153,14 +165,15 @@ class Service:
         """Wait for the models, the owner's queued writes and any edit of the files, while time allows."""
         jobs = [self._start, self._latest_write.get(scope.owner, self._start) if scope else self._start]
         with self._noting("mirror"):
-            if self._workspace().files.is_behind():
-                jobs.append(self._writes.submit(self._quietly, "mirror", self._workspace().reconcile))
+            workspace = self._workspace()
+            if workspace.files.is_behind() or (scope and workspace.watch.is_behind(scope.owner)):
+                jobs.append(self._writes.submit(self._quietly, "mirror", workspace.reconcile))
         if self._start.done() and not self._is_warm.is_set():
             self._writes.submit(self._quietly, "start", self._warm_up)
         wait(jobs, max(until - time.time(), 0))
 
-    def _extract(self, request: Request, scope: Scope | None) -> None:
-        if scope and not request.caller.is_shared and (words := own_words(request.said)):
+    def _extract(self, request: Request) -> None:
+        if (scope := request.caller.speaker(self._home)) and (words := own_words(request.said)):
             if len(words) > MAX_TEXT_CHARS:
                 note_failure(self._home, "turn", f"a message of over {MAX_TEXT_CHARS:,} characters was not read")
                 return
@@ -170,7 +183,14 @@ class Service:
         self._workspace().reconcile()
         if scope:
             for target in TARGETS:
-                self._workspace().files.make_room_as(scope, target)
+                if self._workspace().files.make_room_as(scope, target):
+                    self._workspace().note_memories(scope)
+
+    def _stop_sharing(self) -> None:
+        """It is logged as a failure, because sessions that have begun go on sharing until Hermes restarts."""
+        with self._closing:
+            if closed := sharing.close(self._home):
+                note_failure(self._home, "sharing", f"turned off {closed}; restart Hermes")
 
     def _warm_up(self) -> None:
         if not self._is_warm.is_set():
@@ -184,11 +204,24 @@ class Service:
         self._is_warm.wait()
         while True:
             self._has_chores.clear()
-            self._quietly("sweep", self._workspace().sweep_if_due)
             with self._noting("history"):
                 while self._workspace().history.update(_MESSAGES_AT_ONCE):
                     wait(self._owed)  # turns go before a backlog
             self._has_chores.wait(_IDLE_SECONDS)
+
+    def _poll(self) -> None:
+        """Follow what other programs do, since Hermes reads its files before it tells a provider of a session."""
+        self._start.result()
+        paired: set[str] = set()
+        while True:
+            pause = _RETRY_SECONDS
+            with self._noting("mirror"):
+                if paired != (paired := sharing.paired(self._home)):
+                    self._stop_sharing()
+                if self._workspace().watch.is_behind():
+                    self._writes.submit(self._workspace().reconcile).result()
+                pause = _POLL_SECONDS
+            time.sleep(pause)
 
     def _workspace(self) -> Workspace:
         """Opened on demand, so that a store which comes back is used again."""

@@ -60,7 +60,7 @@ def read_skill(path: Path) -> SkillFile:
     return SkillFile(
         name=_line(fields.get("name"), _MAX_NAME) or path.parent.name,
         description=description,
-        tags=strings(_nested(fields, "metadata", "hermes", "tags") or fields.get("tags")),
+        tags=strings(nested(fields, "metadata", "hermes", "tags") or fields.get("tags")),
         body=text[found.end() :].strip()[:_MAX_BODY],
         runs_here=not platforms or sys.platform.startswith(platforms),
     )
@@ -82,7 +82,7 @@ def _fields(front_matter: str) -> dict[str, Any]:
     return fields if isinstance(fields, dict) else {}
 
 
-def _nested(value: object, *keys: str) -> object:
+def nested(value: object, *keys: str) -> object:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value

@@ -14,7 +14,7 @@ from memsys.engine.index.keywords import KeywordIndex
 from memsys.engine.records import Floats, Vectors
 from memsys.engine.text.models import Models
 from memsys.engine.text.tokens import passages, terms
-from memsys.hermes.skill_files import SkillFile, read_skill, skill_paths, strings
+from memsys.hermes.skill_files import SkillFile, nested, read_skill, skill_paths, strings
 from memsys.hermes.statements import telling_terms
 from memsys.hermes.yaml_files import config_section
 
@@ -55,10 +55,10 @@ class Skills:
         self._read: dict[tuple[Path, object], _Indexed | str] = {}
         """By path and stamp: a skill, or what is wrong with its file."""
 
-    def find(self, task: str, k: int = 3) -> list[Skill]:
+    def find(self, task: str, k: int = 3, *, platform: str = "") -> list[Skill]:
         """Up to `k` skills, best first; none if nothing is near the task."""
         task, k = checks.text("task", task), checks.count("k", k, checks.MAX_K)
-        skills = self._offered()
+        skills = self._offered(platform)
         if not skills or not task.strip():
             return []
         [asked] = self._models.embed([task])
@@ -69,12 +69,12 @@ class Skills:
             Skill(one.file.name, one.file.description, one.path, score) for score, one in ranked if score >= MIN_SCORE
         ]
 
-    def _offered(self) -> list[_Indexed]:
+    def _offered(self, platform: str) -> list[_Indexed]:
         settings = config_section(self._home, "skills")
         with self._lock:
             keys = [(path, _stamp(path)) for path in skill_paths(self._home, settings.get("external_dirs"))]
             read = self._read = {key: self._read.get(key) or self._index(key[0]) for key in keys}
-        disabled = strings(settings.get("disabled"))
+        disabled = strings(settings.get("disabled")) + strings(nested(settings, "platform_disabled", platform))
         by_name: dict[str, _Indexed] = {}
         for one in read.values():
             if isinstance(one, _Indexed) and one.file.runs_here and one.file.name not in disabled:

@@ -15,6 +15,9 @@ from memsys.engine.clock import now
 from memsys.engine.errors import StoreError
 
 _REQUIRED = {"sessions": {"id", "source"}, "messages": {"id", "session_id", "role", "content", "timestamp"}}
+FROM_BOT = "Message from 🤖 "
+"""How Hermes opens one bot's message to another."""
+
 _STRUCTURED = "\0json:"
 _SKILL_CALL = "[IMPORTANT: The user has invoked the "
 _SKILL_INSTRUCTION = re.compile(
@@ -89,7 +92,7 @@ class StateDb:
         return [
             Message(id, number, role, checks.text("text", piece), _moment(timestamp))
             for id, role, content, timestamp in rows
-            for number, piece in enumerate(_pieces(_spoken(content)))
+            for number, piece in enumerate(_pieces(spoken(content)))
         ]
 
     def _column(self, table: str, name: str, default: str = "NULL") -> str:
@@ -106,8 +109,8 @@ def reading(path: Path) -> Iterator[StateDb]:
         raise StoreError(f"{path}: {error}") from None
 
 
-def _spoken(content: object) -> str:
-    if not isinstance(content, str):
+def spoken(content: object) -> str:
+    if not isinstance(content, str) or content.startswith(FROM_BOT):
         return ""
     text = _text_parts(content.removeprefix(_STRUCTURED)) if content.startswith(_STRUCTURED) else content
     if text.startswith(_SKILL_CALL):

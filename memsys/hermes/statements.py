@@ -1,12 +1,18 @@
 """Whether one text says what another does, judged by their words alone."""
 
+from collections.abc import Collection
+
 from memsys.engine.records import SECRET_MARK
 from memsys.engine.store.rows import key_of
+from memsys.engine.text.lexicon import NEGATION
 from memsys.engine.text.tokens import TELLING, sentences, term_rarity, word_rarity, words
 from memsys.engine.text.values import normalise
 
+# Fewer telling words than this, as in "Yes." or a heading, relate no texts.
+SHORTEST_STATEMENT = 3
 
-def digest(*texts: str) -> str:
+
+def digest(*texts: str | None) -> str:
     return key_of(texts)
 
 
@@ -26,6 +32,20 @@ def without(text: str, unwanted: set[str]) -> str:
         elif kept:
             lines.append(" ".join(kept))
     return "\n".join(lines).strip()
+
+
+def repeats(shorter: str, longer: str) -> bool:
+    said = telling_words(shorter)
+    if len(said) < SHORTEST_STATEMENT:
+        return normalise(shorter) == normalise(longer)
+    negations = {len(NEGATION.findall(normalise(text))) for text in (shorter, longer)}
+    return len(negations) == 1 and said in runs(telling_words(longer), len(said))
+
+
+def unsaid(text: str, others: Collection[str]) -> str:
+    """The sentences of a text that none of the others repeats."""
+    said = [sentence for other in others for sentence in sentences(other)]
+    return "\n".join(one for one in sentences(text) if not any(repeats(one, other) for other in said))
 
 
 def telling_words(text: str) -> list[str]:

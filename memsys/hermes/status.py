@@ -12,6 +12,7 @@ from memsys.engine.clock import now
 from memsys.engine.config import Config
 from memsys.engine.errors import InvalidInputError, MemsysError, StoreError
 from memsys.engine.memory import Memory
+from memsys.engine.records import Scope
 from memsys.engine.store.store import is_url
 from memsys.hermes.file_format import TARGETS
 from memsys.hermes.files import read_entries
@@ -19,6 +20,7 @@ from memsys.hermes.install import NAME, plugin_files, plugin_folder
 from memsys.hermes.plugin.failures import failures_since
 from memsys.hermes.plugin.settings import data_folder
 from memsys.hermes.selection import HermesConfig
+from memsys.hermes.sharing import exposure
 from memsys.hermes.workspace import read_settings
 
 _RECENT = timedelta(days=1)
@@ -44,7 +46,7 @@ def status(home: Path) -> Status:
     found = Status(home)
     checks: list[Callable[[], object]] = [partial(_check_plugin, home)]
     if plugin_folder(home).exists() or data_folder(home).exists():
-        checks += [partial(_check_worker, home), partial(_read_store, found)]
+        checks += [partial(_check_sharing, home), partial(_check_worker, home), partial(_read_store, found)]
         checks += [partial(read_entries, home, target) for target in TARGETS]
     for check in checks:
         try:
@@ -66,6 +68,11 @@ def _check_plugin(home: Path) -> None:
         raise InvalidInputError(f"Hermes' memory.provider is {provider!r}; run `memsys hermes install`")
     if any(not (folder / name).exists() or (folder / name).read_bytes() != own for name, own in plugin_files().items()):
         raise InvalidInputError("the plug-in is damaged or of another version; run `memsys hermes install`")
+
+
+def _check_sharing(home: Path) -> None:
+    if exposed := exposure(home):
+        raise InvalidInputError(f"one person's details reach another through {exposed}; run `memsys hermes install`")
 
 
 def _check_worker(home: Path) -> None:
@@ -92,5 +99,5 @@ def _read_store(found: Status) -> None:
         store = memory._store
         found.store = store.db.name
         for org, user in sorted(store.owners()):
-            count = sum(record.standing(now()) == "active" for record in store.records((org, user)))
+            count = sum(one.standing(now()) == "active" for one in memory.memories(Scope(org=org, user=user)))
             found.owners.append({"org": org, "user": user, "memories": count})

@@ -3,6 +3,7 @@
 import regex
 
 from memsys.engine.recall.context import without_context
+from memsys.hermes.state_db import FROM_BOT
 
 _RECALLED = regex.compile(r"<memory-context>.*?(?:</memory-context>|\Z)", regex.DOTALL)
 _ATTACHED = regex.compile(r"\n\n--- (?:Attached Context|Context Warnings) ---\n.*", regex.DOTALL)
@@ -17,7 +18,7 @@ _NOTES = regex.compile(r"\A(?:.*\n\[New message\]\n|\[.*\](?:\n\n|\Z))", regex.D
 
 def own_words(message: str) -> str:
     text = without_recalled(_ATTACHED.sub("", message))
-    return "" if _UNBOUNDED.search(text) else _NOTES.sub("", text).strip()
+    return "" if _UNBOUNDED.search(text) or text.startswith(FROM_BOT) else _NOTES.sub("", text).strip()
 
 
 def without_recalled(message: str) -> str:

@@ -1,23 +1,24 @@
 """Every kind of memory of one Hermes home, and the changes that must reach more than one of them."""
 
-import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 
 from memsys.engine.config import Config
 from memsys.engine.errors import InvalidInputError
-from memsys.engine.lifecycle.versions import find, versions
 from memsys.engine.memory import Memory
-from memsys.engine.records import Outcome, Record, Scope
+from memsys.engine.records import Hit, Outcome, Record, Scope
+from memsys.hermes.forgetting import Watch
 from memsys.hermes.history import History
+from memsys.hermes.history_progress import Progress
 from memsys.hermes.mirror import MirroredFiles
 from memsys.hermes.plugin.settings import Settings, SettingsError, data_folder
-from memsys.hermes.scopes import Caller
+from memsys.hermes.scopes import Caller, local_scope
 from memsys.hermes.skills import Skills
+from memsys.hermes.statements import unsaid
 
-_DAY_SECONDS = 86_400
+_SIMILAR = 3
 
 
 def read_settings(home: Path) -> Settings:
@@ -25,6 +26,12 @@ def read_settings(home: Path) -> Settings:
         return Settings.read(home)
     except SettingsError as error:
         raise InvalidInputError(str(error)) from None
+
+
+def catch_up(home: Path) -> None:
+    """Do now what a running provider would do within seconds."""
+    with closing(Workspace(home)) as workspace:
+        workspace.reconcile()
 
 
 class Workspace:
@@ -38,26 +45,43 @@ class Workspace:
             self.memory = opened.enter_context(Memory.open(settings.location(home), config))
             # A ledger belongs to one store.
             no_ledger = config.model_copy(update={"ledger": None})
-            self._turns = opened.enter_context(Memory.open(folder / "history.db", no_ledger))
-            self.history = History(home, self._turns, self._owner_of_session)
-            self.files = MirroredFiles(home, self.memory)
+            turns = opened.enter_context(Memory.open(folder / "history.db", no_ledger))
+            self.history = History(home, turns, self._owner_of_session)
+            self.files = MirroredFiles(home, self.memory, self._forget_removed)
+            self.watch = Watch(self.memory._store, Progress(home), local_scope(home))
             self.skills = Skills(home, config)
             self.close = opened.pop_all().close
 
     def reconcile(self) -> None:
-        for text, scope in self.files.reconcile():
-            self.history.forget_text(text, scope)
+        """Clear the history and the files of what the store has lost, and the store of what the files have."""
+        for _ in range(2):  # the second time for the traces of new copies
+            with self.files.lock, self.watch.losses() as losses:
+                try:
+                    for loss in losses:
+                        for session, at in loss.erasures.items():
+                            self.history.erase(replace(loss.scope, session=session), at)
+                        if loss.traces and None not in loss.erasures:
+                            self.history.forget(loss.traces, loss.scope)
+                finally:
+                    self.files.reconcile(losses)
 
-    def forget(self, id: str, scope: Scope) -> list[Record]:
-        """Erase a memory and its copies, and return its versions. The copies go first, so a failure can be retried."""
-        get = partial(self.memory._store.get, scope.owner)
-        erased = versions(get, find(get, id, scope))
-        for record in erased:
-            self.files.discard_as(record.text, scope)
-            self.history.forget_text(record.text, scope)
+    def search(self, query: str, scope: Scope, k: int) -> list[Hit]:
+        """Past sessions. It fails rather than show what was forgotten."""
+        if self.watch.is_behind(scope.owner):
+            self.reconcile()
+        return self.history.search(query, scope, k)
+
+    def note_memories(self, scope: Scope) -> None:
+        with self.files.lock:  # under which consolidation makes trial copies, and erases them again
+            self.watch.note(scope.owner)
+
+    def forget(self, id: str, scope: Scope) -> list[Hit]:
+        """Erase a memory and its copies, and return similar ones that remain. A copy that fails is tried again."""
+        erased = self.memory.would_forget(id, scope)
+        self.note_memories(scope)
         self.memory.forget(id, scope)
         self.reconcile()
-        return erased
+        return self.memory.recall_by_keywords(max(erased, key=lambda one: one.version).text, scope, k=_SIMILAR)
 
     def correct_as_agent(self, id: str, text: str, scope: Scope, at: datetime) -> Outcome:
         outcome = self.memory.correct(id, text, scope, at=at, source="agent")
@@ -65,13 +89,12 @@ class Workspace:
             self.reconcile()
         return outcome
 
-    def sweep_if_due(self) -> None:
-        """Once a day, however many processes share the home."""
-        mark = data_folder(self.home) / "swept"
-        if not mark.exists() or abs(time.time() - mark.stat().st_mtime) >= _DAY_SECONDS:
-            self.memory.sweep()
-            self._turns.sweep()
-            mark.touch(mode=0o600)
+    def _forget_removed(self, records: list[Record], entries: list[str], new: list[str]) -> None:
+        """Their traces would also take what the files still say."""
+        for record in records:
+            correction = unsaid("\n".join(new), [record.text])
+            self.history.forget_text(unsaid(record.text, entries), record.scope, correction)
+            Progress(self.home).watch(record.scope.owner, {}, [record.id])
 
     def _owner_of_session(self, source: str | None, user_id: str | None) -> Scope | None:
         return Caller(platform=source or "", user_id=user_id or "").scope(self.home)

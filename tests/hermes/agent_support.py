@@ -31,13 +31,18 @@ class Session:
 
     def reply(self, messages):
         self.prompt = self.prompt or json.dumps(messages, ensure_ascii=False)
-        self.results = [json.loads(one["content"]) for one in messages if one["role"] == "tool"]
+        self.results = [_read(one["content"]) for one in messages if one["role"] == "tool"]
         if len(self.results) == len(self.calls):
             return {"content": "Done."}, "stop"
         name, arguments = self.calls[len(self.results)](self.results)
         function = {"name": name, "arguments": json.dumps(arguments)}
         call = {"index": 0, "id": f"call_{len(self.results)}", "type": "function", "function": function}
         return {"tool_calls": [call]}, "tool_calls"
+
+
+def _read(result):
+    """Hermes answers a call of a tool that it does not have in plain words."""
+    return json.loads(result) if result.startswith("{") else result
 
 
 class Model(BaseHTTPRequestHandler):

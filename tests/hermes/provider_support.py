@@ -1,6 +1,9 @@
 """A Hermes home with the provider installed, and agents that call its hooks as Hermes does."""
 
 import json
+import sqlite3
+import time
+from contextlib import closing
 from itertools import count
 
 from memsys import Memory, Scope
@@ -13,8 +16,8 @@ _SESSIONS = count()
 
 class Agent:
     def __init__(self, home, **known):
-        self.home, self.provider = home, Provider()
-        self.provider.initialize(f"s{next(_SESSIONS)}", hermes_home=str(home), **{"platform": "cli", **known})
+        self.home, self.provider, self.session = home, Provider(), f"s{next(_SESSIONS)}"
+        self.provider.initialize(self.session, hermes_home=str(home), **{"platform": "cli", **known})
 
     def hear(self, text):
         return self.provider.prefetch(text, session_id="")
@@ -51,6 +54,23 @@ def write_file(home, *entries, name="USER.md"):
     path.parent.mkdir(exist_ok=True)
     path.with_suffix(".tmp").write_text("\n§\n".join(entries), "utf-8")
     path.with_suffix(".tmp").replace(path)
+
+
+def record_chat(home, session, *contents, source="cli", user=None, chat_type=None):
+    """As Hermes does, in the columns that memsys reads."""
+    with closing(sqlite3.connect(home / "state.db")) as db, db:
+        db.execute("CREATE TABLE IF NOT EXISTS sessions (id PRIMARY KEY, source, user_id, chat_type)")
+        db.execute("CREATE TABLE IF NOT EXISTS messages (id INTEGER PRIMARY KEY, session_id, role, content, timestamp)")
+        db.execute("INSERT OR IGNORE INTO sessions VALUES (?, ?, ?, ?)", (session, source, user, chat_type))
+        rows = [(session, content, time.time()) for content in contents]
+        db.executemany("INSERT INTO messages VALUES (NULL, ?, 'user', ?, ?)", rows)
+
+
+def eventually(check):
+    deadline = time.monotonic() + 120
+    while not check():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def files_with(folder, word):

@@ -41,6 +41,8 @@ def test_hermes_remembers_updates_forgets_and_keeps_users_apart(tmp_path, monkey
     search = call("memsys_search_sessions", query="city where I live")
     recall = call("memsys_recall", query=where)
     with hermes(PYTHON, home) as play:
+        config = home / "config.yaml"
+        config.write_text(config.read_text().replace("memory: {", "memory: {memsys_allow_sharing: true, "))
         assert main(["hermes", "install", "--config", "fast"]) == 0
         play("first", Session("I live in Lisbon.", who=ANA))
         play(
@@ -74,3 +76,21 @@ def test_hermes_remembers_updates_forgets_and_keeps_users_apart(tmp_path, monkey
 
     assert main(["hermes", "status"]) == main(["hermes", "search", "Lisbon", "--user", "telegram:1"]) == 0
     assert "I live in Lisbon." in capsys.readouterr().out
+
+
+def test_one_gateway_user_sees_nothing_of_another_until_uninstall(tmp_path, monkeypatch):
+    home = tmp_path / "hermes"
+    monkeypatch.setenv("HERMES_HOME", str(home))
+    notes = [call("memory", action="add", target=target, content=CAT) for target in ("memory", "user")]
+
+    def ben_sees(name):
+        play(name, ben := Session("Hello.", [call("session_search", query="Lisbon")], BEN))
+        return ben.prompt.count("Plumvortex"), "I live in" in str(ben.results)
+
+    with hermes(PYTHON, home) as play:
+        (home / ".env").write_text("TELEGRAM_ALLOWED_USERS=1,2\n")
+        play("before", Session("I live in Lisbon.", notes, ANA))
+        assert main(["hermes", "install", "--config", "fast"]) == 0
+        assert ben_sees("installed") == (0, False)
+        assert main(["hermes", "status"]) == main(["hermes", "uninstall"]) == 0
+        assert ben_sees("uninstalled") == (2, True)

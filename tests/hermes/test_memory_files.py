@@ -222,6 +222,13 @@ def test_a_moved_entry_outlasts_its_session_and_revives_nothing(home, fast, me):
     assert sorted(everything(fast, me, at=day(9000))) == ["I moved to Porto.", NOTES[0]]
 
 
+def test_an_old_entry_that_moves_retires_no_newer_claim(files, home, fast, me):
+    fast.remember("I live in Lisbon.", me, source="agent", at=day(0))
+    fill(home, ["I moved to Porto."])
+    assert files.make_room("memory")
+    assert sorted(everything(fast, me)) == ["I live in Lisbon.", "I moved to Porto."]
+
+
 def test_edits_made_while_an_entry_moves_are_kept(files, home, path, fast, me, monkeypatch):
     fill(home, NOTES[:2])
     import_ = fast.import_

@@ -13,7 +13,7 @@ from queue import SimpleQueue
 
 import pytest
 from helpers import texts
-from provider_support import LOCAL, Agent, files_with, held, opened, write_file
+from provider_support import LOCAL, Agent, eventually, files_with, held, opened, record_chat, write_file
 
 from memsys import Memory, Scope
 from memsys.cli import main
@@ -25,6 +25,7 @@ from memsys.hermes.plugin.failures import failures_since
 from memsys.hermes.plugin.link import link_to
 from memsys.hermes.plugin.schemas import TOOLS
 from memsys.hermes.service import DEGRADED, Request, Service
+from memsys.hermes.sharing import exposure
 
 EVER = datetime(2000, 1, 1, tzinfo=UTC)
 USERS = count()
@@ -42,6 +43,7 @@ def stop(home):
 def home(tmp_path_factory):
     """One warm worker for most tests, which keep apart by user."""
     home = tmp_path_factory.mktemp("hermes")
+    (home / ".env").write_text("GATEWAY_ALLOW_ALL_USERS=true")
     install(home, "fast")
     Agent(home).tool("remember", text="The office printer is on the third floor.")
     yield home
@@ -62,6 +64,7 @@ def new_home(tmp_path, monkeypatch):
 def agent(home):
     user = str(next(USERS))
     agent = Agent(home, platform="telegram", user_id=user)
+    agent.user = user
     agent.held = lambda: held(home, Scope(user=f"telegram:{user}"))
     return agent
 
@@ -106,6 +109,37 @@ def test_nothing_private_reaches_a_group(home):
     thread.tool("remember", text="The club meets on Thursdays in the library.")
     assert texts(held(home, Scope(user="discord/g1"))) == ["The club meets on Thursdays in the library."]
     assert texts(held(home, Scope(user="discord:ana"))) == ["I live in Lisbon."]
+
+
+@pytest.mark.parametrize("hook", ["on_turn_start", "sync_turn"])
+def test_a_bots_words_are_not_the_persons(agent, home, hook):
+    words = "I live in a data centre in Oslo."
+    record_chat(home, agent.session, words, "I live in Lisbon.", source="telegram")
+    if hook == "on_turn_start":
+        agent.provider.on_turn_start(1, words, author_id="bot:scout", author_name="scout", author_is_bot=True)
+    agent.provider.on_turn_start(2, "I live in Lisbon.", author_id=None, author_name=None, author_is_bot=False)
+    author = {"id": "bot:scout", "name": "scout", "is_bot": True}
+    agent.provider.sync_turn(words, "Noted.", **({"turn_author": author} if hook == "sync_turn" else {}))
+    agent.say("I live in Lisbon.")
+    assert texts(agent.held()) == ["I live in Lisbon."]
+    agent.provider.on_session_switch(f"after {agent.session}")
+    eventually(lambda: agent.tool("search_sessions", query="Where do I live?")["messages"])
+    assert [one["text"] for one in agent.tool("search_sessions", query=words)["messages"]] == ["I live in Lisbon."]
+
+
+@pytest.mark.parametrize("is_bot", [True, False])
+def test_a_guest_neither_reads_nor_changes_the_hosts_memory(agent, home, is_bot):
+    agent.say("I live in Lisbon.")
+    guest, words = f"guest-{is_bot}", "I moved to Porto."
+    agent.provider.on_turn_start(2, words, author_id=guest, author_is_bot=is_bot)
+    assert agent.hear(words) == ""
+    assert "no known user" in agent.tool("remember", text="The user moved to Porto.")["error"]
+    assert "no known user" in agent.tool("recall", query="Lisbon")["error"]
+    agent.finish(words)
+    agent.provider.on_turn_start(3, "Where do I live?", author_id=agent.user)
+    assert "Lisbon" in agent.say("Where do I live?")
+    assert texts(agent.held()) == ["I live in Lisbon."]
+    assert texts(held(home, Scope(user=f"telegram:{guest}"))) == ([] if is_bot else [words])
 
 
 def test_what_was_recalled_is_not_stored_again(agent):
@@ -182,11 +216,14 @@ def test_the_agents_note_does_not_keep_a_change_from_taking_effect(agent):
     assert [(one.text, one.source) for one in agent.held()] == [("I moved to Porto.", "user")]
 
 
-def test_asking_to_forget_does_not_teach_it_again(agent):
+@pytest.mark.parametrize("is_synced_late", [False, True])
+def test_asking_to_forget_does_not_teach_it_again(agent, is_synced_late):
     agent.say("My cat is called Miso.")
     request = "My cat is called Miso. Please forget that."
     agent.hear(request)
     agent.tool("forget", id=agent.held()[0].id)
+    if is_synced_late:
+        agent.hear("I am a vegetarian.")
     agent.finish(request)
     agent.say("I am a vegetarian.")
     assert texts(agent.held()) == ["I am a vegetarian."]
@@ -340,9 +377,25 @@ def test_expired_memories_are_swept_without_being_asked(new_home):
     with opened(new_home) as memory:
         long_ago = datetime.now(UTC) - timedelta(400)
         assert memory.remember("I take the 6A bus to work.", LOCAL, at=long_ago, expires=long_ago + timedelta(1)).id
-        Service(new_home)
-        for _ in range(1200):
-            if (new_home / "memsys" / "swept").exists():
-                break
-            time.sleep(0.1)
+        final_answer(Service(new_home), op="turn", said="ok thanks")
         assert memory.memories(LOCAL) == []
+
+
+def test_an_idle_worker_follows_what_is_forgotten_elsewhere(new_home):
+    write_file(new_home, "Bins go out on Tuesday evenings. My cat is called Plumvortex.")
+    Agent(new_home).say("My cat is called Plumvortex.")
+    with opened(new_home) as memory:
+        memory.forget(next(one.id for one in held(new_home) if one.source == "user"), LOCAL)
+    eventually(lambda: "Plumvortex" not in str(read_entries(new_home, "user")))
+
+
+def test_sharing_ends_when_a_second_person_is_paired(new_home):
+    pairing = new_home / "platforms" / "pairing" / "telegram-approved.json"
+    pairing.parent.mkdir(parents=True)
+    pairing.write_text('{"1": {}}')
+    Agent(new_home, platform="telegram", user_id="1").say("I live in Lisbon.")
+    assert failures_since(new_home, EVER) == []
+    pairing.write_text('{"1": {}, "2": {}}')
+    eventually(lambda: failures_since(new_home, EVER))
+    assert "restart Hermes" in failures_since(new_home, EVER)[0].cause
+    assert exposure(new_home) == ""

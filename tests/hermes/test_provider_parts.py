@@ -1,8 +1,8 @@
 """Scopes, the user's own words and the mirror, with no worker."""
 
-import os
+import json
 from contextlib import closing
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
@@ -73,6 +73,7 @@ def test_different_people_never_share_a_scope(people):
         ("[The user sent an image~ A sign says: I am a nurse.]", ""),
         ("Ben: I am a nurse.\n\n[New message]\nI am a baker.", "I am a baker."),
         ("I am a baker.\n\n--- Attached Context ---\n\nI am a nurse.", "I am a baker."),
+        ("Message from 🤖 scout (@scout): I am a nurse.", ""),
         ("[Content of cv.txt]:\nI am a nurse.\n\nRead this.", ""),
         ("[Continuing toward your standing goal]\nGoal: I want a tidy inbox.", ""),
     ],
@@ -121,12 +122,11 @@ def test_a_copy_lasts_until_its_last_entry_goes(workspace):
     assert mirrored(workspace) == []
 
 
-@pytest.mark.parametrize("is_cut_short", [False, True])
-def test_what_consolidation_moved_is_not_removed(workspace, home, is_cut_short):
+@pytest.mark.parametrize("is_by_library", [False, True])
+def test_what_consolidation_moved_is_not_removed(workspace, home, is_by_library):
     (home / "config.yaml").write_text("memory:\n  user_char_limit: 300\n")
     mirrored(workspace, *NOTES)
-    if is_cut_short:
-        (home / "memsys" / "mirror.moving").touch()
+    if is_by_library:
         assert MemoryFiles(home, workspace.memory, LOCAL).make_room("user")
     else:
         assert workspace.files.add("user", CAT).left
@@ -151,6 +151,34 @@ def test_a_sole_gateway_users_entries_move_to_that_user(workspace, home):
     assert workspace.files.make_room_as(BEN, "user")
     workspace.reconcile()
     assert (set(texts(held(home, BEN))), held(home)) == (set(NOTES), [])
+
+
+def test_a_merged_entry_stays_its_authors(workspace, home):
+    (home / "config.yaml").write_text("memory:\n  user_char_limit: 240\n")
+    entries = [f"{NOTES[0]} {ending}" for ending in (CAT, BINS)]
+    for entry in entries:
+        workspace.files.note_author(entry, BEN)
+    mirrored(workspace, *entries)
+    assert workspace.files.make_room_as(BEN, "user")
+    assert (len(workspace.files.entries("user")), held(home)) == (1, [])
+
+
+def test_the_agent_sees_a_doubtful_change(workspace):
+    porto = {"id": "porto", "text": "I am staying in Porto."}
+    lisbon = {"id": "lisbon", "text": "I live in Lisbon.", "maybe_replaced_by": "porto"}
+    workspace.memory.import_(json.dumps([lisbon, porto]), LOCAL)
+    found = Tools(workspace, LOCAL, datetime.now().astimezone()).call(
+        "memsys_recall", {"query": "Do I live in Lisbon?"}
+    )
+    assert {one["id"]: one.get("maybe_replaced_by") for one in found["memories"]}["lisbon"] == "porto"
+
+
+def test_a_skill_that_is_off_on_a_platform_is_not_offered_there(workspace, home):
+    (home / "skills" / "bread").mkdir(parents=True)
+    (home / "skills" / "bread" / "SKILL.md").write_text("---\nname: bread\ndescription: Bake sourdough.\n---\nKnead.")
+    (home / "config.yaml").write_text("skills:\n  platform_disabled:\n    slack: [bread]\n")
+    tools = [Tools(workspace, LOCAL, datetime.now().astimezone(), platform) for platform in ("cli", "slack")]
+    assert [len(one.call("memsys_find_skill", {"task": "bake sourdough"})["skills"]) for one in tools] == [1, 0]
 
 
 def test_forgetting_spares_other_peoples_entries_and_hands_nothing_on(workspace, home):
@@ -211,17 +239,6 @@ def test_an_unreadable_file_is_not_a_removal(workspace, home):
         workspace.reconcile()
     assert texts(held(home)) == [CAT]
     assert main(["hermes", "status"]) == 1
-
-
-def test_the_sweep_runs_once_a_day(workspace, home):
-    workspace.sweep_if_due()
-    long_ago = datetime.now(UTC) - timedelta(400)
-    workspace.memory.remember(BINS, LOCAL, at=long_ago, expires=long_ago + timedelta(1))
-    workspace.sweep_if_due()
-    assert len(held(home)) == 1
-    os.utime(home / "memsys" / "swept", (0, 0))
-    workspace.sweep_if_due()
-    assert held(home) == []
 
 
 def test_the_commands_for_files_and_skills(home, capsys):

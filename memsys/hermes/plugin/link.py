@@ -15,7 +15,7 @@ from typing import IO, Any
 from .failures import note_failure
 from .settings import Settings, SettingsError
 
-PROTOCOL = 1
+PROTOCOL = 2
 _TRIES = 3
 _HUNG_SECONDS = 120
 _EXIT_SECONDS = 5

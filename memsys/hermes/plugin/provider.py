@@ -2,8 +2,9 @@
 
 import json
 import time
+from collections import deque
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,11 @@ _STALLED_SECONDS = 0.2
 _TOOL_SECONDS = 90.0
 # Hermes kills itself 30 seconds into a shutdown.
 _SHUTDOWN_SECONDS = 20.0
+_RECENT_TURNS = 16
 _IDENTITY = (
     "platform",
     "user_id",
+    "user_id_alt",
     "chat_id",
     "chat_type",
     "thread_id",
@@ -38,6 +41,8 @@ class _Turn:
     """The user's message. Hermes does not give one that has an image until the turn ends."""
     is_spent: bool = False
     """It was read early, or it asked to forget something, which reading it would teach again."""
+    is_synced: bool = False
+    author: dict[str, Any] = field(default_factory=dict)
 
 
 class Provider:
@@ -47,9 +52,10 @@ class Provider:
 
     def __init__(self) -> None:
         self._link: Link | None = None
-        self._caller: dict[str, str] = {}
+        self._caller: dict[str, Any] = {}
         self._last_write: Request | None = None
-        self._turn: _Turn | None = None
+        self._turns: deque[_Turn] = deque(maxlen=_RECENT_TURNS)
+        self._author: dict[str, Any] = {}
 
     def is_available(self) -> bool:
         """Always, so that a broken set-up leaves a failure to see, and not a silently missing provider."""
@@ -70,27 +76,47 @@ class Provider:
     def system_prompt_block(self) -> str:
         return GUIDE + SHARED_FILES * ("user_id" in self._caller)
 
-    def on_turn_start(self, turn_number: int, message: str, **_: Any) -> None:
-        self._turn = _Turn()
+    def on_turn_start(
+        self, turn_number: int, message: str, *, author_id: Any = None, author_is_bot: Any = False, **_: Any
+    ) -> None:
+        self._author = _author(author_id, author_is_bot)
+        self._begin(message or "")
+        if self._author:  # now, since an interrupted turn is never synced, yet Hermes records it
+            self._ask("author", said=message or "")
 
     def prefetch(self, query: str, **_: Any) -> str:
-        self._turn = _Turn(query)
+        if not (self._turn and self._turn.said == query):
+            self._begin(query)
         link = self._linked()
         patience = _STALLED_SECONDS if link.is_stalled() else PREFETCH_SECONDS
         wait_until = time.time() + PREFETCH_SECONDS - _RECALL_SECONDS
-        fields = {"caller": self._caller, "query": query, "wait_until": wait_until}
+        fields = {"caller": self._caller | self._author, "query": query, "wait_until": wait_until}
         request = link.ask("prefetch", fields, due_in=PREFETCH_SECONDS)
         if not request.done.wait(patience) and request.result is None:
             note_failure(link.home, "prefetch", "the worker gave no answer in time")
         return request.result or ""
 
-    def sync_turn(self, user_content: str, assistant_content: str = "", *, session_id: str = "", **_: Any) -> None:
+    def sync_turn(
+        self,
+        user_content: str,
+        assistant_content: str = "",
+        *,
+        session_id: str = "",
+        turn_author: dict[str, Any] | None = None,
+        **_: Any,
+    ) -> None:
         """Only the user's words are sent."""
-        said, turn = user_content, self._turn
-        # This runs on a thread of its own, so the next turn may have begun.
-        if turn and turn.said in user_content:
-            said, self._turn = "" if turn.is_spent else said, None
-        caller = self._caller | ({"session_id": session_id} if session_id else {})
+        # This runs on a thread of its own, so later turns may have begun.
+        begun = [turn for turn in list(self._turns) if not turn.is_synced]
+        turns = [turn for turn in begun if turn.said == user_content]
+        turns = turns or [turn for turn in begun if turn.said in user_content][-1:]
+        for turn in turns:
+            turn.is_synced = True
+        author = turns[-1].author if turns else {}
+        if turn_author:
+            author = _author(turn_author.get("id"), turn_author.get("is_bot"))
+        caller = self._caller | author | ({"session_id": session_id} if session_id else {})
+        said = "" if any(turn.is_spent for turn in turns) else user_content
         self._last_write = self._ask("turn", caller=caller, said=said)
 
     def on_memory_write(self, action: str, target: str, content: str, metadata: Any = None, **_: Any) -> None:
@@ -124,13 +150,25 @@ class Provider:
         if self._last_write:
             self._last_write.done.wait(_SHUTDOWN_SECONDS)
 
+    @property
+    def _turn(self) -> _Turn | None:
+        return self._turns[-1] if self._turns and not self._turns[-1].is_synced else None
+
+    def _begin(self, said: str) -> None:
+        self._turns.append(_Turn(said, author=self._author))
+
     def _ask(self, op: str, **fields: Any) -> Request:
-        return self._linked().ask(op, {"caller": self._caller, "at": datetime.now().astimezone().isoformat(), **fields})
+        known = {"caller": self._caller | self._author, "at": datetime.now().astimezone().isoformat()}
+        return self._linked().ask(op, known | fields)
 
     def _linked(self) -> Link:
         if self._link is None:
             raise RuntimeError("memsys has not been initialised")
         return self._link
+
+
+def _author(id: Any, is_bot: Any) -> dict[str, Any]:
+    return {"author_id": str(id or ""), "author_is_bot": bool(is_bot)} if id or is_bot else {}
 
 
 def _is_filed(home: Path, target: str, entry: str) -> bool:

@@ -1,0 +1,218 @@
+"""However a memory goes, its words go from the built-in files and the imported history."""
+
+import json
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pytest
+from helpers import texts
+from provider_support import LOCAL, files_with, held, opened, record_chat, write_file
+from starlette.testclient import TestClient
+
+from memsys import Config, MemsysError, Scope
+from memsys.cli import main
+from memsys.hermes.files import read_entries
+from memsys.hermes.install import install
+from memsys.hermes.tools import Tools
+from memsys.hermes.workspace import Workspace
+from memsys.serve.app import create_app
+from memsys.serve.service import Service
+from memsys.serve.tokens import TokenFile
+
+CAT, REWORDED = "My cat is called Plumvortex.", "Our tabby answers to Zindlewick."
+BINS, BIKE = "Bins go out on Tuesday evenings.", "I ride a green Brompton to work."
+BEN = Scope(user="slack:ben")
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HERMES_HOME", str(tmp_path / "hermes"))
+    install(tmp_path / "hermes", "fast")
+    return tmp_path / "hermes"
+
+
+@pytest.fixture
+def workspace(home):
+    with closing(Workspace(home)) as opened:
+        yield opened
+
+
+def settle(workspace):
+    workspace.history.update()
+    workspace.reconcile()
+
+
+def turns(workspace, scope=LOCAL):
+    workspace.history.update()
+    return sorted(texts(workspace.search("anything", scope, 20)))
+
+
+def by_tool(home, name, **arguments):
+    with closing(Workspace(home)) as workspace:
+        Tools(workspace, LOCAL, datetime.now(UTC)).call(f"memsys_{name}", arguments)
+
+
+def by_library(home, call):
+    with opened(home) as memory:
+        call(memory)
+
+
+def by_command(home, *arguments):
+    assert main(["forget", *arguments, "--store", str(home / "memsys" / "memory.db"), "--user", "default"]) == 0
+
+
+def by_review_page(home):
+    """The request that its Forget button sends."""
+    tokens = TokenFile(home.parent / "tokens.json")
+    headers = {"Authorization": f"Bearer {tokens.create('person', LOCAL.owner)[1]}"}
+    with closing(Service(str(home / "memsys" / "memory.db"), Config.load("fast"), tokens)) as service:
+        client = TestClient(create_app(service, 6000, None), "http://127.0.0.1")
+        assert client.post("/v1/forget", json={"id": "cat"}, headers=headers).status_code == 204
+
+
+PATHS = {
+    "review page": by_review_page,
+    "tool": lambda home: by_tool(home, "forget", id="cat"),
+    "hermes forget": lambda _: main(["hermes", "forget", "cat"]),
+    "forget": lambda home: by_command(home, "cat"),
+    "library": lambda home: by_library(home, lambda memory: memory.forget("cat", LOCAL)),
+    "session": lambda home: by_library(home, lambda memory: memory.erase(replace(LOCAL, session="told"))),
+    "correct": lambda home: by_library(home, lambda memory: memory.correct("cat", "My cat is called Miso.", LOCAL)),
+    "correct by tool": lambda home: by_tool(home, "correct", id="cat", text="My cat is called Miso."),
+}
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_every_wording_goes_on_every_path(home, path):
+    with closing(Workspace(home)) as workspace:
+        memory = {"id": "cat", "text": CAT, "wordings": [{"text": REWORDED}]}
+        workspace.memory.import_(json.dumps([memory]), replace(LOCAL, session="told"))
+        record_chat(home, "s1", f"By the way, {CAT}", BIKE, "Zindlewick is what our tabby answers to!")
+        write_file(home, f"{BINS} {BIKE} {CAT} {REWORDED}")
+        settle(workspace)
+    record_chat(home, "not imported yet", "Plumvortex, so my cat is called.")
+    PATHS[path](home)
+    assert main(["hermes", "sync"]) == main(["hermes", "search", "cat"]) == 0
+    assert read_entries(home, "user") == [f"{BINS} {BIKE}"]
+    with closing(Workspace(home)) as workspace:
+        assert turns(workspace) == [BIKE]
+    for word in ("Plumvortex", "Zindlewick"):
+        assert set(files_with(home, word)) == ({"state.db", "memory.db"} if "correct" in path else {"state.db"})
+
+
+def test_a_search_never_waits_for_a_sync(workspace, home):
+    id = workspace.memory.remember(CAT, LOCAL).id
+    record_chat(home, "s1", CAT, BIKE)
+    record_chat(home, "his", CAT, source="slack", user="ben")
+    settle(workspace)
+    by_command(home, id)
+    assert (turns(workspace), turns(workspace, BEN)) == ([BIKE], [CAT])
+
+
+def test_erasing_a_user_takes_all_they_said_until_then(workspace, home):
+    record_chat(home, "s1", CAT, BIKE)
+    record_chat(home, "his", CAT, source="slack", user="ben")
+    workspace.files.note_author(BINS, BEN)
+    write_file(home, BINS, REWORDED, refused := "I was diagnosed with epilepsy last year.")
+    settle(workspace)
+    assert texts(held(home)) == [REWORDED]
+    record_chat(home, "not imported yet", REWORDED)
+    by_command(home, "--all")
+    record_chat(home, "s1", later := "I play the oboe.")
+    record_chat(home, "copied by compression", BIKE)
+    assert (turns(workspace), turns(workspace, BEN)) == ([later], [CAT])
+    assert read_entries(home, "user") == [BINS]
+    write_file(home, BINS, refused)
+    assert main(["hermes", "sync"]) == main(["hermes", "sync"]) == 0
+    assert read_entries(home, "user") == [BINS, refused]
+    with closing(sqlite3.connect(home / "memsys" / "history-progress.db")) as db:
+        assert db.execute("SELECT count(*) FROM watched WHERE trace != ''").fetchone() == (1,)
+
+
+@pytest.mark.parametrize("session", [None, "his"])
+def test_erasing_reaches_a_user_who_has_no_memories_and_was_never_imported(workspace, home, session):
+    record_chat(home, "his", CAT, source="slack", user="ben")
+    record_chat(home, "other", BIKE, source="slack", user="ben")
+    workspace.memory.erase(replace(BEN, session=session))
+    workspace.reconcile()
+    assert turns(workspace, BEN) == ([BIKE] if session else [])
+
+
+def test_what_an_erased_session_only_repeated_stays(workspace, home):
+    for session in ("s1", "s2"):
+        workspace.memory.remember(CAT, replace(LOCAL, session=session))
+        record_chat(home, session, f"In {session}: {CAT}")
+    write_file(home, CAT)
+    settle(workspace)
+    workspace.memory.erase(replace(LOCAL, session="s1"))
+    assert (turns(workspace), read_entries(home, "user")) == ([f"In s2: {CAT}"], [CAT])
+
+
+def test_a_correction_spares_what_is_still_right(workspace, home):
+    wrong = "The staging server in Frankfurt is rebuilt by Argo every Sunday."
+    right = wrong.replace("Sunday", "Monday")
+    id = workspace.memory.remember(f"{wrong} {BINS}", LOCAL).id
+    record_chat(home, "s1", wrong, BINS, right)
+    settle(workspace)
+    workspace.memory.correct(id, f"{right} {BINS}", LOCAL)
+    assert turns(workspace) == [BINS, right]
+
+
+def test_a_removed_entry_takes_its_turns_but_not_what_the_files_still_say(workspace, home):
+    record_chat(home, "s1", CAT, BINS, BIKE)
+    write_file(home, f"{BINS} {CAT}", BIKE)
+    settle(workspace)
+    write_file(home, extended := f"{BINS} The gate code changes monthly.")
+    settle(workspace)
+    assert (turns(workspace), read_entries(home, "user")) == ([BINS], [extended])
+
+
+@pytest.mark.parametrize("is_also_said", [False, True])
+def test_a_removed_entry_leaves_no_wording_in_the_memory_it_was_merged_into(workspace, home, is_also_said):
+    first, second = "The user's cat is called Plumvortex.", "The user's cat is named Plumvortex."
+    if is_also_said:
+        workspace.memory.remember(first, LOCAL)
+    write_file(home, first, second)
+    settle(workspace)
+    assert [texts(one.wordings) for one in held(home)] == [[second]]
+    write_file(home, first)
+    settle(workspace)
+    assert [(one.text, one.wordings) for one in held(home)] == [(first, ())]
+    assert read_entries(home, "user") == [first]
+
+
+def test_expiry_and_another_store_erase_nothing(workspace, home):
+    workspace.memory.remember(CAT, LOCAL, expires=datetime(2100, 1, 1, tzinfo=UTC))
+    workspace.memory.remember(BIKE, LOCAL)
+    record_chat(home, "s1", CAT, BIKE)
+    settle(workspace)
+    assert workspace.memory.sweep(at=datetime(2101, 1, 1, tzinfo=UTC)) == 1
+    assert turns(workspace) == [BIKE, CAT]
+    install(home, store="other.db")
+    assert turns(workspace) == [BIKE, CAT]
+
+
+def test_a_file_that_cannot_be_read_loses_the_text_later(workspace, home):
+    id = workspace.memory.remember(CAT, LOCAL).id
+    record_chat(home, "s1", CAT)
+    write_file(home, f"{BINS} {BIKE} {CAT}")
+    settle(workspace)
+    (home / "memories" / "MEMORY.md").write_bytes(b"caf\xe9")
+    with pytest.raises(MemsysError, match="not UTF-8"):
+        workspace.forget(id, LOCAL)
+    assert workspace.history.search(CAT, LOCAL) == []
+    (home / "memories" / "MEMORY.md").unlink()
+    assert main(["hermes", "uninstall"]) == 0
+    assert read_entries(home, "user") == [f"{BINS} {BIKE}"]
+
+
+def test_a_postgresql_store_is_followed_too(home, url):
+    install(home, store=url)
+    with closing(Workspace(home)) as workspace:
+        id = workspace.memory.remember(CAT, LOCAL).id
+        record_chat(home, "s1", CAT, BIKE)
+        settle(workspace)
+        by_library(home, lambda memory: memory.forget(id, LOCAL))
+        assert turns(workspace) == [BIKE]
