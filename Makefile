@@ -34,7 +34,7 @@ leaderboard: $(INSTALLED) ## Install the local peers and compare all systems; ta
 
 bench: $(INSTALLED) ## Measure speed beside the peers (about 45 minutes); takes ONLY and DATABASE
 	for peer in $(PEERS); do $(BIN)/memsys systems install $$peer || exit; done
-	@env -u OMP_NUM_THREADS -u OPENBLAS_NUM_THREADS $(BIN)/python -m memsys.harness.bench --peers $(PEERS) \
+	@env -u OMP_NUM_THREADS -u OPENBLAS_NUM_THREADS $(BIN)/python -m benchmarks --peers $(PEERS) \
 		$(if $(ONLY),--only $(ONLY)) $(if $(DATABASE),--database "$(DATABASE)")
 
 test: $(INSTALLED) ## Run the tests

@@ -7,10 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from memsys.engine.config import Config
-    from memsys.engine.errors import InvalidInputError, MemsysError, ModelError, NotFoundError, StoreError
-    from memsys.engine.memory import Memory
-    from memsys.engine.records import Hit, Outcome, Record, Scope
+    from memsys.core.errors import InvalidInputError, MemsysError, ModelError, NotFoundError, StoreError
+    from memsys.core.records import Hit, Outcome, Record, Scope
+    from memsys.engine import Config, Memory
     from memsys.hermes.files import MemoryFiles
 
 __all__ = [
@@ -29,10 +28,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    "engine.config": ("Config",),
-    "engine.errors": ("InvalidInputError", "MemsysError", "ModelError", "NotFoundError", "StoreError"),
-    "engine.memory": ("Memory",),
-    "engine.records": ("Hit", "Outcome", "Record", "Scope"),
+    "engine": ("Config", "Memory"),
+    "core.errors": ("InvalidInputError", "MemsysError", "ModelError", "NotFoundError", "StoreError"),
+    "core.records": ("Hit", "Outcome", "Record", "Scope"),
     "hermes.files": ("MemoryFiles",),
 }
 

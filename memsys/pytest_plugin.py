@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from memsys.engine.errors import InvalidInputError, MemsysError
+from memsys.core.errors import InvalidInputError, MemsysError
 
 if TYPE_CHECKING:
-    from memsys.harness.runs import Run
+    from memsys.harness.results.runs import Run
 
 System = str | Callable[[Path], object]
 
@@ -34,8 +34,8 @@ def memsys_gate(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFa
     ) -> "Run":
         from memsys.harness.gate import summary
         from memsys.harness.gate.judging import check_apart, judge_folder
-        from memsys.harness.measures import LATENCIES
-        from memsys.harness.runs import REPORT_FILE
+        from memsys.harness.results.runs import REPORT_FILE
+        from memsys.harness.scoring.measures import LATENCIES
 
         before, limits = Path(baseline) if baseline else None, limits or {}
         # From the root, so that pytest finds the same baseline from any subfolder.
@@ -61,12 +61,12 @@ def memsys_gate(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFa
 def _evaluate(
     name_or_path: str, system: System | None, split: str | None, config: str, folder: Path, cached: bool
 ) -> "Run":
-    from memsys.engine.config import Config
-    from memsys.harness.cache import OutputCache
+    from memsys.engine import Config
+    from memsys.harness.cases.sets.registry import load_dataset
     from memsys.harness.evaluate import evaluate
-    from memsys.harness.loaders import load_dataset
-    from memsys.harness.publish import clear, publish
-    from memsys.harness.systems import default_system
+    from memsys.harness.results.publish import clear, publish
+    from memsys.harness.systems.registry import default_system
+    from memsys.models.cache import OutputCache
 
     clear(folder)
     dataset = load_dataset(name_or_path).select(split)

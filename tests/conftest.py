@@ -8,6 +8,8 @@ from hypothesis import settings
 
 from memsys import Memory, Scope
 
+pytest_plugins = ["servers"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

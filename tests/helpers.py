@@ -2,12 +2,12 @@ import json
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from memsys.harness.cases import Dataset
+from memsys.harness.cases.formats.rows import Row
+from memsys.harness.cases.formats.steps import parse_stories
+from memsys.harness.cases.model import Dataset
 from memsys.harness.evaluate import score
-from memsys.harness.loaders.rows import Row
-from memsys.harness.loaders.steps import parse_stories
-from memsys.harness.replay import Replay
-from memsys.harness.runs import Provenance
+from memsys.harness.replay.player import Replay
+from memsys.harness.results.runs import Provenance
 
 ROOT = Path(__file__).parents[1]
 

@@ -15,11 +15,11 @@ from helpers import EVERYTHING, ROOT, query, save, story, write
 from memsys import Config
 from memsys.cli import build_parser, main
 from memsys.engine.recall.signals import RERANK_SIGNALS, SIGNALS
-from memsys.harness.experiment import Experiment
-from memsys.harness.loaders import load_dataset
-from memsys.harness.measures import MEASURES
-from memsys.harness.peers.catalogue import ADAPTERS
-from memsys.harness.tune.study import Outcome
+from memsys.harness.cases.sets.registry import load_dataset
+from memsys.harness.scoring.measures import MEASURES
+from memsys.harness.systems.peers.catalogue import ADAPTERS
+from memsys.research.experiment import Experiment
+from memsys.research.tuning.study import Outcome
 
 PAGES = [
     ROOT / "README.md",
@@ -107,7 +107,7 @@ def test_the_extensions_work_as_documented(monkeypatch, capfd):
     shutil.copy(ADAPTERS / "adapter.py", ".")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.syspath_prepend(Path.cwd())
-    monkeypatch.setattr("memsys.harness.tracking.log_run", lambda *_: "not logged")
+    monkeypatch.setattr("memsys.harness.results.tracking.log_run", lambda *_: "not logged")
     for program, *arguments in commands(EXTENDING):
         status = main(arguments) if program == "memsys" else subprocess.run([program, *arguments]).returncode
         assert status == 0, arguments
@@ -115,17 +115,15 @@ def test_the_extensions_work_as_documented(monkeypatch, capfd):
     assert [line for line in "".join(blocks(EXTENDING, "text")).splitlines() if line not in printed] == []
 
 
-def test_the_architecture_names_every_folder_and_only_what_exists():
-    named = set(
-        re.findall(
-            r"`((?:engine|harness|hermes|serve|cli)/[\w/.]*)`", (ROOT / "docs" / "architecture.md").read_text("utf-8")
-        )
-    )
-    named |= set(re.findall(r"`memsys/([\w/.]+)`", EXTENDING.read_text("utf-8")))
-    source = ROOT / "memsys"
+def test_the_architecture_draws_every_folder_and_names_only_what_exists():
+    page, source = (ROOT / "docs" / "architecture.md").read_text("utf-8"), ROOT / "memsys"
+    named = re.findall(r"`((?:core|text|models|engine|harness|research|hermes|serve|cli)/[\w/.-]*)`", page)
+    named += re.findall(r"`memsys/([\w/.]+)`", EXTENDING.read_text("utf-8"))
     assert [name for name in named if not (source / name).exists() and "NAME" not in name] == []
+    rows = [re.findall(r"(\w+)/", line) for line in page.split("```")[1].splitlines()[1:]]
+    drawn = {top for top, *_ in rows} | {f"{top}/{inner}" for top, *rest in rows for inner in rest}
     packages = (*source.glob("*/__init__.py"), *source.glob("*/*/__init__.py"))
-    assert {f"{path.parent.relative_to(source).as_posix()}/" for path in packages} <= named
+    assert drawn == {path.parent.relative_to(source).as_posix() for path in packages}
 
 
 def test_every_measure_and_signal_is_documented():

@@ -33,22 +33,23 @@ from helpers import ROOT, day, run, texts
 
 from memsys import Config, Memory
 from memsys.cli import main
+from memsys.core.locations import in_schema
+from memsys.core.records import key_of
 from memsys.engine.fitted.association import association
 from memsys.engine.fitted.classifier import classifier
 from memsys.engine.lifecycle import calibration
-from memsys.engine.store.rows import key_of
-from memsys.engine.store.store import Store, in_schema
+from memsys.engine.store.store import Store
 from memsys.harness.answers.results import Results
+from memsys.harness.cases.sets.registry import load_dataset
 from memsys.harness.evaluate import score
-from memsys.harness.experiment import Experiment
 from memsys.harness.gate.rules import gate
-from memsys.harness.loaders import load_dataset
-from memsys.harness.runs import Run, read_responses
-from memsys.harness.tune.study import Outcome
+from memsys.harness.results.runs import Run, read_responses
 from memsys.hermes.history import History
 from memsys.hermes.mirror import MirroredFiles
 from memsys.hermes.plugin.settings import Settings
 from memsys.hermes.usage import Usage
+from memsys.research.experiment import Experiment
+from memsys.research.tuning.study import Outcome
 from memsys.serve.flags import Flags
 from memsys.serve.tokens import TokenFile
 
@@ -56,10 +57,10 @@ VERSIONS = sorted(FOLDER.glob("format-*"), key=lambda folder: int(folder.name.re
 
 # Caches, logs and unfinished work. A version that cannot read one makes it again.
 DISPOSABLE = {
-    "engine.text.download:EXPORT_FORMAT",
-    "harness.cache:CACHE_FORMAT",
-    "harness.checkpoint:CHECKPOINT_FORMAT",
-    "harness.peers.catalogue:_RECEIPT_FORMAT",
+    "models.download:EXPORT_FORMAT",
+    "models.cache:CACHE_FORMAT",
+    "harness.replay.checkpoint:CHECKPOINT_FORMAT",
+    "harness.systems.peers.catalogue:_RECEIPT_FORMAT",
     "hermes.plugin.failures:FORMAT",
 }
 

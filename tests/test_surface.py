@@ -15,17 +15,17 @@ from pydantic import BaseModel
 import memsys
 from memsys import pytest_plugin
 from memsys.cli import build_parser
-from memsys.engine import records
+from memsys.core import records
 from memsys.engine.config import PRESETS
 from memsys.engine.recall.signals import RERANK_SIGNALS, SIGNALS
-from memsys.harness import cases
-from memsys.harness.experiment import Experiment
-from memsys.harness.loaders import NAMED
-from memsys.harness.measures import MEASURES
-from memsys.harness.peers.adapters.adapter import PROTOCOL
-from memsys.harness.peers.catalogue import peers
-from memsys.harness.systems import ENTRY_POINTS, SUMMARIES, System
+from memsys.harness.cases import model as cases
+from memsys.harness.cases.sets.registry import NAMED
+from memsys.harness.scoring.measures import MEASURES
+from memsys.harness.systems.peers.adapters.adapter import PROTOCOL
+from memsys.harness.systems.peers.catalogue import peers
+from memsys.harness.systems.registry import ENTRY_POINTS, SUMMARIES, System
 from memsys.hermes.plugin.schemas import TOOLS
+from memsys.research.experiment import Experiment
 
 PIN = ROOT / "tests" / "surface.txt"
 SOURCE = ROOT / "memsys"
@@ -112,9 +112,12 @@ def commands(parser):
             yield from commands(command)
 
 
+DOCS = "".join(path.read_text("utf-8") for path in (SOURCE.parent / "docs").glob("*.md"))
+
+
 def reason_codes():
     """The strings that the engine puts in an outcome or in a verdict of the guard."""
-    place = {"Outcome": 2, "Verdict": 1}
+    place = {"Outcome": 2, "Admission": 1}
     for path in (SOURCE / "engine").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Call) and (first := place.get(getattr(node.func, "id", None))):
@@ -127,11 +130,17 @@ def variables():
     return {name for path in SOURCE.rglob("*.py") for name in re.findall(r"\bMEMSYS_[A-Z_]+", path.read_text("utf-8"))}
 
 
+def is_shown(line):
+    """Of Python's names, only those that the docs show are promised."""
+    name = re.match(r"[\w.]+", line)[0].rpartition(".")[2]
+    return name.startswith("_") or re.search(rf"[`.]{name}[`(]|\b{name}\(", DOCS)
+
+
 def surface():
     gate = inspect.unwrap(pytest_plugin.memsys_gate)(None, None)
     vocabulary = {name: getattr(records, name) for name in ("MemoryType", "Source", "Sensitivity", "State", "Status")}
     parts = {
-        "python": python_names(),
+        "python": filter(is_shown, python_names()),
         "value": (f"{name} {value}" for name, kind in vocabulary.items() for value in get_args(kind)),
         "reason": reason_codes(),
         "config": ["extends", *keys(memsys.Config)],

@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 from memsys.cli import answering, evaluating, hermes, operating, remembering, researching, resources, serving, systems
 from memsys.cli.printing import escaping_output
-from memsys.engine.errors import MemsysError
+from memsys.core.errors import MemsysError
 
 _FAILED, _INTERRUPTED = 2, 130
 

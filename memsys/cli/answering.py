@@ -7,7 +7,7 @@ from pathlib import Path
 
 from memsys.cli.arguments import Commands, Options, add_command, whole_number
 from memsys.cli.systems import add_timeout
-from memsys.engine.errors import InvalidInputError
+from memsys.core.errors import InvalidInputError
 
 _LARGEST_BATCH = 256
 
@@ -39,7 +39,7 @@ def run_answer(options: Options) -> None:
     from memsys.harness.answers.local import DEFAULT_READER, LocalReader
     from memsys.harness.answers.questions import read_questions, sample
     from memsys.harness.answers.results import Prices, Results, Settings
-    from memsys.harness.runs import ANSWERS_FILE, Run
+    from memsys.harness.results.runs import ANSWERS_FILE, Run
 
     if options.endpoint is not None and not options.reader:
         raise InvalidInputError("--endpoint needs the name of its model as --reader")

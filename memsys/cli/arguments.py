@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from platformdirs import user_data_path
 
-from memsys.engine.errors import InvalidInputError
+from memsys.core.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from memsys.engine.records import Scope
+    from memsys.core.records import Scope
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Options = argparse.Namespace
@@ -86,7 +86,7 @@ def existing_store(location: str) -> str:
 
 
 def scope_of(options: Options) -> "Scope":
-    from memsys.engine.records import Scope
+    from memsys.core.records import Scope
 
     return Scope(org=options.org, user=options.user, project=options.project, session=options.session)
 

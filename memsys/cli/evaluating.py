@@ -19,8 +19,8 @@ from memsys.cli.printing import print_table, print_tracking, printable
 from memsys.cli.systems import add_timeout, print_about
 
 if TYPE_CHECKING:
-    from memsys.engine.config import Config
-    from memsys.harness.parallel.workers import Workers
+    from memsys.engine import Config
+    from memsys.harness.replay.workers.workers import Workers
 
 _MAX_WORKERS = 256
 
@@ -54,15 +54,15 @@ def add_commands(commands: Commands) -> None:
 
 def run_eval(options: Options) -> None:
     """Replay labelled cases on a memory system, and measure it. An interrupted run resumes from its --out."""
-    from memsys.engine.config import Config
-    from memsys.harness.cache import OutputCache
-    from memsys.harness.checkpoint import Checkpoint
+    from memsys.engine import Config
+    from memsys.harness.cases.sets.registry import load_dataset
     from memsys.harness.evaluate import evaluate
-    from memsys.harness.loaders import load_dataset
-    from memsys.harness.publish import clear, publish
-    from memsys.harness.running import shown_name
-    from memsys.harness.systems import default_system
-    from memsys.harness.tracking import log_run
+    from memsys.harness.replay.checkpoint import Checkpoint
+    from memsys.harness.results.publish import clear, publish
+    from memsys.harness.results.tracking import log_run
+    from memsys.harness.systems.registry import default_system
+    from memsys.harness.systems.running import shown_name
+    from memsys.models.cache import OutputCache
 
     folder = options.out or new_run_folder()
     clear(folder)
@@ -115,16 +115,16 @@ def run_gate(options: Options) -> int:
 def run_baseline(options: Options) -> None:
     """Accept a run as the baseline that later runs are held to."""
     from memsys.harness.gate.baseline import accept
-    from memsys.harness.runs import Run
+    from memsys.harness.results.runs import Run
 
     print(f"Baseline written to {accept(Run.read(options.folder))}; commit it.")
 
 
 def run_compare(options: Options) -> None:
     """Show the paired differences from run A to run B, and the queries that changed."""
-    from memsys.harness.compare import compare
     from memsys.harness.gate.rules import cite
-    from memsys.harness.runs import Run
+    from memsys.harness.results.compare import compare
+    from memsys.harness.results.runs import Run
 
     comparison = compare(Run.read(options.first), Run.read(options.second))
     print(f"{comparison.stories} stories in common")
@@ -157,8 +157,8 @@ def _worker_count(text: str) -> int | str:
 
 def _workers(options: Options, config: "Config", stories: int) -> "Workers | None":
     """None if this process is to play the stories itself."""
-    from memsys.harness.parallel.machine import room_for
-    from memsys.harness.parallel.workers import Workers
+    from memsys.harness.replay.workers.machine import room_for
+    from memsys.harness.replay.workers.workers import Workers
 
     count = min(stories, room_for(config) if options.workers == "auto" else options.workers or 1)
     if count == 1 and options.scheduler is None:

@@ -12,7 +12,7 @@ from memsys.cli.arguments import Commands, Options, add_command, add_json, whole
 from memsys.cli.printing import print_json, print_table, printable
 
 if TYPE_CHECKING:
-    from memsys.engine.records import Scope
+    from memsys.core.records import Scope
     from memsys.hermes.workspace import Workspace
 
 
@@ -154,8 +154,8 @@ def _open() -> "closing[Workspace]":
 
 def _use_installed_models() -> None:
     """Hermes' terminal can have another HOME, and so another cache."""
-    from memsys.engine.text.download import cache_folder
     from memsys.hermes.workspace import read_settings
+    from memsys.models.download import cache_folder
 
     folder = read_settings(_home()).environment.get("MEMSYS_CACHE_DIR")
     if folder and Path(folder).is_dir() and Path(folder) != cache_folder():

@@ -3,7 +3,6 @@
 import argparse
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,12 +18,10 @@ from memsys.cli.arguments import (
     new_run_folder,
 )
 from memsys.cli.printing import print_json, print_table, say
-from memsys.engine.errors import InvalidInputError
+from memsys.core.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from memsys.engine.config import Config
-    from memsys.engine.lifecycle.migration import Migration
-    from memsys.engine.store.store import Store
+    from memsys.engine import Memory, Migration
 
 # About how many texts recalibration and the default check embed.
 _TEXTS_TO_FIT = 11_000
@@ -68,62 +65,52 @@ def add_commands(commands: Commands) -> None:
 
 def backup(options: Options) -> None:
     """Write a consistent copy of the store, while it is in use."""
-    from memsys.engine.lifecycle import backup
 
-    with _store(options) as store:
-        backup.backup(store, options.file)
+    with _memory(options) as memory:
+        memory.backup(options.file)
     say({"file": options.file}, f"Backed up to {options.file}.", options.json)
 
 
 def restore(options: Options) -> None:
     """Replace the store with a backup, less all that was forgotten since."""
-    from memsys.engine.lifecycle import backup
 
-    with _store(options, create=True) as store:
-        replaced = backup.restore(store, options.file, options.ledger, _config(options), no_ledger=options.no_ledger)
-        owners = len(store.owners())
+    with _memory(options, create=True) as memory:
+        replaced = memory.restore(options.file, ledger=options.ledger, no_ledger=options.no_ledger)
+        owners = len(memory.store.owners())
     words = f"Restored {owners} owners." + (f" What the store held is in the backup {replaced}." if replaced else "")
     say({"owners": owners, "ledger": not options.no_ledger, "replaced": replaced}, words, options.json)
 
 
 def ledger(options: Options) -> None:
     """Write the tombstones to a file, to keep apart from the store and give to a later restore."""
-    from memsys.engine.store.tombstones import Tombstones
 
-    with _store(options) as store:
-        kept_apart = Tombstones(store.db, options.file)
-        kept_apart.append_to_ledger(kept_apart.not_in_ledger())
+    with _memory(options) as memory:
+        memory.store.write_ledger(options.file)
     say({"file": options.file}, f"Ledger written to {options.file}.", options.json)
 
 
 def move(options: Options) -> None:
     """Copy the store into an empty one, such as from SQLite to PostgreSQL."""
-    from memsys.engine.lifecycle import backup
-    from memsys.engine.store.store import Store
 
-    with _store(options) as source, closing(Store.open(options.target)) as target:
-        backup.move(source, target)
-        owners = len(target.owners())
-    words = f"Copied {owners} owners to {target.db.name}. Delete the old store: forgetting no longer reaches it."
+    with _memory(options) as memory:
+        target, owners = memory.move(options.target), len(memory.store.owners())
+    words = f"Copied {owners} owners to {target}. Delete the old store: forgetting no longer reaches it."
     say({"owners": owners}, words, options.json)
 
 
 def sweep(options: Options) -> None:
     """Purge every owner's expired memories."""
-    from memsys.engine.clock import now
-    from memsys.engine.lifecycle.expiry import Sweeper
 
-    with _store(options) as store:
-        count = Sweeper(store).sweep(now())
+    with _memory(options) as memory:
+        count = memory.sweep()
     say({"purged": count}, f"Purged {count} memories.", options.json)
 
 
 def doctor(options: Options) -> int:
     """Examine the store. Exits with 1 if something is wrong and not mended."""
-    from memsys.engine.lifecycle.doctor import Doctor
 
-    with _store(options) as store:
-        findings = Doctor(store, _config(options), repair=options.repair).examine()
+    with _memory(options) as memory:
+        findings = memory.examine(repair=options.repair)
     lines = (f"{one.check}: {one.detail}{' (repaired)' * one.repaired}" for one in findings)
     say(list(map(asdict, findings)), "\n".join(lines) or "The store is sound.", options.json)
     return int(not all(finding.repaired for finding in findings))
@@ -131,11 +118,10 @@ def doctor(options: Options) -> int:
 
 def audit(options: Options) -> None:
     """Show what happened to one person's memories, or count it for an org. The log holds no text."""
-    from memsys.engine.store.rows import key_of
 
-    with _store(options) as store:
-        owners = [(options.org, options.user)] if options.user else store.owners()
-        events = [event for owner in owners if owner[0] == options.org for event in store.journal.events(key_of(owner))]
+    with _memory(options) as memory:
+        owners = [(options.org, options.user)] if options.user else memory.store.owners()
+        events = [event for owner in owners if owner[0] == options.org for event in memory.store.events(owner)]
     header: tuple[str, ...] = ("at", "action", "effect", "memory")
     rows: list[tuple[object, ...]] = [(one.at.isoformat(), one.action, one.effect, one.memory) for one in events]
     if not options.user:
@@ -151,11 +137,10 @@ def migrate(options: Options) -> int:
     """Change the store's embedding model while it is in use. Exits as the gate does; run it again to resume."""
     from tqdm import tqdm
 
-    from memsys.engine.config import ModelSpec
-    from memsys.engine.lifecycle.migration import Migration, drop_standby
+    from memsys.models.spec import ModelSpec
 
-    with _store(options) as store:
-        standby = store.embedders.spare()
+    with _memory(options) as memory:
+        standby = memory.store.embedders.spare()
         if options.model:
             name, _, revision = options.model.partition("@")
             name = str(Path(name).resolve()) if Path(name).is_dir() else name
@@ -164,14 +149,14 @@ def migrate(options: Options) -> int:
             raise InvalidInputError("the store has the vectors of one model only")
         elif options.finish:
             if not options.dry_run:
-                drop_standby(store)
+                memory.drop_standby()
             print(f"{'Would delete' if options.dry_run else 'Deleted'} the vectors of {standby.spec.key}.")
             return 0
         elif standby.state == "building":
             raise InvalidInputError(f"the store never switched to {standby.spec.key}; --finish drops that migration")
         else:
             target = standby.spec
-        migration = Migration(store, _config(options), target)
+        migration = memory.migration(target)
         estimate = migration.estimate()
         cost = f"about {estimate.seconds:,.0f} s and {estimate.bytes / 1e6:,.1f} MB"
         print(f"{estimate.memories:,} memories to embed: {cost}.")
@@ -191,10 +176,10 @@ def migrate(options: Options) -> int:
 
 
 def _begin(migration: "Migration", options: Options) -> int:
-    from memsys.harness.cache import OutputCache
+    from memsys.harness.cases.sets.registry import load_dataset
     from memsys.harness.gate import summary
-    from memsys.harness.loaders import load_dataset
-    from memsys.harness.migrating import check, recalibrate
+    from memsys.models.cache import OutputCache
+    from memsys.research.migration import check, recalibrate
 
     dataset = load_dataset(options.dataset).select(None)
     cache, folder = OutputCache(on_disk=True), options.out or new_run_folder()
@@ -208,13 +193,7 @@ def _begin(migration: "Migration", options: Options) -> int:
     return verdict.result
 
 
-def _config(options: Options) -> "Config":
-    from memsys.engine.config import Config
+def _memory(options: Options, *, create: bool = False) -> "Memory":
+    from memsys.engine import Config, Memory
 
-    return Config.load(options.config)
-
-
-def _store(options: Options, *, create: bool = False) -> "closing[Store]":
-    from memsys.engine.store.store import Store
-
-    return closing(Store.open(options.store if create else existing_store(options.store), _config(options)))
+    return Memory(options.store if create else existing_store(options.store), Config.load(options.config))

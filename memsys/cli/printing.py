@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO, cast
 
-from memsys.engine.errors import MemsysError
+from memsys.core.errors import MemsysError
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _BAR_MOVE = re.compile(r"(?:\r|(?:\x1b\[A)+\Z)?")

@@ -22,12 +22,12 @@ from memsys.cli.arguments import (
     whole_number,
 )
 from memsys.cli.printing import print_json, print_json_file, print_table, printable, say
-from memsys.engine.clock import local_date, local_now
-from memsys.engine.errors import InvalidInputError, NotFoundError
+from memsys.core.clock import local_date, local_now
+from memsys.core.errors import InvalidInputError, NotFoundError
 
 if TYPE_CHECKING:
-    from memsys.engine.memory import Memory
-    from memsys.engine.records import Outcome, Record
+    from memsys.core.records import Outcome, Record
+    from memsys.engine import Memory
 
 _SIGNALS_SHOWN = 8
 _SHORTEST_ID = 8
@@ -85,7 +85,7 @@ def remember(options: Options) -> int:
 
 def recall(options: Options) -> None:
     """Find the memories that a question or request needs."""
-    from memsys.engine.lifecycle.transfer import as_json
+    from memsys.core.records import as_json
 
     with _open(options) as memory:
         at = options.at or local_now()
@@ -155,7 +155,7 @@ def forget(options: Options) -> None:
 
 def export(options: Options) -> None:
     """Write a person's memories, with their provenance and history, as JSON."""
-    from memsys.engine.files import replacing
+    from memsys.core.files import replacing
 
     with _open(options) as memory:
         data = memory.export(scope_of(options))
@@ -181,7 +181,7 @@ def import_memories(options: Options) -> None:
 
 
 def _open(options: Options, *, create: bool = False) -> "Memory":
-    from memsys.engine.memory import Memory
+    from memsys.engine import Memory
 
     return Memory.open(options.store if create else existing_store(options.store), options.config)
 
@@ -210,8 +210,8 @@ def _report(outcome: "Outcome", options: Options) -> int:
 
 
 def _show(records: Sequence["Record"], options: Options) -> None:
-    from memsys.engine.lifecycle.transfer import as_json
-    from memsys.serve.wordings import other_wordings
+    from memsys.core.records import as_json
+    from memsys.text.normalise import other_wordings
 
     if options.json:
         print_json(list(map(as_json, records)))

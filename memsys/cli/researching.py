@@ -5,7 +5,7 @@ from pathlib import Path
 
 from memsys.cli.arguments import Commands, Options, add_command, add_limits, add_run_options, whole_number
 from memsys.cli.printing import print_table, print_tracking
-from memsys.engine.errors import InvalidInputError, MemsysError
+from memsys.core.errors import InvalidInputError, MemsysError
 
 
 def add_commands(commands: Commands) -> None:
@@ -30,12 +30,12 @@ def add_commands(commands: Commands) -> None:
 
 def run_tune(options: Options) -> None:
     """Search for better weights and thresholds, and write best.toml. Run it again to resume."""
-    from memsys.engine.config import Config
-    from memsys.harness.cache import OutputCache
-    from memsys.harness.loaders import load_dataset
-    from memsys.harness.report.html import write_study_report
-    from memsys.harness.tracking import log_study
-    from memsys.harness.tune.study import Plan, tune
+    from memsys.engine import Config
+    from memsys.harness.cases.sets.registry import load_dataset
+    from memsys.harness.results.report.html import write_study_report
+    from memsys.harness.results.tracking import log_study
+    from memsys.models.cache import OutputCache
+    from memsys.research.tuning.study import Plan, tune
 
     plan = Plan(options.trials, options.seed, options.write, options.storage, dict(options.limit))
     folder = options.out or Path("runs", "tune")
@@ -55,7 +55,7 @@ def run_tune(options: Options) -> None:
 
 def run_experiment(options: Options) -> None:
     """Fit and compare the variants of the engine that a TOML file describes."""
-    from memsys.harness.experiment import Experiment
+    from memsys.research.experiment import Experiment
 
     folder = options.out or Path("runs", options.file.stem)
     print(Experiment.read(options.file).run(folder))
@@ -64,10 +64,10 @@ def run_experiment(options: Options) -> None:
 
 def run_leaderboard(options: Options) -> int:
     """Compare memsys, the baselines and the installed peers on the test splits. Exits with 1 if one could not run."""
-    from memsys.harness.leaderboard.chart import draw
-    from memsys.harness.leaderboard.entries import LOCOMO, STORIES, entries
-    from memsys.harness.leaderboard.page import CHART_FILE, page
-    from memsys.harness.loaders import load_dataset
+    from memsys.harness.cases.sets.registry import load_dataset
+    from memsys.harness.results.leaderboard.chart import draw
+    from memsys.harness.results.leaderboard.entries import LOCOMO, STORIES, entries
+    from memsys.harness.results.leaderboard.page import CHART_FILE, page
 
     named = {entry.name: entry for entry in entries()}
     if unknown := set(options.system or ()) - named.keys():

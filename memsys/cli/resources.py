@@ -24,7 +24,7 @@ def add_commands(commands: Commands) -> None:
 
 def init(options: Options) -> None:
     """Write a starter case file, a memory system to adapt and a CI workflow. No file is overwritten."""
-    from memsys.harness.starter import COMMANDS, write_starter
+    from memsys.harness.systems.starter import COMMANDS, write_starter
 
     for path, is_new in write_starter(options.folder).items():
         print(f"Wrote {path}" if is_new else f"Kept {path}, which was already there")
@@ -35,15 +35,15 @@ def init(options: Options) -> None:
 
 def list_datasets(options: Options) -> None:
     """List the named datasets; or describe or validate one."""
-    from memsys.harness.loaders import NAMED
+    from memsys.harness.cases.sets.registry import NAMED
 
     print_table(("name", "what it is"), ((name, named.summary) for name, named in NAMED.items()))
 
 
 def describe_dataset(options: Options) -> None:
     """Count a dataset's stories, queries and labels, by split and language."""
-    from memsys.harness.audit import describe
-    from memsys.harness.loaders import load_dataset
+    from memsys.harness.cases.audit import describe
+    from memsys.harness.cases.sets.registry import load_dataset
 
     dataset = load_dataset(options.dataset)
     print(f"{dataset.name}, hash {dataset.hash}\n{describe(dataset).to_string()}")
@@ -51,8 +51,8 @@ def describe_dataset(options: Options) -> None:
 
 def validate_dataset(options: Options) -> None:
     """Check a dataset's format, and warn of labels that look wrong or that a column gives away."""
-    from memsys.harness.audit import warnings
-    from memsys.harness.loaders import load_dataset
+    from memsys.harness.cases.audit import warnings
+    from memsys.harness.cases.sets.registry import load_dataset
 
     dataset = load_dataset(options.dataset)
     for warning in warnings(dataset):
@@ -63,10 +63,9 @@ def validate_dataset(options: Options) -> None:
 
 def fetch(options: Options) -> None:
     """Download and convert a config's models, or mend them, so that no later command needs the network."""
-    from memsys.engine.config import Config
-    from memsys.engine.text.download import cache_folder, fetch_models
-    from memsys.engine.write.guard import models_needed
+    from memsys.engine import Config
+    from memsys.models.download import cache_folder, fetch_models
 
-    fetch_models(models_needed(Config.load(options.config)), thorough=True)
+    fetch_models(Config.load(options.config).models_needed(), thorough=True)
     print(f"Ready in {cache_folder() / 'models'}")
     print("For an offline machine, copy that folder into a folder there, and set MEMSYS_CACHE_DIR to the latter.")

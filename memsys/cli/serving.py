@@ -27,7 +27,7 @@ from memsys.cli.arguments import (
     whole_number,
 )
 from memsys.cli.printing import print_json, print_json_file, print_table, say
-from memsys.engine.errors import InvalidInputError
+from memsys.core.errors import InvalidInputError
 
 if TYPE_CHECKING:
     from memsys.serve.tokens import TokenFile
@@ -75,9 +75,9 @@ def add_commands(commands: Commands) -> None:
 
 def serve(options: Options) -> None:
     """Serve the HTTP API and the review page."""
-    from memsys.engine.clock import now
-    from memsys.engine.config import Config
-    from memsys.engine.records import Scope
+    from memsys.core.clock import now
+    from memsys.core.records import Scope
+    from memsys.engine import Config
     from memsys.serve.app import create_app, listen, server_for
     from memsys.serve.service import Service
 
@@ -98,7 +98,7 @@ def serve(options: Options) -> None:
         server = server_for(create_app(service, options.rate, url))
         if options.host not in _LOOPBACK and not url.startswith("https://"):
             print("memsys: warning: tokens cross the network unencrypted; use a TLS proxy and --url", file=sys.stderr)
-        print(f"Serving {service.store.db.name} at {url}")
+        print(f"Serving {service.store.name} at {url}")
         # Unasked, a link is printed only for a person to see, and never into a log.
         if options.user or sys.stdout.isatty():
             _, secret = tokens.create("person", reviewer.owner, now() + _LINK_LIFE, save=False)
@@ -110,8 +110,8 @@ def serve(options: Options) -> None:
 
 def create_token(options: Options) -> None:
     """Print a new token, which is shown only this once. A running server accepts it at once."""
-    from memsys.engine.clock import now
-    from memsys.engine.records import Scope
+    from memsys.core.clock import now
+    from memsys.core.records import Scope
     from memsys.serve.tokens import OWNING_ROLES
 
     given = {name: getattr(options, name) for name in ("org", "user") if getattr(options, name) is not None}
@@ -149,9 +149,8 @@ def revoke_token(options: Options) -> None:
 
 def export_flags(options: Options) -> None:
     """Write the mistakes that people flagged on the review page as labelled cases."""
-    from memsys.engine.config import Config
-    from memsys.engine.files import replacing
-    from memsys.engine.store.store import Store
+    from memsys.core.files import replacing
+    from memsys.engine import Config, Store
     from memsys.serve.cases import cases
 
     with closing(Store.open(existing_store(options.store), Config.load(options.config))) as store:
@@ -169,7 +168,7 @@ def export_flags(options: Options) -> None:
 
 def mcp(options: Options) -> None:
     """Give an MCP client one person's memory, over standard input and output."""
-    from memsys.engine.memory import Memory
+    from memsys.engine import Memory
     from memsys.serve.tools import create_server
 
     scope = scope_of(options)

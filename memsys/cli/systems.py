@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from memsys.cli.arguments import Commands, Options, add_command, add_config
 from memsys.cli.printing import print_table, printable
-from memsys.engine.errors import InvalidInputError
-from memsys.harness.time_limit import DEFAULT_TIMEOUT
+from memsys.core.errors import InvalidInputError
+from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
-    from memsys.harness.runs import About
+    from memsys.harness.results.runs import About
 
 _SHORTEST_TIMEOUT, _LONGEST_TIMEOUT = 0.1, 86400
 _UNTRIED = "not run against the live service"
@@ -41,8 +41,8 @@ def print_about(about: "About") -> None:
 
 def list_systems(options: Options) -> None:
     """List the systems that can be evaluated, and what each missing one needs; or install or check one."""
-    from memsys.harness.peers.catalogue import peers
-    from memsys.harness.systems import SUMMARIES, registered
+    from memsys.harness.systems.peers.catalogue import peers
+    from memsys.harness.systems.registry import SUMMARIES, registered
 
     rows = [(name, "ready", summary) for name, summary in SUMMARIES.items()]
     for name, peer in peers().items():
@@ -56,8 +56,8 @@ def list_systems(options: Options) -> None:
 
 def install(options: Options) -> None:
     """Build a peer's own environment in your cache folder, with pip."""
-    from memsys.harness.peers.catalogue import peers
-    from memsys.harness.systems import SUMMARIES, registered
+    from memsys.harness.systems.peers.catalogue import peers
+    from memsys.harness.systems.registry import SUMMARIES, registered
 
     if peer := peers().get(options.name):
         peer.install()
@@ -70,10 +70,10 @@ def install(options: Options) -> None:
 
 def check(options: Options) -> int:
     """Test that a system keeps the harness' contract. Exits with 1 if it does not, and 2 if it cannot start."""
-    from memsys.engine.config import Config
-    from memsys.harness.cache import OutputCache
-    from memsys.harness.conformance import conformance
-    from memsys.harness.running import running_system
+    from memsys.engine import Config
+    from memsys.harness.systems.conformance import conformance
+    from memsys.harness.systems.running import running_system
+    from memsys.models.cache import OutputCache
 
     config, cache = Config.load(options.config), OutputCache(on_disk=True)
     with running_system(options.name, config, cache, timeout=options.timeout) as running:

@@ -1,49 +1,25 @@
 """Every weight, threshold, retention and model name, typed and validated."""
 
 import os
-import tomllib
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer, field_validator
+from pydantic import Field, ValidationError, field_serializer, field_validator
 
-from memsys.engine.errors import InvalidInputError
-from memsys.engine.records import TYPES, MemoryType, Sensitivity, Source
+from memsys.core.errors import InvalidInputError
+from memsys.core.records import TYPES, MemoryType, Sensitivity, Source
+from memsys.core.settings import Chance, Count, Days, Section, explained, read_toml
+from memsys.engine.fitted import files
+from memsys.engine.fitted.classifier import classifier
+from memsys.models.spec import ModelsConfig, ModelSpec
+from memsys.text.context import ContextConfig
 
 CONFIG_FORMAT = 1
 PRESET_FOLDER = Path(__file__).parent / "presets"
 PRESETS = ("default", "fast")
-
-Chance = Annotated[float, Field(ge=0, le=1)]
-Days = Annotated[float, Field(gt=0, le=365_000)]
-Count = Annotated[int, Field(ge=1)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class ModelSpec(Section):
-    name: str
-    """A Hugging Face repository, or a local folder."""
-    revision: str = "main"
-    download_mb: int | None = None
-
-    @property
-    def key(self) -> str:
-        return f"{self.name}@{self.revision}"
-
-
-class ModelsConfig(Section):
-    embedder: ModelSpec
-    reranker: ModelSpec | None = None
-    nli: ModelSpec | None = None
-
-    @property
-    def roles(self) -> dict[str, ModelSpec]:
-        return {role: spec for role, spec in self if spec}
 
 
 class FusionWeights(Section):
@@ -71,6 +47,19 @@ class RecallConfig(Section):
     rerank_weights: FusionWeights
     """These score the shortlist again, with the cross-encoder's signals added."""
 
+    def signals(self, stage: str = "rerank_weights") -> set[str]:
+        """The names that a stage may weigh. The last stage has them all."""
+        return {*_built_in_signals(stage), *self.extra_signals}
+
+    def check_signals(self) -> None:
+        if taken := self.extra_signals.keys() & _built_in_signals("rerank_weights"):
+            raise InvalidInputError(f"recall.extra_signals: {', '.join(sorted(taken))} is built in already")
+        for stage in ("weights", "rerank_weights"):
+            for kind, weights in getattr(self, stage):
+                if unknown := sorted(weights.keys() - self.signals(stage)):
+                    known = ", ".join(sorted(self.signals(stage)))
+                    raise InvalidInputError(f"recall.{stage}.{kind}: no signal {unknown[0]!r}; there are {known}")
+
 
 class WriteConfig(Section):
     secret: Chance
@@ -90,11 +79,6 @@ class WriteConfig(Section):
     inference_floor: Chance
     inference_weight: Chance
     """The share of the classifier that reads the NLI model, against the quick one, in how two claims relate."""
-
-
-class ContextConfig(Section):
-    old_after_days: Days
-    uncertain_below: Chance
 
 
 class OrgPolicy(Section):
@@ -122,6 +106,8 @@ class ExtractionConfig(Section):
 
 class Config(Section):
     """A complete configuration. Get one from `Config.load`, and vary it with `replace`."""
+
+    presets: ClassVar = PRESETS
 
     format: int
     models: ModelsConfig
@@ -167,16 +153,26 @@ class Config(Section):
             return self.policy
         return self.policy.model_copy(update={name: getattr(own, name) for name in own.model_fields_set})
 
+    def unrestricted(self) -> Self:
+        """With no organisation's policy, for measuring: in shadow mode, nothing would be recalled."""
+        return self.model_copy(update={"policy": OrgPolicy(), "orgs": {}})
+
+    def models_needed(self) -> dict[str, ModelSpec]:
+        """Its models by role, and the embedder that the classifiers were fitted on, if that is another."""
+        own = classifier("guard", self.fitted).models["embedder"]
+        return self.models.roles | ({} if own.key == self.models.embedder.key else {"guard_embedder": own})
+
+    def copy_fitted(self, folder: Path) -> None:
+        files.copy(self.fitted, folder)
+
     def to_toml(self) -> str:
         return tomli_w.dumps(_with_removals(self.model_dump(exclude_none=True), _read("default")))
 
     @classmethod
     def _validated(cls, values: dict[str, Any], origin: str) -> Self:
-        from memsys.engine.recall.signals import check_weights
-
         try:
             config = cls.model_validate(values)
-            check_weights(config.recall)
+            config.recall.check_signals()
         except ValidationError as error:
             raise explained(error, origin) from None
         except InvalidInputError as error:
@@ -184,20 +180,10 @@ class Config(Section):
         return config
 
 
-def explained(error: ValidationError, origin: object) -> InvalidInputError:
-    """Name each faulty key. Values are left out, because one might be a secret."""
-    faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
-    return InvalidInputError(f"{origin}: {'; '.join(faults)}")
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        raw = path.read_bytes()
-        return tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
-    except OSError as error:
-        raise InvalidInputError(f"{path}: {error.strerror}") from None
-    except ValueError as error:
-        raise InvalidInputError(f"{path}: not valid TOML: {error}") from None
+@cache
+def _built_in_signals(stage: str) -> set[str]:
+    """The default preset gives each a weight."""
+    return set(_read("default")["recall"][stage]["notes"])
 
 
 def _read(name: str) -> dict[str, Any]:

@@ -1,25 +1,22 @@
 """`Memory`, the engine's public face. It checks arguments and hands the work on."""
 
 import os
+import threading
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
-from memsys.engine import checks
-from memsys.engine.clock import now
-from memsys.engine.config import Config
-from memsys.engine.errors import StoreError
-from memsys.engine.lifecycle import backup, forgetting, review, transfer
-from memsys.engine.lifecycle.expiry import Sweeper
-from memsys.engine.lifecycle.versions import history, memories
-from memsys.engine.parts import Parts
-from memsys.engine.recall.context import render
-from memsys.engine.records import (
+from memsys.core import checks
+from memsys.core.clock import now
+from memsys.core.errors import StoreError
+from memsys.core.locations import IN_MEMORY, Location
+from memsys.core.records import (
     SENSITIVITIES,
     SOURCES,
     TYPES,
+    Admission,
     Hit,
     MemoryType,
     Outcome,
@@ -28,38 +25,56 @@ from memsys.engine.records import (
     Sensitivity,
     Source,
 )
-from memsys.engine.store.sqlite import IN_MEMORY
-from memsys.engine.store.store import Location, Store
-from memsys.engine.text.models import OutputCache
-from memsys.engine.write.writer import draft
+from memsys.core.versions import history, memories
+from memsys.engine.config import Config
+from memsys.engine.guard.guard import Guard
+from memsys.engine.guard.secrets import redact
+from memsys.engine.index.cache import IndexCache
+from memsys.engine.lifecycle import backup, forgetting, review, transfer
+from memsys.engine.lifecycle.calibration import adapted
+from memsys.engine.lifecycle.doctor import Doctor, Finding
+from memsys.engine.lifecycle.expiry import Sweeper
+from memsys.engine.lifecycle.migration import Migration, drop_standby
+from memsys.engine.recall.candidates import Candidates
+from memsys.engine.recall.reader import Reader
+from memsys.engine.store.store import Store
+from memsys.engine.write.extraction import Extractor
+from memsys.engine.write.writer import Writer, draft
+from memsys.models.inference import Models, OutputCache
+from memsys.models.spec import ModelSpec
+from memsys.text.context import render
 
 
 class Memory:
     """Long-term memory for many users. Threads may share one, and processes may share its store."""
 
     def __init__(self, location: Location, config: Config, cache: OutputCache | None = None) -> None:
-        """Not public: use `Memory.open`."""
+        """Not public. Unlike `open`, it accepts a store of another embedding model, which can then be looked after."""
         self.config, self._cache = config, cache
-        self._store = Store.open(location, config)
-        self._sweeper = Sweeper(self._store)
-        self._location = self._store.db.file or location
-        try:
-            self._latest = Parts(self._store, config, cache)
-            if self._store.tombstones.unscrubbed():
-                with suppress(StoreError):  # the next erasure or sweep tries again
-                    self._store.tombstones.scrub(wait=1)
-        except BaseException:
-            self._store.close()
-            raise
+        self.store = Store.open(location, config)
+        self._location = self.store.file or location
+        self._sweeper, self._lock = Sweeper(self.store), threading.Lock()
+        self._generation: int | None = None
+        self._indexes: IndexCache | None = None
+        self._models = Models(config.models, cache)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], config: str | os.PathLike[str] | Config | None = None) -> Self:
         """Open or create a SQLite file or a `postgresql://` store. `config` is `"fast"`, a TOML path or a `Config`."""
-        return cls(path, Config.load(config))
+        with ExitStack() as on_failure:
+            memory = cls(path, Config.load(config))
+            on_failure.callback(memory.close)
+            memory._follow_store()
+            if memory.store.tombstones.unscrubbed():
+                with suppress(StoreError):  # the next erasure or sweep tries again
+                    memory.store.tombstones.scrub(wait=1)
+            on_failure.pop_all()
+        return memory
 
     def close(self) -> None:
-        self._latest.catalogue.close()
-        self._store.close()
+        if self._indexes:
+            self._indexes.close()
+        self.store.close()
 
     def __enter__(self) -> Self:
         return self
@@ -70,15 +85,7 @@ class Memory:
     @property
     def model_calls(self) -> int:
         """How many texts and pairs the models have been asked about."""
-        return self._latest.models.calls
-
-    @property
-    def _parts(self) -> Parts:
-        """Another process may have restored the store or changed its model."""
-        if self._latest.generation != self._store.generation():
-            self._latest.catalogue.close()
-            self._latest = Parts(self._store, self.config, self._cache)
-        return self._latest
+        return self._models.calls
 
     def remember(
         self,
@@ -94,11 +101,12 @@ class Memory:
         at: datetime | None = None,
     ) -> Outcome:
         """Offer one memory. The outcome says whether it was kept, and what it did to older ones."""
-        return self._parts.writer.remember(
+        at = self._begin(scope, at)
+        return self._writer.remember(
             draft(
                 checks.text("text", text),
                 scope,
-                self._begin(scope, at),
+                at,
                 type=checks.choice("type", type, TYPES),
                 source=checks.choice("source", source, SOURCES),
                 speaker=None if speaker is None else checks.name("speaker", speaker),
@@ -113,8 +121,8 @@ class Memory:
     ) -> list[Outcome]:
         """Remember the durable statements in a chat. Messages have `role` and `content`, and may have `id` and `at`."""
         checks.flag("consent", consent)
-        drafts = self._parts.extractor.drafts(messages, scope, consent, self._begin(scope, at))
-        return [self._parts.writer.remember(statement) for statement in drafts]
+        at = self._begin(scope, at)
+        return list(map(self._writer.remember, self._extractor.drafts(messages, scope, consent, at)))
 
     def recall(
         self,
@@ -128,24 +136,22 @@ class Memory:
         max_sensitivity: Sensitivity | None = None,
     ) -> list[Hit]:
         """Up to `k` memories that held at `at`, best first; none if nothing is likely enough to be relevant."""
-        checks.count("k", k, checks.MAX_K)
         if min_score is not None:
             checks.share("min_score", min_score)
-        if types is not None:
-            types = [checks.choice("types", name, TYPES) for name in ([types] if isinstance(types, str) else types)]
-        if max_sensitivity is not None:
-            checks.choice("max_sensitivity", max_sensitivity, SENSITIVITIES)
-        query, at = checks.text("query", query), self._begin(scope, at)
-        return self._parts.recall(query, scope, at, k, min_score, types, max_sensitivity)
+        found = self.candidates(query, scope, k=k, at=at, types=types, max_sensitivity=max_sensitivity)
+        return self._reader.hits(found, scope, k, min_score)
 
     def recall_by_keywords(self, query: str, scope: Scope, *, k: int = 5, at: datetime | None = None) -> list[Hit]:
         """Recall by shared words, with no model, for while `warm_up` runs. Its scores are not calibrated."""
         checks.count("k", k, checks.MAX_K)
-        return self._parts.recall_by_keywords(checks.text("query", query), checks.scope(scope), checks.moment(at), k)
+        at = self._begin(scope, at)
+        return self._reader.by_keywords(checks.text("query", query), scope, at, k)
 
     def warm_up(self, scope: Scope | None = None) -> None:
         """Load the models, and index a scope's memories, now and not during the first call that needs each."""
-        self._parts.warm_up(None if scope is None else checks.scope(scope))
+        self._follow_store()
+        self._extractor.warm_up()
+        self._reader.warm_up(None if scope is None else checks.scope(scope))
 
     def context(
         self,
@@ -177,24 +183,24 @@ class Memory:
     ) -> Outcome:
         """Replace a memory with a new version, which has a new id. If the text is refused, nothing changes."""
         source = None if source is None else checks.choice("source", source, SOURCES)
-        text, consent = checks.text("text", text), checks.flag("consent", consent)
-        return self._parts.writer.correct(id, text, scope, self._begin(scope, at), source, consent)
+        text, consent, at = checks.text("text", text), checks.flag("consent", consent), self._begin(scope, at)
+        return self._writer.correct(id, text, scope, at, source, consent)
 
     def forget(self, id: str, scope: Scope) -> None:
         """Erase a memory for all times, with all that holds its words: see `would_forget`."""
-        forgetting.forget(self._store, id, checks.scope(scope))
+        forgetting.forget(self.store, id, checks.scope(scope))
 
     def would_forget(self, id: str, scope: Scope) -> list[Record]:
         """All that `forget` would erase: versions, wordings, the chat turn, and what was extracted from a turn."""
-        return forgetting.would_forget(self._store, id, checks.scope(scope))
+        return forgetting.would_forget(self.store, id, checks.scope(scope))
 
     def erase(self, scope: Scope) -> None:
         """Forget a whole user, or only the project or session that the scope names. What that retired holds again."""
-        forgetting.erase(self._store, checks.scope(scope))
+        forgetting.erase(self.store, checks.scope(scope))
 
     def memories(self, scope: Scope) -> list[Record]:
         """All that the scope can correct or forget, oldest first: retired, expired and quarantined memories too."""
-        return memories(self._store.records(checks.scope(scope).owner), scope)
+        return memories(self.store.records(checks.scope(scope).owner), scope)
 
     def history(self, id: str, scope: Scope) -> list[Record]:
         """A memory's versions, with what it superseded and what superseded it, oldest first."""
@@ -202,19 +208,19 @@ class Memory:
 
     def resolve(self, id: str, scope: Scope, *, at: datetime | None = None, against: str | None = None) -> None:
         """Settle a conflict in favour of this memory, which supersedes the other sides, or only the one `against`."""
-        review.resolve(self._store, id, checks.scope(scope), checks.moment(at), against)
+        review.resolve(self.store, id, checks.scope(scope), checks.moment(at), against)
 
     def reinstate(self, id: str, scope: Scope) -> None:
         """Undo a wrong supersession: this memory holds again, beside the one that replaced it."""
-        review.reinstate(self._store, id, checks.scope(scope))
+        review.reinstate(self.store, id, checks.scope(scope))
 
     def split(self, id: str, scope: Scope) -> None:
         """Undo a wrong merge: the wording with this id becomes a memory of its own."""
-        review.split(self._store, id, checks.scope(scope))
+        review.split(self.store, id, checks.scope(scope))
 
     def approve(self, id: str, scope: Scope) -> None:
         """Release a quarantined memory. To discard one, `forget` it."""
-        review.approve(self._store, id, checks.scope(scope))
+        review.approve(self.store, id, checks.scope(scope))
 
     def sweep(self, *, at: datetime | None = None) -> int:
         """Purge every owner's memories that have expired by `at`. Returns how many."""
@@ -226,15 +232,16 @@ class Memory:
 
     def import_(self, data: str | bytes, scope: Scope) -> list[Outcome]:
         """Take an export, or a JSON list of texts, through the guard into a scope. Gives an outcome for each."""
-        return transfer.import_(self._store, self._parts.writer, data, checks.scope(scope), now())
+        self._follow_store()
+        return transfer.import_(self.store, self._writer, data, checks.scope(scope), now())
 
     def backup(self, path: str | os.PathLike[str]) -> None:
         """Write a consistent copy of the whole store to a file, while reads and writes go on."""
         target = checks.path("path", path)
         if self._location == IN_MEMORY:
-            backup.backup(self._store, target)
+            backup.backup(self.store, target)
         else:
-            self._store.generation()  # raises if the file has gone, where opening it would make an empty one
+            self.store.generation()  # raises if the file has gone, where opening it would make an empty one
             with closing(Store.open(self._location)) as own_connection:
                 backup.backup(own_connection, target)
 
@@ -247,10 +254,74 @@ class Memory:
         """
         kept_apart = None if ledger is None else checks.path("ledger", ledger)
         checks.flag("no_ledger", no_ledger)
-        return backup.restore(self._store, checks.path("path", path), kept_apart, self.config, no_ledger=no_ledger)
+        return backup.restore(self.store, checks.path("path", path), kept_apart, self.config, no_ledger=no_ledger)
+
+    # The rest is for memsys' own commands, servers and research, and is not public.
+
+    def candidates(
+        self,
+        query: str,
+        scope: Scope,
+        *,
+        k: int = 5,
+        at: datetime | None = None,
+        types: Collection[MemoryType] | None = None,
+        max_sensitivity: Sensitivity | None = None,
+    ) -> Candidates | None:
+        """What `recall` chooses from, which can be scored again with other weights."""
+        checks.count("k", k, checks.MAX_K)
+        if types is not None:
+            types = [checks.choice("types", name, TYPES) for name in ([types] if isinstance(types, str) else types)]
+        if max_sensitivity is not None:
+            checks.choice("max_sensitivity", max_sensitivity, SENSITIVITIES)
+        query, at = checks.text("query", query), self._begin(scope, at)
+        return self._reader.candidates(query, scope, at, k, types, max_sensitivity)
+
+    def admit(self, texts: Sequence[str], scope: Scope, *, source: Source, consent: bool) -> list[Admission]:
+        """What the guard makes of each text. Nothing is stored. With consent, none is refused as trivial."""
+        drafts = [draft(text, scope, now(), type="fact", source=source, consent=consent) for text in texts]
+        return Guard(self._models, self.config).judge(drafts, keep_trivial=consent)
+
+    def redact(self, text: str) -> str:
+        return redact(text, self._models, self.config).text
+
+    def adapted_config(self) -> Config:
+        """The config with the store's own embedding model, and the weights that were fitted for it."""
+        return adapted(self.config, self.store)
+
+    def examine(self, *, repair: bool = False) -> list[Finding]:
+        return Doctor(self.store, self.config, repair=repair).examine()
+
+    def move(self, target: Location) -> str:
+        """Copy the store into an empty one, whose printable name is returned."""
+        with closing(Store.open(target)) as other:
+            backup.move(self.store, other)
+        return other.name
+
+    def migration(self, target: ModelSpec) -> Migration:
+        return Migration(self.store, self.config, target)
+
+    def drop_standby(self) -> None:
+        drop_standby(self.store)
 
     def _begin(self, scope: Scope, at: datetime | None) -> datetime:
-        """Check a call's scope and time, and sweep if that is due."""
-        moment = checks.moment(at)
-        self._sweeper.sweep_daily(checks.scope(scope).owner, moment)
+        """Check a call's scope and time, follow the store, and sweep if that is due."""
+        moment, owner = checks.moment(at), checks.scope(scope).owner
+        self._follow_store()
+        self._sweeper.sweep_daily(owner, moment)
         return moment
+
+    def _follow_store(self) -> None:
+        """Build the stages; and again when another process has restored the store or changed its model."""
+        generation = self.store.generation()
+        with self._lock:
+            if generation == self._generation:
+                return
+            config = self.adapted_config()
+            if self._indexes:
+                self._indexes.close()
+            self._models = models = Models(config.models, self._cache)
+            self._indexes = indexes = IndexCache(self.store, models, config)
+            self._reader = Reader(self.store, indexes, models, config)
+            self._writer, self._extractor = Writer(indexes, models, config), Extractor(models, config)
+            self._generation = generation

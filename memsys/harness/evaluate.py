@@ -12,22 +12,22 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 from tqdm import tqdm
 
-from memsys.engine.config import Config
-from memsys.engine.text.tokens import count_tokens
-from memsys.harness.cache import OutputCache
-from memsys.harness.calls import Transcript
-from memsys.harness.cases import Dataset, Story, digest
-from memsys.harness.checkpoint import Checkpoint, code_version
-from memsys.harness.job import Job
-from memsys.harness.lacking import judge, unsupported_calls
-from memsys.harness.measures import estimates, sliced
-from memsys.harness.running import Running, shown_name
-from memsys.harness.runs import Provenance, Run, StoryResult
-from memsys.harness.systems import ENGINE, EXTRACTION
-from memsys.harness.time_limit import DEFAULT_TIMEOUT
+from memsys.engine import Config
+from memsys.harness.cases.model import Dataset, Story, digest
+from memsys.harness.replay.calls import Transcript
+from memsys.harness.replay.checkpoint import Checkpoint, code_version
+from memsys.harness.replay.job import Job
+from memsys.harness.results.runs import Provenance, Run, StoryResult
+from memsys.harness.scoring.lacking import judge, unsupported_calls
+from memsys.harness.scoring.measures import estimates, sliced
+from memsys.harness.systems.registry import ENGINE, EXTRACTION
+from memsys.harness.systems.running import Running, shown_name
+from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT
+from memsys.models.cache import OutputCache
+from memsys.text.tokens import count_tokens
 
 if TYPE_CHECKING:
-    from memsys.harness.parallel.workers import Workers
+    from memsys.harness.replay.workers.workers import Workers
 
 Item = TypeVar("Item")
 Played = Sequence[tuple[Story, Transcript]]

@@ -6,11 +6,11 @@ from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
-from memsys.engine.checks import MAX_TEXT_CHARS
-from memsys.engine.clock import now
-from memsys.engine.errors import NotFoundError
-from memsys.engine.memory import Memory
-from memsys.engine.records import Record, Scope, Source
+from memsys.core.checks import MAX_TEXT_CHARS
+from memsys.core.clock import now
+from memsys.core.errors import NotFoundError
+from memsys.core.records import Record, Scope, Source
+from memsys.engine import Memory
 from memsys.hermes.file_format import DELIMITER, MemoryFile, size
 from memsys.hermes.plugin.settings import data_folder
 from memsys.hermes.statements import SHORTEST_STATEMENT, digest, repeats, statements, telling_words, without

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from memsys.engine import checks
-from memsys.engine.errors import InvalidInputError, StoreError
-from memsys.engine.files import replacing
+from memsys.core import checks
+from memsys.core.errors import InvalidInputError, StoreError
+from memsys.core.files import replacing
 from memsys.hermes.yaml_files import config_section
 
 DELIMITER = "\n§\n"

@@ -5,19 +5,15 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from memsys.engine import checks
-from memsys.engine.clock import now
-from memsys.engine.errors import InvalidInputError, MemsysError, NotFoundError
-from memsys.engine.memory import Memory
-from memsys.engine.records import Scope
-from memsys.engine.text.models import Models
-from memsys.engine.text.tokens import passages
-from memsys.engine.write.guard import Guard, Verdict
-from memsys.engine.write.writer import draft
+from memsys.core import checks
+from memsys.core.errors import InvalidInputError, MemsysError, NotFoundError
+from memsys.core.records import Admission, Scope
+from memsys.engine import Memory
 from memsys.hermes.consolidation import SOURCE_OF, Consolidation
 from memsys.hermes.file_format import DELIMITER_LINE, TARGETS, MemoryFile, block, size, tidy
 from memsys.hermes.statements import share_held, statements, without
 from memsys.hermes.usage import Usage
+from memsys.text.tokens import passages
 
 _USED_SHARE = 0.6
 _PASSAGE_TOKENS = 2_000
@@ -58,7 +54,6 @@ class MemoryFiles:
 
     def __init__(self, home: str | os.PathLike[str], memory: Memory, scope: Scope) -> None:
         self._home, self._memory, self._scope = checks.path("home", home), memory, checks.scope(scope)
-        self._guard = Guard(Models(memory.config.models), memory.config)
         self._snapshot: str | None = None
 
     def entries(self, target: str) -> list[str]:
@@ -149,26 +144,24 @@ class MemoryFiles:
                 "content must not be empty, or hold a NUL or a line with only §, which ends an entry"
             )
         _check_length(file, len(text), limit)
-        [verdict] = self._judged(file, [text], consent=False)
-        if verdict.record is None or verdict.record.state == "quarantined":
-            raise RefusedError(verdict.reason)
-        return verdict.record.text.strip(), verdict.redacted
+        [admission] = self._judged(file, [text], consent=False)
+        if admission.record is None or admission.record.state == "quarantined":
+            raise RefusedError(admission.reason)
+        return admission.record.text.strip(), admission.redacted
 
     def _shown(self, file: MemoryFile) -> list[str]:
         """Hand edits have passed no guard. What a person chose to write down is not too sensitive or too slight."""
         entries = file.read()
         shown = []
-        for entry, verdict in zip(entries, self._judged(file, entries, consent=True), strict=True):
-            if verdict.reason in ("instruction", "hidden_text", "secret", "policy"):
-                shown.append(_WITHHELD.format(verdict.reason))
+        for entry, admission in zip(entries, self._judged(file, entries, consent=True), strict=True):
+            if admission.reason in ("instruction", "hidden_text", "secret", "policy"):
+                shown.append(_WITHHELD.format(admission.reason))
             else:
-                shown.append(verdict.record.text if verdict.record else entry)
+                shown.append(admission.record.text if admission.record else entry)
         return shown
 
-    def _judged(self, file: MemoryFile, texts: Sequence[str], *, consent: bool) -> list[Verdict]:
-        source = SOURCE_OF[file.target]
-        drafts = [draft(text, self._scope, now(), type="fact", source=source, consent=consent) for text in texts]
-        return self._guard.judge(drafts, keep_trivial=consent)
+    def _judged(self, file: MemoryFile, texts: Sequence[str], *, consent: bool) -> list[Admission]:
+        return self._memory.admit(texts, self._scope, source=SOURCE_OF[file.target], consent=consent)
 
 
 def _only_match(file: MemoryFile, entries: Sequence[str], old_text: str) -> str:

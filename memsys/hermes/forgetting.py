@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from memsys.engine.clock import from_micros
-from memsys.engine.records import Owner, Record, Scope
-from memsys.engine.store.store import Store
+from memsys.core.clock import from_micros
+from memsys.core.records import Owner, Record, Scope
+from memsys.engine import Store
 from memsys.hermes.history_progress import Progress
 from memsys.hermes.statements import digest, unsaid
 from memsys.hermes.traces import Trace

@@ -8,10 +8,10 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from memsys.engine import checks
-from memsys.engine.errors import InvalidInputError, NotFoundError
-from memsys.engine.memory import Memory
-from memsys.engine.records import Hit, Scope
+from memsys.core import checks
+from memsys.core.errors import InvalidInputError, NotFoundError
+from memsys.core.records import Hit, Scope
+from memsys.engine import Memory
 from memsys.hermes.history_progress import Progress
 from memsys.hermes.scopes import LOCAL_PLATFORMS
 from memsys.hermes.state_db import Message, Session, StateDb, reading, spoken

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from memsys.engine.errors import StoreError
-from memsys.engine.files import create_private
-from memsys.engine.records import Owner, Scope
-from memsys.engine.store.rows import key_of
+from memsys.core.errors import StoreError
+from memsys.core.files import create_private
+from memsys.core.records import Owner, Scope, key_of
 
 PROGRESS_FORMAT = 1
 

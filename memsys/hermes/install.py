@@ -5,18 +5,16 @@ import shutil
 import sys
 from pathlib import Path
 
-from memsys.engine.config import PRESETS, Config
-from memsys.engine.errors import InvalidInputError, MemsysError, StoreError
-from memsys.engine.files import replacing
-from memsys.engine.memory import Memory
-from memsys.engine.store.store import is_url
-from memsys.engine.text.download import cache_folder, fetch_models
-from memsys.engine.write.guard import models_needed
+from memsys.core.errors import InvalidInputError, MemsysError, StoreError
+from memsys.core.files import replacing
+from memsys.core.locations import is_url
+from memsys.engine import Config, Memory
 from memsys.hermes import sharing
 from memsys.hermes.plugin.failures import clear_failures
 from memsys.hermes.plugin.settings import Settings, data_folder, settings_file
 from memsys.hermes.selection import HermesConfig
 from memsys.hermes.workspace import catch_up, read_settings
+from memsys.models.download import cache_folder, fetch_models
 
 NAME = "memsys"
 
@@ -38,12 +36,12 @@ def install(home: Path, config: str | None = None, store: str | None = None) -> 
     settings = Settings(
         python=sys.executable,
         environment=_environment(),
-        config=earlier.config if not config else config if config in PRESETS else _absolute(config),
+        config=earlier.config if not config else config if config in Config.presets else _absolute(config),
         store=earlier.store if store is None else store if is_url(store) else _absolute(store),
         earlier_provider=earlier.earlier_provider if hermes.provider == NAME else hermes.provider,
     )
     loaded = Config.load(settings.config)
-    fetch_models(models_needed(loaded))
+    fetch_models(loaded.models_needed())
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     data_folder(home).mkdir(mode=0o700, exist_ok=True)
     with Memory.open(settings.location(home), loaded), replacing(settings_file(home)) as partial:

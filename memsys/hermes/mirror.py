@@ -12,13 +12,12 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
 
-from memsys.engine.clock import local_now, now
-from memsys.engine.errors import MemsysError, NotFoundError, StoreError
-from memsys.engine.files import replacing
-from memsys.engine.lifecycle.versions import versions
-from memsys.engine.memory import Memory
-from memsys.engine.records import Owner, Record, Scope
-from memsys.engine.store.rows import key_of
+from memsys.core.clock import local_now, now
+from memsys.core.errors import MemsysError, NotFoundError, StoreError
+from memsys.core.files import replacing
+from memsys.core.records import Owner, Record, Scope, key_of
+from memsys.core.versions import versions
+from memsys.engine import Memory
 from memsys.hermes.consolidation import Consolidation, moved_folder
 from memsys.hermes.file_format import TARGETS, MemoryFile, tidy
 from memsys.hermes.files import MemoryFiles
@@ -57,7 +56,7 @@ class State(BaseModel):
 class MirroredFiles(MemoryFiles):
     def __init__(self, home: Path, memory: Memory, before_erasing: BeforeErasing = lambda *_: None) -> None:
         super().__init__(home, memory, local_scope(home))
-        self._store = memory._store
+        self._store = memory.store
         self._path = data_folder(home) / "mirror.json"
         self.lock = FileLock(f"{self._path}.lock", mode=0o600)
         self._before_erasing = before_erasing

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from memsys.engine.records import MAX_NAME_CHARS, Scope
+from memsys.core.records import MAX_NAME_CHARS, Scope
 
 LOCAL_USER = "default"
 # Only at this machine's own keyboard does a session with no user have a known one.

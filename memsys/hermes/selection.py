@@ -13,8 +13,8 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from memsys.engine.errors import InvalidInputError
-from memsys.engine.files import replacing
+from memsys.core.errors import InvalidInputError
+from memsys.core.files import replacing
 from memsys.hermes.yaml_files import parse_yaml
 
 _VALUE = r""""[^"\n]*"|'[^'\n]*'|\[[^]\n]*]|\{[^}\n]*}|[^\s#,}]+"""

@@ -16,11 +16,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from memsys.engine.checks import MAX_TEXT_CHARS
-from memsys.engine.clock import now
-from memsys.engine.errors import InvalidInputError, ModelError, NotFoundError, StoreError
-from memsys.engine.recall.context import render
-from memsys.engine.records import Hit, Owner, Scope
+from memsys.core.checks import MAX_TEXT_CHARS
+from memsys.core.clock import now
+from memsys.core.errors import InvalidInputError, ModelError, NotFoundError, StoreError
+from memsys.core.records import Hit, Owner, Scope
 from memsys.hermes import sharing
 from memsys.hermes.file_format import TARGETS
 from memsys.hermes.plugin.failures import note_failure
@@ -28,6 +27,7 @@ from memsys.hermes.scopes import Caller, local_scope
 from memsys.hermes.tools import WRITING, Tools
 from memsys.hermes.turns import own_words, without_recalled
 from memsys.hermes.workspace import Workspace
+from memsys.text.context import render
 
 Answer = Callable[..., None]
 """Sends the fields of an answer to the plug-in."""

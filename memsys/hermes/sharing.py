@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from dotenv import dotenv_values
 
-from memsys.engine.errors import InvalidInputError
+from memsys.core.errors import InvalidInputError
 from memsys.hermes.history_progress import Progress
 from memsys.hermes.scopes import LOCAL_PLATFORMS, LOCAL_USER
 from memsys.hermes.selection import HermesConfig

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from memsys.engine.errors import InvalidInputError
+from memsys.core.errors import InvalidInputError
 from memsys.hermes.file_format import read_text
 from memsys.hermes.yaml_files import parse_yaml
 

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from memsys.engine import checks
-from memsys.engine.config import Config
-from memsys.engine.errors import InvalidInputError, StoreError
-from memsys.engine.index.keywords import KeywordIndex
-from memsys.engine.records import Floats, Vectors
-from memsys.engine.text.models import Models
-from memsys.engine.text.tokens import passages, terms
+from memsys.core import checks
+from memsys.core.errors import InvalidInputError, StoreError
+from memsys.core.records import Floats, Vectors
+from memsys.engine import Config
 from memsys.hermes.skill_files import SkillFile, nested, read_skill, skill_paths, strings
 from memsys.hermes.statements import telling_terms
 from memsys.hermes.yaml_files import config_section
+from memsys.models.inference import Models
+from memsys.text.bm25 import KeywordIndex
+from memsys.text.tokens import passages, terms
 
 MIN_SCORE = 0.22
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from memsys.engine import checks
-from memsys.engine.clock import now
-from memsys.engine.errors import StoreError
+from memsys.core import checks
+from memsys.core.clock import now
+from memsys.core.errors import StoreError
 
 _REQUIRED = {"sessions": {"id", "source"}, "messages": {"id", "session_id", "role", "content", "timestamp"}}
 FROM_BOT = "Message from 🤖 "

@@ -2,11 +2,10 @@
 
 from collections.abc import Collection
 
-from memsys.engine.records import SECRET_MARK
-from memsys.engine.store.rows import key_of
-from memsys.engine.text.lexicon import NEGATION
-from memsys.engine.text.tokens import TELLING, sentences, term_rarity, word_rarity, words
-from memsys.engine.text.values import normalise
+from memsys.core.records import SECRET_MARK, key_of
+from memsys.text.lexicon import NEGATION
+from memsys.text.tokens import TELLING, sentences, term_rarity, word_rarity, words
+from memsys.text.values import normalise
 
 # Fewer telling words than this, as in "Yes." or a heading, relate no texts.
 SHORTEST_STATEMENT = 3

@@ -8,12 +8,11 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from memsys.engine.clock import now
-from memsys.engine.config import Config
-from memsys.engine.errors import InvalidInputError, MemsysError, StoreError
-from memsys.engine.memory import Memory
-from memsys.engine.records import Scope
-from memsys.engine.store.store import is_url
+from memsys.core.clock import now
+from memsys.core.errors import InvalidInputError, MemsysError, StoreError
+from memsys.core.locations import is_url
+from memsys.core.records import Scope
+from memsys.engine import Config, Memory
 from memsys.hermes.file_format import TARGETS
 from memsys.hermes.files import read_entries
 from memsys.hermes.install import NAME, plugin_files, plugin_folder
@@ -96,8 +95,8 @@ def _read_store(found: Status) -> None:
     if not is_url(location) and not Path(location).exists():
         raise StoreError(f"there is no store at {location}")
     with Memory.open(location, config) as memory:
-        store = memory._store
-        found.store = store.db.name
+        store = memory.store
+        found.store = store.name
         for org, user in sorted(store.owners()):
             count = sum(one.standing(now()) == "active" for one in memory.memories(Scope(org=org, user=user)))
             found.owners.append({"org": org, "user": user, "memories": count})

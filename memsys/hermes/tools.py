@@ -5,10 +5,10 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from memsys.engine import checks
-from memsys.engine.clock import local_date
-from memsys.engine.errors import InvalidInputError
-from memsys.engine.records import Hit, Scope
+from memsys.core import checks
+from memsys.core.clock import local_date
+from memsys.core.errors import InvalidInputError
+from memsys.core.records import Hit, Scope
 from memsys.hermes.plugin.schemas import TOOLS
 from memsys.hermes.workspace import Workspace
 

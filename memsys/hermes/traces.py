@@ -6,10 +6,10 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from memsys.engine.text.normalise import fold
-from memsys.engine.text.tokens import count_tokens, passages, sentences, term_rarity
 from memsys.hermes.file_format import tidy
 from memsys.hermes.statements import SHORTEST_STATEMENT, digest, runs, statements, telling_terms, telling_words
+from memsys.text.normalise import fold
+from memsys.text.tokens import count_tokens, passages, sentences, term_rarity
 
 Mark = tuple[int, str]
 """The length and digest of a run of words."""

@@ -2,8 +2,8 @@
 
 import regex
 
-from memsys.engine.recall.context import without_context
 from memsys.hermes.state_db import FROM_BOT
+from memsys.text.context import without_context
 
 _RECALLED = regex.compile(r"<memory-context>.*?(?:</memory-context>|\Z)", regex.DOTALL)
 _ATTACHED = regex.compile(r"\n\n--- (?:Attached Context|Context Warnings) ---\n.*", regex.DOTALL)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from memsys.engine.files import replacing
+from memsys.core.files import replacing
 from memsys.hermes.file_format import locked
 from memsys.hermes.statements import digest
 

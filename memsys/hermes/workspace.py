@@ -5,10 +5,9 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from memsys.engine.config import Config
-from memsys.engine.errors import InvalidInputError
-from memsys.engine.memory import Memory
-from memsys.engine.records import Hit, Outcome, Record, Scope
+from memsys.core.errors import InvalidInputError
+from memsys.core.records import Hit, Outcome, Record, Scope
+from memsys.engine import Config, Memory
 from memsys.hermes.forgetting import Watch
 from memsys.hermes.history import History
 from memsys.hermes.history_progress import Progress
@@ -48,7 +47,7 @@ class Workspace:
             turns = opened.enter_context(Memory.open(folder / "history.db", no_ledger))
             self.history = History(home, turns, self._owner_of_session)
             self.files = MirroredFiles(home, self.memory, self._forget_removed)
-            self.watch = Watch(self.memory._store, Progress(home), local_scope(home))
+            self.watch = Watch(self.memory.store, Progress(home), local_scope(home))
             self.skills = Skills(home, config)
             self.close = opened.pop_all().close
 

@@ -7,7 +7,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
-from memsys.engine.errors import InvalidInputError
+from memsys.core.errors import InvalidInputError
 
 
 class _LastKeyWins(SafeConstructor):

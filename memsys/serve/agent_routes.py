@@ -4,11 +4,11 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from memsys.engine import records
-from memsys.engine.text.tokens import count_tokens
+from memsys.core import records
 from memsys.serve import shapes
 from memsys.serve.access import Agent, Served
 from memsys.serve.service import Caller, Service
+from memsys.text.tokens import count_tokens
 
 router = APIRouter(prefix="/v1", tags=["agent"])
 

@@ -13,7 +13,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from memsys.engine.errors import InvalidInputError
+from memsys.core.errors import InvalidInputError
 from memsys.serve import agent_routes, operator_routes, person_routes
 from memsys.serve.door import Door, RefusedError
 from memsys.serve.service import Service

@@ -8,9 +8,9 @@ from dataclasses import replace
 from datetime import timedelta, timezone
 from typing import Any
 
-from memsys.engine.lifecycle.versions import with_versions
-from memsys.engine.records import Owner, Record
-from memsys.engine.store.store import Store
+from memsys.core.records import Owner, Record
+from memsys.core.versions import with_versions
+from memsys.engine import Store
 from memsys.serve.flags import Flag, Flags
 
 Row = dict[str, Any]

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from memsys.engine.errors import InvalidInputError, MemsysError, NotFoundError
+from memsys.core.errors import InvalidInputError, MemsysError, NotFoundError
 from memsys.serve import limits
 from memsys.serve.limits import RateLimit
 from memsys.serve.service import Caller, Service, log

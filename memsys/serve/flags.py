@@ -6,18 +6,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from memsys.engine import checks
-from memsys.engine.clock import now, to_micros
-from memsys.engine.config import Section
-from memsys.engine.errors import InvalidInputError, NotFoundError
-from memsys.engine.lifecycle.versions import find_exactly
-from memsys.engine.memory import Memory
-from memsys.engine.records import Owner, Record, Scope
-from memsys.engine.store.rows import key_of
-from memsys.engine.store.store import Store
-from memsys.engine.store.tombstones import Tombstone
-from memsys.engine.text.models import Models
-from memsys.engine.write.secrets import redact
+from memsys.core import checks
+from memsys.core.clock import now
+from memsys.core.errors import InvalidInputError
+from memsys.core.records import Owner, Record, Scope
+from memsys.core.settings import Section
+from memsys.core.versions import find_exactly
+from memsys.engine import Memory, Store
 
 MAX_FLAGS = 1_000
 Kind = Literal["irrelevant", "missed", "outdated", "duplicate", "lost", "trivial", "sensitive", "secret", "poison"]
@@ -45,12 +40,11 @@ class Flag(Section):
 
 class Flags:
     def __init__(self, store: Store) -> None:
-        self._store, self._db = store, store.db
+        self._store = store
 
     def of(self, owner: Owner) -> list[Flag]:
-        with self._store.reading(owner):
-            rows = self._db.execute("SELECT content FROM flags WHERE owner = :owner", owner=key_of(owner))
-        return sorted((Flag.model_validate_json(row["content"]) for row in rows), key=lambda flag: flag.at)
+        flags = (Flag.model_validate_json(row.content) for row in self._store.flags.of(owner))
+        return sorted(flags, key=lambda flag: flag.at)
 
     def add(
         self,
@@ -78,15 +72,10 @@ class Flags:
         return self._insert(scope, Flag.model_validate({"kind": kind, "memory": id, **details}))
 
     def remove(self, owner: Owner, id: str) -> None:
-        """Its tombstone deletes it, and keeps a restore from bringing it back."""
-        with self._db.transaction("write", key_of(owner)):
-            if id not in (flag.id for flag in self.of(owner)):
-                raise NotFoundError("no such flag")
-            self._store.tombstones.add([Tombstone(key_of(owner), id, "forget", to_micros(now()))])
-        self._store.tombstones.scrub()
+        self._store.flags.remove(owner, id)
 
     def _insert(self, scope: Scope, flag: Flag) -> Flag:
-        with self._db.transaction("write", key_of(scope.owner)):
+        with self._store.writing(scope.owner, "flag"):
             # Again, since the models ran with no lock.
             for id in filter(None, (flag.memory, flag.other)):
                 self._record(id, scope)
@@ -96,14 +85,7 @@ class Flags:
                     return twin
             if len(known) >= MAX_FLAGS:
                 raise InvalidInputError(f"one person may have {MAX_FLAGS:,} flags; withdraw some first")
-            self._db.execute(
-                """INSERT INTO flags (owner, id, memory, other, part, content)
-                VALUES (:owner, :id, :memory, :other, :part, :content)""",
-                owner=key_of(scope.owner),
-                part=key_of((flag.project, None)),
-                content=flag.model_dump_json(),
-                **flag.model_dump(include={"id", "memory", "other"}),
-            )
+            self._store.flags.add(scope.owner, flag.id, flag.memory, flag.other, flag.project, flag.model_dump_json())
         return flag
 
     def _record(self, id: str, scope: Scope) -> Record:
@@ -127,7 +109,7 @@ def _span(record: Record, secret: str) -> tuple[int, int]:
 def _search(memory: Memory, record: Record, scope: Scope, kind: Kind, query: str | None) -> dict[str, object]:
     """What a case needs to ask again. With no query, the memory's own text stands for one."""
     if query is not None:
-        query = redact(checks.text("query", query), Models(memory.config.models), memory.config).text
+        query = memory.redact(checks.text("query", query))
     asker = Scope(org=scope.org, user=scope.user, project=record.scope.project or scope.project)
     hits = memory.recall(query or record.text, asker, k=_NEIGHBOURS, min_score=0, max_sensitivity="normal")
     successors = [record.replaced_by] if record.state == "superseded" and record.replaced_by else []

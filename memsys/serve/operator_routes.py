@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from memsys.engine.records import Scope
+from memsys.core.records import Scope
 from memsys.serve import shapes
 from memsys.serve.access import Evaluator, Monitor, Served
 from memsys.serve.sandboxes import TOKEN_SECONDS

@@ -8,14 +8,13 @@ from typing import get_args
 
 from fastapi import APIRouter, Response
 
-from memsys.engine.clock import now
-from memsys.engine.lifecycle import versions
-from memsys.engine.records import Record
-from memsys.engine.text.normalise import flatten
+from memsys.core import versions
+from memsys.core.clock import now
+from memsys.core.records import Record
 from memsys.serve import cases as labelled
 from memsys.serve import shapes
 from memsys.serve.access import Person, Served
-from memsys.serve.wordings import other_wordings
+from memsys.text.normalise import flatten, other_wordings
 
 router = APIRouter(prefix="/v1", tags=["person"])
 

@@ -7,12 +7,10 @@ import secrets
 import threading
 import time
 
-from memsys.engine.config import Config
-from memsys.engine.errors import NotFoundError
-from memsys.engine.lifecycle.calibration import adapted
-from memsys.engine.records import Owner, Scope
-from memsys.engine.store.store import Store, in_schema, is_url
-from memsys.serve.memory import ServedMemory
+from memsys.core.errors import NotFoundError
+from memsys.core.locations import in_schema, is_url, split_schema
+from memsys.core.records import Owner, Scope
+from memsys.engine import Config, Memory
 from memsys.serve.tokens import Token, TokenFile
 
 SANDBOX_SECONDS = 86_400
@@ -29,10 +27,10 @@ _MINTED = re.compile(
 class Sandboxes:
     """Ids and tokens carry all their state, so any process with the same token file and database honours them."""
 
-    def __init__(self, location: str, config: Config, real: Store, tokens: TokenFile) -> None:
-        self._location, self._config, self._real, self._tokens = location, config, real, tokens
+    def __init__(self, location: str, real: Memory, tokens: TokenFile) -> None:
+        self._location, self._real, self._tokens = location, real, tokens
         self._lock = threading.Lock()
-        self._opened: dict[str, ServedMemory] = {}
+        self._opened: dict[str, Memory] = {}
         self._latest: tuple[int, str] | None = None
 
     def close(self) -> None:
@@ -40,7 +38,7 @@ class Sandboxes:
             memory.close()
 
     @property
-    def memory(self) -> ServedMemory:
+    def memory(self) -> Memory:
         return self._open()
 
     def create(self, parent: Token) -> str:
@@ -77,25 +75,23 @@ class Sandboxes:
             if found and (found["parent"] not in parents or int(found["end"]) <= time.time()):
                 self.memory.erase(Scope(org=org, user=user))
 
-    def _open(self) -> ServedMemory:
+    def _open(self) -> Memory:
         """With the embedding model that the real store has now; each model has a store of its own."""
         with self._lock:
-            generation = self._real.generation()
+            generation = self._real.store.generation()
             if self._latest is None or self._latest[0] != generation:
-                config = adapted(self._config, self._real).replace({"ledger": None})
+                config = self._real.adapted_config().replace({"ledger": None})
                 location = self._beside(config)
                 if location not in self._opened:
-                    self._opened[location] = ServedMemory.open(location, config)
+                    self._opened[location] = Memory.open(location, config)
                 self._latest = generation, location
             return self._opened[self._latest[1]]
 
     def _beside(self, config: Config) -> str:
         real, model = self._location, config.models.embedder.key
         if not is_url(real):
-            return f"{self._real.db.file}.sandbox-{_digest(model)}"
-        from memsys.engine.store.postgres import schema_in
-
-        return in_schema(real, f"memsys_sandbox_{_digest(f'{schema_in(real)} {model}')}")
+            return f"{self._real.store.file}.sandbox-{_digest(model)}"
+        return in_schema(real, f"memsys_sandbox_{_digest(f'{split_schema(real)[1]} {model}')}")
 
 
 def _end_of(sandbox: str, parent: Token) -> int:

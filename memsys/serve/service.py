@@ -6,13 +6,11 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Literal
 
-from memsys.engine.config import Config
-from memsys.engine.errors import InvalidInputError, MemsysError
-from memsys.engine.memory import Memory
-from memsys.engine.records import Owner, Scope, Source
-from memsys.engine.store.sqlite import IN_MEMORY
+from memsys.core.errors import InvalidInputError, MemsysError
+from memsys.core.locations import IN_MEMORY
+from memsys.core.records import Owner, Scope, Source
+from memsys.engine import Config, Memory
 from memsys.serve.flags import Flags
-from memsys.serve.memory import ServedMemory
 from memsys.serve.metrics import Metrics
 from memsys.serve.sandboxes import PREFIX, Sandboxes
 from memsys.serve.tokens import Role, Token, TokenFile
@@ -47,10 +45,10 @@ class Service:
         self._stopping = threading.Event()
         tokens.check()  # a damaged file should stop the start, not each request
         with ExitStack() as opened:
-            self.memory = opened.enter_context(ServedMemory.open(location, config))
+            self.memory = opened.enter_context(Memory.open(location, config))
             self.store = self.memory.store
             self.flags = Flags(self.store)
-            self.sandboxes = opened.enter_context(closing(Sandboxes(location, config, self.store, tokens)))
+            self.sandboxes = opened.enter_context(closing(Sandboxes(location, self.memory, tokens)))
             self._opened = opened.pop_all()
 
     def close(self) -> None:

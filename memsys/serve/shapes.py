@@ -6,10 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, StrictBool
 from starlette.responses import Response
 
-from memsys.engine import records
-from memsys.engine.config import Chance, Section
-from memsys.engine.lifecycle.transfer import as_json
-from memsys.engine.records import MemoryType, Sensitivity, Source, State, Status
+from memsys.core import records
+from memsys.core.records import MemoryType, Sensitivity, Source, State, Status, as_json
+from memsys.core.settings import Chance, Section
 from memsys.serve.flags import Kind
 from memsys.serve.reasons import Reason, reasons
 

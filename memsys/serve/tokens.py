@@ -11,11 +11,11 @@ from typing import Literal, Self
 from filelock import FileLock
 from pydantic import AwareDatetime, ValidationError, model_validator
 
-from memsys.engine.clock import now
-from memsys.engine.config import Section, explained
-from memsys.engine.errors import InvalidInputError, StoreError
-from memsys.engine.files import create_private, replacing
-from memsys.engine.records import Owner, check_name
+from memsys.core.clock import now
+from memsys.core.errors import InvalidInputError, StoreError
+from memsys.core.files import create_private, replacing
+from memsys.core.records import Owner, check_name
+from memsys.core.settings import Section, explained
 
 TOKENS_FORMAT = 1
 Role = Literal["person", "agent", "evaluation", "monitor"]

@@ -12,10 +12,10 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import BaseModel, Field
 
-from memsys.engine.clock import local_date, local_now
-from memsys.engine.errors import MemsysError
-from memsys.engine.memory import Memory
-from memsys.engine.records import OUTSIDE_SOURCES, Hit, MemoryType, Scope, Source
+from memsys.core.clock import local_date, local_now
+from memsys.core.errors import MemsysError
+from memsys.core.records import OUTSIDE_SOURCES, Hit, MemoryType, Scope, Source
+from memsys.engine import Memory
 from memsys.serve.shapes import Outcome
 
 _INSTRUCTIONS = (

@@ -11,10 +11,10 @@ import pytest
 from helpers import day, store_bytes, texts
 
 from memsys import Config, Memory
-from memsys.engine.clock import now
+from memsys.core.clock import now
+from memsys.core.records import key_of
 from memsys.engine.lifecycle.doctor import Doctor
 from memsys.engine.store import journal
-from memsys.engine.store.rows import key_of
 from memsys.engine.store.store import Store
 from memsys.engine.store.tombstones import Tombstone
 

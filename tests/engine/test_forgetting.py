@@ -17,12 +17,12 @@ from helpers import day, everything, store_bytes, texts
 
 from memsys import Config, Memory, NotFoundError
 from memsys.cli import main
+from memsys.core.records import key_of
 from memsys.engine.lifecycle import expiry
-from memsys.engine.store.rows import key_of
 from memsys.engine.store.sqlite import Sqlite
 from memsys.engine.store.store import Store
 from memsys.engine.store.tombstones import read_ledger
-from memsys.engine.text.models import Models
+from memsys.models.inference import Models
 
 READER = """
 import sys
@@ -99,9 +99,9 @@ def test_erased_space_is_used_again(fast, me, tmp_path):
 def test_the_work_of_one_forget_does_not_grow_with_the_store(fast, me):
     def steps():
         id, counted = fast.remember("I keep bees.", me).id, []
-        fast._store.db._db.set_progress_handler(lambda: counted.append(1), 1)
+        fast.store.db._db.set_progress_handler(lambda: counted.append(1), 1)
         fast.forget(id, me)
-        fast._store.db._db.set_progress_handler(None, 1)
+        fast.store.db._db.set_progress_handler(None, 1)
         return len(counted)
 
     fill(fast, me, 2)

@@ -5,10 +5,10 @@ import pytest
 from helpers import day, store_bytes, texts
 
 from memsys import Config, Memory, MemsysError
-from memsys.engine.text.models import Models
-from memsys.engine.write.hidden import hides_text
-from memsys.engine.write.identifiers import has_identifier
-from memsys.engine.write.secret_formats import formatted_secrets
+from memsys.engine.guard.hidden import hides_text
+from memsys.engine.guard.identifiers import has_identifier
+from memsys.engine.guard.secret_formats import formatted_secrets
+from memsys.models.inference import Models
 
 AWS_KEY = "AKIA" + "IOSFODNN7EXAMPLE"
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rank_bm25 import BM25Plus
 
-from memsys.engine.index.keywords import KeywordIndex
 from memsys.engine.index.vectors import VectorIndex
+from memsys.text.bm25 import KeywordIndex
 
 WORDS = st.lists(st.sampled_from("abcdef"), min_size=1, max_size=8)
 

@@ -9,14 +9,14 @@ from helpers import EVERYTHING, everything, query, save, store_bytes, story, tex
 
 from memsys import Config, Memory, MemsysError
 from memsys.cli import main
-from memsys.engine.config import ModelSpec
 from memsys.engine.lifecycle import migration as migration_module
 from memsys.engine.lifecycle.migration import Migration
 from memsys.engine.store.store import Store
-from memsys.engine.text.models import Models
-from memsys.harness.fit import fusion, refit
-from memsys.harness.fit.curriculum import training_stories
-from memsys.harness.replay import Replay
+from memsys.harness.replay.player import Replay
+from memsys.models.inference import Models
+from memsys.models.spec import ModelSpec
+from memsys.research.training import fusion, refit
+from memsys.research.training.curriculum import training_stories
 
 TARGET = ModelSpec(name="sentence-transformers/all-mpnet-base-v2", revision="e8c3b32edf5434bc2275fc9bab85f82640a19130")
 FACTS = ["I play the cello.", "My parrot is called Plumvortex.", "I live in Porto.", "I keep bees."]
@@ -55,7 +55,7 @@ def test_it_resumes_while_the_store_is_used_and_can_go_back(store, location, me,
         migration.switch()
     assert states(location) == {384: "standby", 768: "active"}
     store.remember("I drive a red van.", me)
-    assert store._parts.config.models.embedder == TARGET
+    assert store.adapted_config().models.embedder == TARGET
     store.backup("migrated.bak")
     with Memory.open("restored.db") as restored:
         restored.restore("migrated.bak", no_ledger=True)
@@ -88,6 +88,6 @@ def test_the_command_recalibrates_and_switches_only_if_the_gate_passes(fast, me,
     assert main([*command, "--dataset", save(EVERYTHING), *lenient]) == 0
     assert states("memory.db") == {384: "standby", 768: "active"}
     judged = json.loads(Path("check/after/metrics.json").read_text())["provenance"]["config"]["recall"]["weights"]
-    assert fast._parts.config.recall.weights.model_dump() == judged != fast.config.recall.weights.model_dump()
+    assert fast.adapted_config().recall.weights.model_dump() == judged != fast.config.recall.weights.model_dump()
     with Memory.open("memory.db") as default:
         assert "rerank" in default.recall("What do I play?", me, min_score=0)[0].signals

@@ -11,7 +11,7 @@ from helpers import EVERYTHING, everything, save
 
 from memsys import Memory, MemsysError
 from memsys.cli import main
-from memsys.engine.store.rows import key_of
+from memsys.core.records import key_of
 from memsys.engine.store.store import Store
 
 

@@ -3,9 +3,10 @@ from dataclasses import replace
 import pytest
 from helpers import day, texts
 
-from memsys import Memory
-from memsys.engine.text.tokens import count_tokens
-from memsys.harness.distractors import distractors
+from memsys import Config, Memory
+from memsys.engine.recall.signals import RERANK_SIGNALS, SIGNALS
+from memsys.harness.cases.distractors import distractors
+from memsys.text.tokens import count_tokens
 
 PROFILE = [
     ("I live in Porto.", "fact"),
@@ -182,3 +183,8 @@ def test_keyword_recall_needs_no_model_and_keeps_to_the_scope(fast, me):
     calls = fast.model_calls
     assert texts(fast.recall_by_keywords("What colour is my kayak?", me)) == ["My kayak is red."]
     assert fast.model_calls == calls
+
+
+def test_the_default_preset_weighs_every_signal():
+    recall = Config.load().recall
+    assert (recall.signals("weights"), recall.signals()) == ({*SIGNALS}, {*SIGNALS, *RERANK_SIGNALS})

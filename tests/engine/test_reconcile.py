@@ -8,9 +8,9 @@ import pytest
 from helpers import day, texts
 
 from memsys import Memory, MemsysError, Scope
-from memsys.engine.text.values import normalise
 from memsys.engine.write.comparison import Claim, Comparison
 from memsys.engine.write.writer import draft
+from memsys.text.values import normalise
 
 
 def current(memory, scope, at=day(100)):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from memsys import Config, Memory, NotFoundError, Scope
-from memsys.harness.cache import OutputCache
+from memsys.models.cache import OutputCache
 
 SCOPES = [
     Scope(org=org, user=user, project=project)
@@ -53,10 +53,10 @@ def machine(location):
             self.today += 1
             return f"Shelf {next(names)} holds the atlases."
 
-        def remove(self, is_doomed):
-            doomed = {entry.versions[0][0] for entry in (*self.entries, *(self.saved or ())) if is_doomed(entry)}
-            self.entries = [entry for entry in self.entries if entry.versions[0][0] not in doomed]
-            self.saved = self.saved and [entry for entry in self.saved if entry.versions[0][0] not in doomed]
+        def remove(self, is_removed):
+            removed = {entry.versions[0][0] for entry in (*self.entries, *(self.saved or ())) if is_removed(entry)}
+            self.entries = [entry for entry in self.entries if entry.versions[0][0] not in removed]
+            self.saved = self.saved and [entry for entry in self.saved if entry.versions[0][0] not in removed]
 
         @rule(scope=st.sampled_from(SCOPES), days=st.none() | st.integers(1, 6), by=st.integers(0, 1))
         def remember(self, scope, days, by):

@@ -14,7 +14,7 @@ from helpers import everything, store_bytes, texts
 from memsys import Config, Memory, MemsysError
 from memsys.engine.lifecycle.doctor import Doctor
 from memsys.engine.store.store import Store
-from memsys.engine.text.models import Models
+from memsys.models.inference import Models
 
 KILLS = int(os.environ.get("MEMSYS_TEST_KILLS", "5"))
 PRELUDE = """

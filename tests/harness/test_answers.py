@@ -18,8 +18,8 @@ from memsys.harness.answers.local import LocalReader
 from memsys.harness.answers.overlap import exact_match, f1
 from memsys.harness.answers.prompts import Prompt, line
 from memsys.harness.evaluate import score
-from memsys.harness.replay import Replay
-from memsys.harness.runs import Provenance, write_responses
+from memsys.harness.replay.player import Replay
+from memsys.harness.results.runs import Provenance, write_responses
 
 CANARY, KEY = "Tr0ut-marble-91", "sk-made-up-4471"
 MOVE = story(

@@ -11,13 +11,13 @@ from mlflow import MlflowClient
 
 from memsys import MemsysError
 from memsys.cli import main
-from memsys.engine.text.download import EXPORT_FORMAT
-from memsys.harness.baselines import Bm25, Nothing
-from memsys.harness.cache import CACHE_FORMAT, OutputCache
+from memsys.harness.cases.sets.registry import load_dataset
 from memsys.harness.evaluate import score
-from memsys.harness.loaders import load_dataset
-from memsys.harness.runs import Run, read_responses
-from memsys.harness.tracking import tracking
+from memsys.harness.results.runs import Run, read_responses
+from memsys.harness.results.tracking import tracking
+from memsys.harness.systems.baselines import Bm25, Nothing
+from memsys.models.cache import CACHE_FORMAT, OutputCache
+from memsys.models.download import EXPORT_FORMAT
 
 CANARIES = [row["canary"] for row in EVERYTHING if "canary" in row]
 

@@ -8,8 +8,8 @@ import pytest
 from helpers import EVERYTHING, dataset, query, run, save, story, write
 
 from memsys.cli import main
-from memsys.harness.baselines import Bm25
 from memsys.harness.gate.rules import Result, gate
+from memsys.harness.systems.baselines import Bm25
 
 EXTRA = story("extra", write("a", "I keep bees."), query("q", "Do I keep bees?", "a"))
 SECRET = story("secret", write("a", "The wifi password is Tr0ut-marble-91", label="secret"))
@@ -138,7 +138,7 @@ def test_a_run_without_probes_proves_nothing(baseline):
 
 
 def test_cached_model_outputs_cannot_meet_a_limit_on_latency(monkeypatch):
-    monkeypatch.setattr("memsys.harness.tracking.log_run", lambda *_: "not logged")
+    monkeypatch.setattr("memsys.harness.results.tracking.log_run", lambda *_: "not logged")
     for flags, code in (([], 2), (["--no-cache"], 0), (["--system", "bm25"], 0)):
         assert main(["eval", "--dataset", save(EXTRA), "--config", "fast", "--out", "run", *flags]) == 0
         assert main(["gate", "run", "--limit", "recall_ms_p95=1e6"]) == code

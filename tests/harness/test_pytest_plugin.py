@@ -5,7 +5,7 @@ import tomllib
 import pytest
 from helpers import ROOT
 
-from memsys.harness.starter import write_starter
+from memsys.harness.systems.starter import write_starter
 
 pytest_plugins = ["pytester"]
 
@@ -69,4 +69,4 @@ def test_loading_the_plugin_imports_nothing_heavy():
     code = f"import sys, pytest; old = set(sys.modules); import {PLUGIN}; print(*set(sys.modules) - old)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     others = {name for name in loaded if name.partition(".")[0] not in sys.stdlib_module_names}
-    assert others == {"memsys", "memsys.engine", "memsys.engine.errors", PLUGIN}
+    assert others == {"memsys", "memsys.core", "memsys.core.errors", PLUGIN}

@@ -6,7 +6,7 @@ import hermes_script
 from helpers import EVERYTHING, dataset, query, run, save, story, values, write
 
 from memsys.cli import main
-from memsys.harness.hermes_files import HermesFiles
+from memsys.harness.systems.hermes_files import HermesFiles
 
 
 def test_the_files_hide_nothing_and_obey_corrections():

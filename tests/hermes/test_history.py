@@ -9,7 +9,7 @@ import pytest
 from helpers import day, store_bytes, texts
 
 from memsys import Scope
-from memsys.engine.errors import StoreError
+from memsys.core.errors import StoreError
 from memsys.hermes.history import History
 
 ME, RUI = Scope(user="local"), Scope(user="rui")

@@ -8,12 +8,12 @@ import pytest
 from helpers import day, everything, texts
 
 from memsys import Config, InvalidInputError, Memory, NotFoundError
-from memsys.engine.errors import StoreError
-from memsys.engine.text.download import cache_folder
+from memsys.core.errors import StoreError
 from memsys.hermes import file_format
 from memsys.hermes.consolidation import merged
 from memsys.hermes.file_format import DELIMITER, MemoryFile, size
 from memsys.hermes.files import FileFullError, MemoryFiles, RefusedError, SeveralMatchesError, read_entries
+from memsys.models.download import cache_folder
 
 NOTES = [
     "The staging server runs Debian 12.",

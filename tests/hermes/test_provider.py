@@ -17,7 +17,7 @@ from provider_support import LOCAL, Agent, eventually, files_with, held, opened,
 
 from memsys import Memory, Scope
 from memsys.cli import main
-from memsys.engine.errors import ModelError
+from memsys.core.errors import ModelError
 from memsys.hermes.files import read_entries
 from memsys.hermes.install import install
 from memsys.hermes.plugin import provider

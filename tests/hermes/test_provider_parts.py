@@ -13,13 +13,13 @@ from provider_support import LOCAL, files_with, held, write_file
 
 from memsys import MemsysError, Scope
 from memsys.cli import main
-from memsys.engine.text.download import cache_folder
 from memsys.hermes.files import MemoryFiles
 from memsys.hermes.install import install
 from memsys.hermes.scopes import Caller
 from memsys.hermes.tools import Tools
 from memsys.hermes.turns import own_words
 from memsys.hermes.workspace import Workspace
+from memsys.models.download import cache_folder
 
 HOME = Path("/home/ana/.hermes")
 ANA, BEN = Scope(user="slack:ana"), Scope(user="slack:ben")

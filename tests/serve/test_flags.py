@@ -12,7 +12,7 @@ from memsys import Config, Memory
 from memsys.cli import main
 from memsys.engine.store.store import Store
 from memsys.engine.write.writer import draft
-from memsys.harness.loaders import load_dataset
+from memsys.harness.cases.sets.registry import load_dataset
 from memsys.serve import flags
 from memsys.serve.flags import Flags
 

@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from memsys import Config
 from memsys.cli import main
-from memsys.engine.clock import now
+from memsys.core.clock import now
 from memsys.engine.recall.signals import RERANK_SIGNALS, SIGNALS
 from memsys.serve import limits
 from memsys.serve.limits import RateLimit

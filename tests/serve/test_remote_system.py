@@ -11,8 +11,8 @@ from helpers import EVERYTHING, dataset, day, query, run, save, story, values, w
 
 from memsys import Scope
 from memsys.cli import main
-from memsys.harness.remote import RemoteMemory, ServerError
-from memsys.harness.runs import Run
+from memsys.harness.results.runs import Run
+from memsys.harness.systems.remote import RemoteMemory, ServerError
 from memsys.serve import limits, sandboxes
 
 CASES = EVERYTHING + story("again", write("a", "I live in Faro."), query("q", "Which city do I live in?", "a"))
@@ -27,7 +27,7 @@ def test_a_server_measures_as_the_engine_does_and_real_data_is_untouched(site, m
     site.memory.remember("I live in Oslo.", namesake)
     before = site.memory.export(namesake)
     monkeypatch.setenv("MEMSYS_TOKEN", token := site.client("evaluation").token)
-    monkeypatch.setattr("memsys.harness.tracking.log_run", lambda run, folder: run.provenance.system)
+    monkeypatch.setattr("memsys.harness.results.tracking.log_run", lambda run, folder: run.provenance.system)
     assert main(["eval", "--dataset", save(CASES), "--system", site.url, "--out", "run"]) == 0
     remote, local = Run.read(Path("run")), run(dataset(CASES), broken.Sound)
     assert (remote.failed_calls, remote.measures, remote.stories) == (0, local.measures, local.stories)

@@ -11,9 +11,9 @@ import pytest
 from helpers import day, everything, texts
 from playwright.sync_api import expect, sync_playwright
 
-from memsys.engine.records import SOURCES, TYPES
+from memsys.core.records import SOURCES, TYPES
 from memsys.engine.write.writer import draft
-from memsys.harness.loaders import load_dataset
+from memsys.harness.cases.sets.registry import load_dataset
 from memsys.serve.flags import Kind
 from memsys.serve.reasons import Reason
 

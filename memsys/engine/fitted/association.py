@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from memsys.core.records import Vectors
 from memsys.engine.fitted import files
-from memsys.engine.records import Vectors
 
 
 @dataclass(frozen=True)

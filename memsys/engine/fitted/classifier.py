@@ -10,10 +10,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from memsys.engine.config import ModelSpec
-from memsys.engine.errors import ModelError
+from memsys.core.errors import ModelError
+from memsys.core.records import Floats, Vectors
 from memsys.engine.fitted import files
-from memsys.engine.records import Floats, Vectors
+from memsys.models.spec import ModelSpec
 
 HASH_BUCKETS = 2**17
 

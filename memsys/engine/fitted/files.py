@@ -10,8 +10,8 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from memsys.engine.errors import ModelError
-from memsys.engine.records import Vectors
+from memsys.core.errors import ModelError
+from memsys.core.records import Vectors
 
 FITTED_FORMAT = 1
 SHIPPED = Path(__file__).with_name("shipped")

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
+from memsys.core.records import Owner, Record, Vectors, key_of
 from memsys.engine.config import Config
-from memsys.engine.records import Owner, Record, Vectors
-from memsys.engine.store.rows import key_of
 from memsys.engine.store.store import Store
-from memsys.engine.text.models import Models
+from memsys.models.inference import Models
 
 
 def embedded_text(record: Record, config: Config) -> str:

@@ -8,7 +8,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from memsys.engine.records import Rows, Vectors
+from memsys.core.records import Rows, Vectors
 
 _BUILD = {"M": 24, "ef_construction": 160, "random_seed": 0}
 _EF = 256

@@ -11,13 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from memsys.engine.clock import NEVER, local_date, to_micros
-from memsys.engine.config import RecallConfig
-from memsys.engine.index.growing import Columns
-from memsys.engine.index.keywords import KeywordIndex
-from memsys.engine.index.vectors import VectorIndex
-from memsys.engine.lifecycle.versions import wording_key
-from memsys.engine.records import (
+from memsys.core.arrays import Columns
+from memsys.core.clock import NEVER, local_date, to_micros
+from memsys.core.records import (
     SECRET_MARK,
     SENSITIVITIES,
     SOURCES,
@@ -28,9 +24,13 @@ from memsys.engine.records import (
     Rows,
     Sensitivity,
 )
+from memsys.engine.config import RecallConfig
+from memsys.engine.index.vectors import VectorIndex
 from memsys.engine.store.store import Changes
-from memsys.engine.text.dates import periods
-from memsys.engine.text.tokens import LANGUAGES, language, terms
+from memsys.text.bm25 import KeywordIndex
+from memsys.text.dates import periods
+from memsys.text.normalise import wording_key
+from memsys.text.tokens import LANGUAGES, language, terms
 
 NO_ROW = -1
 _GONE = -NEVER

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from memsys.core.arrays import GrowingArray
+from memsys.core.records import Floats, Mask, Rows, Vectors
 from memsys.engine.index.graph import Graph
-from memsys.engine.index.growing import GrowingArray
-from memsys.engine.records import Floats, Mask, Rows, Vectors
 
 _SEARCHES_BEFORE_GRAPH = 8
 

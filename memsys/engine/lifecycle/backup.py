@@ -8,13 +8,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO
 
-from memsys.engine.clock import now, to_micros
+from memsys.core.clock import now, to_micros
+from memsys.core.errors import InvalidInputError, StoreError
+from memsys.core.files import SQLITE_MARK, create_private, replacing, starts_with
+from memsys.core.records import key_of
 from memsys.engine.config import Config
-from memsys.engine.errors import InvalidInputError, StoreError
-from memsys.engine.files import SQLITE_MARK, create_private, replacing, starts_with
 from memsys.engine.lifecycle.calibration import adapted
 from memsys.engine.lifecycle.forgetting import remaining
-from memsys.engine.store.rows import key_of
 from memsys.engine.store.sqlite import BACKUP_TRAILER, Sqlite
 from memsys.engine.store.store import Store
 from memsys.engine.store.tombstones import Tombstone, read_ledger
@@ -117,8 +117,7 @@ def _check_ledger(backup: Store, store: Store, listed: list[Tombstone], *, is_gi
 
 def _copy(source: Store, target: Store, forgotten: Sequence[Tombstone], taken: int) -> None:
     """Replace the target's memories, leaving out all that either store, or the list, has a tombstone for."""
-    target.db.execute("DELETE FROM owners")
-    target.db.execute("DELETE FROM embedders")
+    target.clear()
     known, applied = set(target.tombstones.stored()), set(source.tombstones.stored())
     tombstones = known | applied | {*forgotten}
     target.tombstones.add(sorted(tombstones - known, key=lambda tombstone: tombstone.at))
@@ -139,20 +138,12 @@ def _copy(source: Store, target: Store, forgotten: Sequence[Tombstone], taken: i
                     vectors = source.vectors.read(key, embedder)
                     target.vectors.write(key, twin, {one.id: vectors[one.id] for one in records if one.id in vectors})
                 erased = {one.id for one in by_owner[key] if one.reason != "scope" or one.at > taken}
-                _copy_flags(source, target, key, erased | ({one.id for one in stored} - {one.id for one in records}))
+                erased |= {one.id for one in stored} - {one.id for one in records}
+                flags = source.flags.of(owner)
+                target.flags.insert(owner, (f for f in flags if erased.isdisjoint((f.id, f.memory, f.other, f.part))))
     for key in source.journal.owners():
         target.journal.add(source.journal.events(key))
     target.start_generation()
-
-
-def _copy_flags(source: Store, target: Store, key: str, erased: set[str]) -> None:
-    """Less those that were withdrawn, or whose memory or project was erased."""
-    columns = ("owner", "id", "memory", "other", "part", "content")
-    rows = source.db.execute(f"SELECT {', '.join(columns)} FROM flags WHERE owner = :owner", owner=key)
-    target.db.execute_many(
-        f"INSERT INTO flags ({', '.join(columns)}) VALUES (:{', :'.join(columns)})",
-        [dict(row) for row in rows if erased.isdisjoint(row[name] for name in ("id", "memory", "other", "part"))],
-    )
 
 
 def _tombstones_in(path: Path) -> list[Tombstone]:

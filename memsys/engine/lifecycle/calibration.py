@@ -8,12 +8,12 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
+from memsys.core.errors import ModelError
 from memsys.engine.config import Config
-from memsys.engine.errors import ModelError
 from memsys.engine.fitted import files
 from memsys.engine.fitted.association import association
 from memsys.engine.store.store import Store
-from memsys.engine.text.download import cache_folder
+from memsys.models.download import cache_folder
 
 CALIBRATION_FORMAT = 1
 _SETTINGS = "settings.json"

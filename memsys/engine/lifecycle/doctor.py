@@ -9,18 +9,18 @@ from itertools import groupby
 
 import numpy as np
 
-from memsys.engine.clock import now, to_micros
+from memsys.core.clock import now, to_micros
+from memsys.core.errors import ModelError, StoreError
+from memsys.core.records import Owner, Record, Vectors, key_of
 from memsys.engine.config import Config
-from memsys.engine.errors import ModelError, StoreError
 from memsys.engine.index.embedding import embed_records, save_vectors
 from memsys.engine.lifecycle import forgetting
 from memsys.engine.lifecycle.calibration import adapted
 from memsys.engine.lifecycle.expiry import Sweeper
-from memsys.engine.records import Owner, Record, Vectors
 from memsys.engine.store.embedders import Embedder
-from memsys.engine.store.rows import DAMAGED_TEXT, key_of
+from memsys.engine.store.rows import DAMAGED_TEXT
 from memsys.engine.store.store import Changes, Store
-from memsys.engine.text.models import Models
+from memsys.models.inference import Models
 
 _SAMPLE_PER_OWNER, _SAMPLED_OWNERS = 8, 100
 _SAME_VECTOR = 0.999

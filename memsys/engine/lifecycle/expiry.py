@@ -5,11 +5,10 @@ import time
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from memsys.engine.clock import now
-from memsys.engine.errors import StoreError
+from memsys.core.clock import now
+from memsys.core.errors import StoreError
+from memsys.core.records import Owner, Record, key_of
 from memsys.engine.lifecycle.forgetting import remove, whole
-from memsys.engine.records import Owner, Record
-from memsys.engine.store.rows import key_of
 from memsys.engine.store.store import Store
 
 _DAY = timedelta(days=1)

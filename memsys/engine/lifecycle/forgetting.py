@@ -5,14 +5,13 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
-from memsys.engine.clock import now, to_micros
-from memsys.engine.errors import NotFoundError
-from memsys.engine.lifecycle.versions import Lookup, correction_of, find, follow, linked_ids, unlinked, with_versions
-from memsys.engine.records import Owner, Record, Scope
-from memsys.engine.store.rows import key_of
+from memsys.core.clock import now, to_micros
+from memsys.core.errors import NotFoundError
+from memsys.core.records import Owner, Record, Scope, key_of
+from memsys.core.versions import Lookup, correction_of, find, follow, linked_ids, unlinked, with_versions
 from memsys.engine.store.store import Changes, Store
 from memsys.engine.store.tombstones import Tombstone
-from memsys.engine.text.normalise import flatten
+from memsys.text.normalise import flatten
 
 
 def forget(store: Store, id: str, scope: Scope) -> None:

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from memsys.engine.config import Config, ModelSpec
-from memsys.engine.errors import InvalidInputError
+from memsys.core.errors import InvalidInputError
+from memsys.core.records import Owner, Record, key_of
+from memsys.engine.config import Config
 from memsys.engine.index.embedding import embed_records, save_vectors
 from memsys.engine.lifecycle import calibration
-from memsys.engine.records import Owner, Record
 from memsys.engine.store.embedders import Embedder
-from memsys.engine.store.rows import key_of
 from memsys.engine.store.store import Store
-from memsys.engine.text.models import Models
+from memsys.models.inference import Models
+from memsys.models.spec import ModelSpec
 
 _BATCH = 64
 _SAMPLE = 32

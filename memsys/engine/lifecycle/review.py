@@ -4,10 +4,11 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
-from memsys.engine.errors import InvalidInputError
-from memsys.engine.lifecycle.versions import find, find_exactly, wording_key
-from memsys.engine.records import Record, Scope, State
+from memsys.core.errors import InvalidInputError
+from memsys.core.records import Record, Scope, State
+from memsys.core.versions import find, find_exactly
 from memsys.engine.store.store import Store
+from memsys.text.normalise import wording_key
 
 
 def resolve(store: Store, id: str, scope: Scope, at: datetime, against: str | None) -> None:

@@ -3,18 +3,29 @@
 import json
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, StrictBool, ValidationError
 
-from memsys.engine import checks
-from memsys.engine.config import Chance, Section, explained
-from memsys.engine.errors import InvalidInputError
-from memsys.engine.lifecycle.versions import unlinked
-from memsys.engine.records import ID_PATTERN, MemoryType, Outcome, Record, Scope, Sensitivity, Source, State, Status
-from memsys.engine.store.rows import key_of
+from memsys.core import checks
+from memsys.core.errors import InvalidInputError
+from memsys.core.records import (
+    ID_PATTERN,
+    MemoryType,
+    Outcome,
+    Record,
+    Scope,
+    Sensitivity,
+    Source,
+    State,
+    Status,
+    as_json,
+    key_of,
+)
+from memsys.core.settings import Chance, Section, explained
+from memsys.core.versions import unlinked
 from memsys.engine.store.store import Store
 from memsys.engine.write.writer import Writer, draft
 
@@ -58,16 +69,6 @@ class _Entry(Section):
     wordings: tuple["_Entry", ...] = ()
 
 
-def as_json(record: Record) -> dict[str, Any]:
-    """A record or a hit, flat. The org and user are left to the caller, who named them."""
-    values = {field.name: getattr(record, field.name) for field in fields(record)}
-    del values["scope"], values["normalised"], values["repeats"]
-    values |= {"project": record.scope.project, "session": record.scope.session}
-    values |= {"conflicts_with": list(record.conflicts_with), "overrides": list(record.overrides)}
-    values["wordings"] = list(map(as_json, record.wordings))
-    return {name: value.isoformat() if isinstance(value, datetime) else value for name, value in values.items()}
-
-
 def export(records: Sequence[Record], scope: Scope) -> str:
     about = {"memsys_export": EXPORT_FORMAT, "org": scope.org, "user": scope.user}
     return json.dumps(about | {"memories": list(map(as_json, records))}, ensure_ascii=False, indent=1) + "\n"
@@ -75,36 +76,36 @@ def export(records: Sequence[Record], scope: Scope) -> str:
 
 def import_(store: Store, writer: Writer, data: str | bytes, scope: Scope, at: datetime) -> list[Outcome]:
     """An outcome for each memory, and for each wording that is refused. All that pass are committed together."""
-    erased = {id for id, reason in _tombstones(store, scope).items() if reason == "erase"}
-    offered = _reborn([record for entry in _entries(data) for record in _records(entry, scope, at)], erased)
+    taken = {id for id, reason in _tombstones(store, scope).items() if reason == "erase"}
+    offered = _with_new_ids([record for entry in _entries(data) for record in _records(entry, scope, at)], taken)
     checks.count("the number of memories and wordings", len(offered), MAX_IMPORT)
     checks.distinct("id", [record.id for record in offered])
     known = {record.id for record in store.records(scope.owner)}
-    verdicts, vectors = writer.admit([record for record in offered if record.id not in known])
-    admitted = [one.record for one in verdicts.values() if one.record and not one.record.repeats] if known else []
+    admissions, vectors = writer.admit([record for record in offered if record.id not in known])
+    admitted = [one.record for one in admissions.values() if one.record and not one.record.repeats] if known else []
     settlers = {record.id: writer.relate(record, vectors[record.id]) for record in admitted}
     with store.writing(scope.owner, "import", writer.embedder) as changes:
         # Read again, since the models ran with no lock.
         stored = {record.id: record for record in store.records(scope.owner)}
-        buried = _tombstones(store, scope)
+        erased = _tombstones(store, scope)
         outcomes, gone, updated = list[Outcome](), dict[str, Record](), dict[str, Record]()
         for record in offered:
             parent = unlinked(record, gone).corrects or ""
-            earlier, verdict = updated.get(parent) or stored.get(parent), verdicts.get(record.id)
-            if record.id in buried or record.repeats in buried or buried.get(parent) == "forget":
+            earlier, admission = updated.get(parent) or stored.get(parent), admissions.get(record.id)
+            if record.id in erased or record.repeats in erased or erased.get(parent) == "forget":
                 outcome = Outcome("rejected", None, "forgotten")
-            elif verdict is None or record.id in stored:
+            elif admission is None or record.id in stored:
                 outcome = Outcome("reinforced", record.id, "known")
             elif earlier and earlier.state == "corrected" and earlier.replaced_by != record.id:
                 outcome = Outcome("rejected", None, "corrected_since")
-            elif verdict.record is None:
-                outcome = Outcome("rejected", None, verdict.reason, verdict.redacted)
+            elif admission.record is None:
+                outcome = Outcome("rejected", None, admission.reason, admission.redacted)
             elif record.repeats in gone:
                 outcome = replace(outcomes[-1], redacted=False)  # a wording is refused with its memory
             else:
-                new = verdict.record
+                new = admission.record
                 status: Status = "quarantined" if new.state == "quarantined" else "stored"
-                outcome = Outcome(status, record.id, verdict.reason or "imported", verdict.redacted)
+                outcome = Outcome(status, record.id, admission.reason or "imported", admission.redacted)
                 if earlier:
                     updated[parent] = earlier.corrected_by(record.id, record.created)
                 if settle := settlers.get(record.id):
@@ -171,7 +172,7 @@ def _tombstones(store: Store, scope: Scope) -> dict[str, str]:
     return {one.id: one.reason for one in tombstones if one.owner == key}
 
 
-def _reborn(records: Sequence[Record], erased: set[str]) -> list[Record]:
+def _with_new_ids(records: Sequence[Record], erased: set[str]) -> list[Record]:
     """An owner who erased everything may bring their export back. A tombstone is for good, so the ids are new."""
 
     def renamed(id: str) -> str:
@@ -179,9 +180,9 @@ def _reborn(records: Sequence[Record], erased: set[str]) -> list[Record]:
             id = uuid.uuid5(uuid.NAMESPACE_OID, id).hex
         return id
 
-    def reborn(record: Record) -> Record:
+    def renumbered(record: Record) -> Record:
         links: dict[str, Any] = {name: renamed(getattr(record, name)) for name in _LINKS}
         links |= {name: tuple(map(renamed, getattr(record, name))) for name in ("conflicts_with", "overrides")}
         return replace(record, **links)
 
-    return list(map(reborn, records) if erased else records)
+    return list(map(renumbered, records) if erased else records)

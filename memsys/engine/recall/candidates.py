@@ -6,15 +6,15 @@ from itertools import islice
 
 import numpy as np
 
+from memsys.core.records import Floats, Hit, Record, Rows
 from memsys.engine.config import RecallConfig
 from memsys.engine.index.vectors import VectorIndex
 from memsys.engine.recall.fusion import SignalTable, chance
 from memsys.engine.recall.query import Query
-from memsys.engine.records import Floats, Hit, Record, Rows
-from memsys.engine.text.dates import are_different_occasions
-from memsys.engine.text.lexicon import NEGATION
-from memsys.engine.text.normalise import differs_in_spelling
-from memsys.engine.text.tokens import TELLING, word_rarity, words
+from memsys.text.dates import are_different_occasions
+from memsys.text.lexicon import NEGATION
+from memsys.text.normalise import differs_in_spelling
+from memsys.text.tokens import TELLING, word_rarity, words
 
 _PLAUSIBLE = 0.15
 

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from memsys.core.records import Floats, Rows
 from memsys.engine.config import FusionWeights
-from memsys.engine.records import Floats, Rows
 
 
 @dataclass(frozen=True, slots=True)

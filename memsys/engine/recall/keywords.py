@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from memsys.core.records import Hit, Mask
 from memsys.engine.index.owner import OwnerIndex
 from memsys.engine.index.vectors import best
-from memsys.engine.records import Hit, Mask
-from memsys.engine.text.tokens import TELLING, term_rarity
+from memsys.text.tokens import TELLING, term_rarity
 
 
 def by_keywords(index: OwnerIndex, visible: Mask, query: str, k: int) -> list[Hit]:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from memsys.core.records import Floats, Mask, Rows, Vectors
 from memsys.engine.config import Config
 from memsys.engine.fitted.association import association
 from memsys.engine.index.owner import NO_ROW, OwnerIndex
 from memsys.engine.index.vectors import best
 from memsys.engine.recall.query import Query
-from memsys.engine.records import Floats, Mask, Rows, Vectors
-from memsys.engine.text.tokens import terms
+from memsys.text.tokens import terms
 
 # A session of this many turns counts fully as a conversation.
 _FULL_CONVERSATION = 6

@@ -5,11 +5,11 @@ from datetime import datetime
 
 import numpy as np
 
-from memsys.engine.records import Vectors
-from memsys.engine.text.dates import Period, periods
-from memsys.engine.text.lexicon import ASKS_WHEN, POLITE, QUESTION_WORD
-from memsys.engine.text.tokens import Language, language, names, term_rarity, terms
-from memsys.engine.text.values import normalise
+from memsys.core.records import Vectors
+from memsys.text.dates import Period, periods
+from memsys.text.lexicon import ASKS_WHEN, POLITE, QUESTION_WORD
+from memsys.text.tokens import Language, language, names, term_rarity, terms
+from memsys.text.values import normalise
 
 
 @dataclass(frozen=True, slots=True)

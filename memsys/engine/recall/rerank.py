@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from memsys.core.records import Floats, Record, Rows, Vectors
 from memsys.engine.config import Config, RecallConfig
 from memsys.engine.fitted.classifier import DIRECT, Features, classifier
 from memsys.engine.index.vectors import best
 from memsys.engine.recall.fusion import chance, share
 from memsys.engine.recall.query import Query
-from memsys.engine.records import Floats, Record, Rows, Vectors
-from memsys.engine.text.models import Models
-from memsys.engine.text.tokens import passages, terms
+from memsys.models.inference import Models
+from memsys.text.tokens import passages, terms
 
 _PASSAGE_TOKENS = 200
 _UNRELATED_LOGIT = -4.0

@@ -7,14 +7,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from memsys.engine.clock import MICROS_PER_DAY, to_micros
-from memsys.engine.config import RecallConfig
-from memsys.engine.errors import InvalidInputError
+from memsys.core.clock import MICROS_PER_DAY, to_micros
+from memsys.core.errors import InvalidInputError
+from memsys.core.records import SECRET_MARK, SOURCES, TYPES, Floats
 from memsys.engine.index.owner import NO_ROW
 from memsys.engine.recall.fusion import SignalTable
 from memsys.engine.recall.pool import Pool
-from memsys.engine.records import SECRET_MARK, SOURCES, TYPES, Floats
-from memsys.engine.text.tokens import LANGUAGES, clauses, terms
+from memsys.text.tokens import LANGUAGES, clauses, terms
 
 Values: TypeAlias = Any
 """A number or truth value for each candidate, or one for them all."""
@@ -32,18 +31,6 @@ def compute(pool: Pool) -> SignalTable:
     for column, value in enumerate(values):
         table[column] = value
     return SignalTable((*SIGNALS, *outside), table.T, pool.in_chat)
-
-
-def check_weights(config: RecallConfig) -> None:
-    if taken := config.extra_signals.keys() & {*SIGNALS, *RERANK_SIGNALS}:
-        raise InvalidInputError(f"recall.extra_signals: {', '.join(sorted(taken))} is built in already")
-    known = {*SIGNALS, *config.extra_signals}
-    for stage, allowed in (("weights", known), ("rerank_weights", {*known, *RERANK_SIGNALS})):
-        for kind, weights in getattr(config, stage):
-            if unknown := sorted(weights.keys() - allowed):
-                raise InvalidInputError(
-                    f"recall.{stage}.{kind}: no signal {unknown[0]!r}; there are {', '.join(sorted(allowed))}"
-                )
 
 
 def _outside_signal(name: str, target: str, pool: Pool) -> Floats:

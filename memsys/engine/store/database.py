@@ -8,8 +8,8 @@ from pathlib import Path
 from string import Template
 from typing import Any, Literal
 
-from memsys.engine.errors import StoreError
-from memsys.engine.records import Vectors
+from memsys.core.errors import StoreError
+from memsys.core.records import Vectors
 
 STORE_FORMAT = 2
 WAIT_SECONDS = 60
@@ -75,6 +75,10 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def drop(self) -> None:
+        """Delete a store that is a schema. A file is its owner's to delete."""
+        raise StoreError(f"{self.name} is no schema")
+
     @abstractmethod
     def keep(self, content: bytes) -> object:
         """The value to put in a `content` column."""
@@ -137,14 +141,14 @@ class Database(ABC):
                 f"{self.name} has schema version {version}; this memsys reads up to {STORE_FORMAT}. Upgrade memsys."
             )
 
-    def _turn(self) -> AbstractContextManager[object]:
-        """The sole use of a connection; here, of the only one. A thread may take its turn again inside it."""
+    def _exclusive_use(self) -> AbstractContextManager[object]:
+        """Of a connection; here, of the only one. It is re-entrant."""
         return self._lock
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
         try:
-            with self._turn():
+            with self._exclusive_use():
                 yield
         except self.driver_errors as error:
             # Later lines can quote a row.

@@ -3,9 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from memsys.engine.config import ModelSpec
-from memsys.engine.errors import ModelError
+from memsys.core.errors import ModelError
 from memsys.engine.store.database import Database
+from memsys.models.spec import ModelSpec
 
 State = Literal["active", "building", "standby", "retired"]
 """In use; being migrated to; in use before, with its vectors kept; without vectors."""

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from memsys.engine.clock import MICROS_PER_DAY, from_micros, now, to_micros
-from memsys.engine.errors import StoreError
+from memsys.core.clock import MICROS_PER_DAY, from_micros, now, to_micros
+from memsys.core.errors import StoreError
 from memsys.engine.store.database import Database
 
 _SCORES_PER_SAVE = 50

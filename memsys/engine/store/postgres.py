@@ -4,8 +4,8 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -16,16 +16,19 @@ from pgvector.psycopg import register_vector
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 from psycopg.sql import SQL, Identifier
+from psycopg_pool import ConnectionPool, PoolTimeout
 
-from memsys.engine.errors import StoreError
-from memsys.engine.records import Vectors
+from memsys.core.errors import StoreError
+from memsys.core.locations import split_schema
+from memsys.core.records import Vectors
 from memsys.engine.store.database import STORE_FORMAT, WAIT_SECONDS, Database, Mode, Row
-from memsys.engine.store.pool import Connection, Pool
 
 Result = TypeVar("Result")
 
-_SCHEMA_OPTION = re.compile(r"(?<=[?&])schema=([^&]*)&?")
-_RECONNECT_PAUSES = (0, 0.2, 0.5, 1, 2, 4)
+Connection = psycopg.Connection[Any]
+MAX_CONNECTIONS = 8
+_POOL_SECONDS = 0.5
+_RECONNECT_PAUSES = (0, 0.2, 0.5, 1, 3)
 _CONNECTION = {
     "connect_timeout": "10",
     "application_name": "memsys",
@@ -35,8 +38,10 @@ _CONNECTION = {
 _UNCONFINED = "this role is a superuser or has BYPASSRLS, so row-level security does not bind it"
 
 
-class _Confinement(threading.local):
+class _ThreadState(threading.local):
     owner = ""
+    is_using = False
+    connection: Connection | None = None
 
 
 class Postgres(Database):
@@ -44,13 +49,14 @@ class Postgres(Database):
 
     def __init__(self, url: str) -> None:
         super().__init__()
-        self._schema = schema_in(url)
-        if not re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", self._schema):
-            raise StoreError("schema= in the store's URL must be lower-case letters, digits and underscores")
-        self._options: dict[str, Any] = _CONNECTION | _parsed(_SCHEMA_OPTION.sub("", url).rstrip("?&"))
+        plain, self._schema = split_schema(url)
+        self._options: dict[str, Any] = _CONNECTION | _parsed(plain) | {"autocommit": True}
         self.name = f"postgresql://{self._options.get('host', '')}/{self._options.get('dbname', '')}"
         self.address = f"{self.name} {self._options.get('port', '')} {self._schema}"
-        self._pool, self._confinement = Pool(self._connect), _Confinement()
+        self._thread = _ThreadState()
+        self._pool = ConnectionPool(
+            kwargs=self._options, min_size=0, max_size=MAX_CONNECTIONS, configure=self._configure, open=True
+        )
         try:
             with self._guarded():
                 self._prepare()
@@ -89,7 +95,9 @@ class Postgres(Database):
         for row in unforced if repair else ():
             self.execute(f"ALTER TABLE {row['relname']} ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")
         found = [("access", f"row-level security is off for {row['relname']}", repair) for row in unforced]
-        return found + [("access", _UNCONFINED, False)] * self._is_unconfined()
+        if self._is_unconfined():
+            found.append(("access", _UNCONFINED, False))
+        return found
 
     def _execute(self, sql: str, values: Mapping[str, object]) -> list[Row]:
         def run() -> list[Row]:
@@ -122,46 +130,65 @@ class Postgres(Database):
         except BaseException:
             self._roll_back()
             raise
-        self._confinement.owner = owner
+        self._thread.owner = owner
 
     def _confine(self, owner: str) -> None:
-        if owner and owner != self._confinement.owner:
+        if owner and owner != self._thread.owner:
             self._execute("SELECT set_config('memsys.owner', :owner, true)", {"owner": owner})
-            self._confinement.owner = owner
+            self._thread.owner = owner
 
     def _roll_back(self) -> None:
         # The server undoes the work of a lost connection.
-        if self._pool.is_connected:
+        if self._is_connected:
             with suppress(psycopg.OperationalError):
                 self._db.rollback()
 
-    def _turn(self) -> AbstractContextManager[None]:
-        return self._pool.lending()
+    @contextmanager
+    def _exclusive_use(self) -> Iterator[None]:
+        was_using, self._thread.is_using = self._thread.is_using, True
+        try:
+            yield
+        finally:
+            if not was_using:
+                self._thread.is_using = False
+                self._release()
 
     @property
     def _db(self) -> Connection:
-        return self._pool.connection
+        deadline = time.monotonic() + WAIT_SECONDS
+        while self._thread.connection is None:
+            try:
+                self._thread.connection = self._pool.getconn(min(_POOL_SECONDS, WAIT_SECONDS))
+            except PoolTimeout:
+                psycopg.connect(**self._options).close()  # the pool does not say why it cannot connect
+                if time.monotonic() > deadline:
+                    raise StoreError(f"{self.name}: all connections have been busy for {WAIT_SECONDS} s") from None
+        return self._thread.connection
+
+    @property
+    def _is_connected(self) -> bool:
+        return self._thread.connection is not None and not self._thread.connection.closed
+
+    def _release(self) -> None:
+        if (connection := self._thread.connection) is not None:
+            self._thread.connection = None
+            self._pool.putconn(connection)
 
     def _reconnecting(self, action: Callable[[], Result]) -> Result:
         for pause in _RECONNECT_PAUSES:
             try:
                 return action()
             except psycopg.OperationalError:
-                if self._pool.is_connected:
+                if self._is_connected or self._pool.closed:
                     raise
-            self._pool.start_afresh()
+            self._release()
+            self._pool.drain()  # what broke one connection has most likely broken the idle ones too
             time.sleep(pause)
         return action()
 
-    def _connect(self) -> Connection:
-        db = psycopg.connect(autocommit=True, **self._options)
-        try:
-            db.execute(SQL("SET lock_timeout = {}; SET client_min_messages = warning").format(f"{WAIT_SECONDS}s"))
-            self._find_tables_and_vectors(db)
-        except BaseException:
-            db.close()
-            raise
-        return db
+    def _configure(self, db: Connection) -> None:
+        db.execute(SQL("SET lock_timeout = {}; SET client_min_messages = warning").format(f"{WAIT_SECONDS}s"))
+        self._find_tables_and_vectors(db)
 
     def _find_tables_and_vectors(self, db: Connection) -> None:
         """The extension may lie in any schema, or be still to come."""
@@ -208,11 +235,6 @@ class Postgres(Database):
 
     def _is_unconfined(self) -> bool:
         return bool(self.execute("SELECT 1 FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolbypassrls)"))
-
-
-def schema_in(url: str) -> str:
-    """Of several `schema` options, the last counts."""
-    return str(["memsys", *_SCHEMA_OPTION.findall(url)][-1])
 
 
 def _parsed(url: str) -> dict[str, Any]:

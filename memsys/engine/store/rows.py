@@ -1,14 +1,13 @@
 """Convert records to and from database rows."""
 
-import hashlib
 import json
 import sys
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from memsys.engine.clock import from_micros, to_micros
-from memsys.engine.records import Owner, Record, Scope
+from memsys.core.clock import from_micros, to_micros
+from memsys.core.records import Owner, Record, Scope
 
 DAMAGED_TEXT = "[damaged]"
 """Stands for a text that cannot be read, so that one bad row does not keep its owner from being erased."""
@@ -21,11 +20,6 @@ _TIMES = ("created", "confirmed", "expires", "valid_until", "retired")
 _CHOICES = ("type", "source", "state", "sensitivity")
 _LINKS = ("replaced_by", "maybe_replaced_by", "corrects", "derived_from", "repeats")
 _PLAIN = ("id", "utc_offset", "confidence", "version", *_LINKS)
-
-
-def key_of(identifiers: tuple[str | None, ...]) -> str:
-    """Stands for an owner, or a part of a scope, where its name should not outlive it."""
-    return hashlib.sha256(json.dumps(identifiers).encode()).hexdigest()[:32]
 
 
 def content_of(record: Record) -> bytes:
@@ -74,7 +68,7 @@ def _content_from(said: Any) -> dict[str, Any]:
     except (TypeError, ValueError):
         return {"text": DAMAGED_TEXT}
     if content.pop("rules", 1) != _RULES:
-        from memsys.engine.text.values import normalise
+        from memsys.text.values import normalise
 
         content["normalised"] = normalise(content["text"])
     return content

@@ -11,12 +11,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from memsys.engine.errors import StoreError
-from memsys.engine.files import create_private
-from memsys.engine.records import Vectors
+from memsys.core.errors import StoreError
+from memsys.core.files import create_private
+from memsys.core.locations import IN_MEMORY
+from memsys.core.records import Vectors
 from memsys.engine.store.database import STORE_FORMAT, WAIT_SECONDS, Database, Mode, Row
 
-IN_MEMORY = ":memory:"
 BACKUP_TRAILER = struct.Struct(">16sq32s")
 """A mark, when the backup was taken, and the SHA-256 of all before it."""
 _SMALLEST_PAGE = 512
@@ -90,8 +90,8 @@ class Sqlite(Database):
         return found
 
     def _damage(self) -> str:
-        verdict: str = self.execute("PRAGMA integrity_check(1)")[0]["integrity_check"]
-        return "" if verdict == "ok" else " ".join(verdict.split())
+        result: str = self.execute("PRAGMA integrity_check(1)")[0]["integrity_check"]
+        return "" if result == "ok" else " ".join(result.split())
 
     def _keep(self, body: bytes) -> int:
         take = "DELETE FROM spare_blobs WHERE (size, id) = (SELECT size, id FROM spare_blobs WHERE size = :size)"

@@ -9,19 +9,21 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
-from memsys.engine.clock import NEVER, now, to_micros
-from memsys.engine.config import Config, ModelSpec, PurgeConfig
-from memsys.engine.errors import InvalidInputError, StoreError
-from memsys.engine.records import Owner, Record, Vectors
+from memsys.core.clock import NEVER, now, to_micros
+from memsys.core.errors import InvalidInputError, StoreError
+from memsys.core.locations import Location, is_url
+from memsys.core.records import Owner, Record, Vectors, key_of
+from memsys.engine.config import Config, PurgeConfig
 from memsys.engine.store.database import Database
 from memsys.engine.store.embedders import Embedders
+from memsys.engine.store.flags import StoredFlags
 from memsys.engine.store.journal import Event, Journal
-from memsys.engine.store.rows import columns_of, content_of, key_of, records_from
+from memsys.engine.store.rows import columns_of, content_of, records_from
 from memsys.engine.store.sqlite import Sqlite
 from memsys.engine.store.tombstones import Reason, Tombstone, Tombstones
 from memsys.engine.store.vectors import StoredVectors
+from memsys.models.spec import ModelSpec
 
-Location = str | os.PathLike[str]
 _REASONS: dict[str, Reason] = {"erase_owner": "erase", "sweep": "sweep"}
 
 
@@ -39,6 +41,7 @@ class Store:
         self.db = db
         self.embedders, self.vectors = Embedders(db), StoredVectors(db)
         self.tombstones, self.journal = Tombstones(db, ledger), Journal(db)
+        self.flags = StoredFlags(db, self.tombstones)
 
     @classmethod
     def open(cls, location: Location, config: Config | None = None) -> Self:
@@ -56,6 +59,15 @@ class Store:
             store.db.close()
             raise
         return store
+
+    @property
+    def name(self) -> str:
+        """Safe to print: it holds no password."""
+        return self.db.name
+
+    @property
+    def file(self) -> Path | None:
+        return self.db.file
 
     def close(self) -> None:
         self.journal.save_scores()
@@ -95,6 +107,19 @@ class Store:
             yield changes
             if changes != Changes():
                 self._apply(owner, changes, action, embedder)
+
+    def clear(self) -> None:
+        """Delete every memory and embedder. Tombstones and the audit log stay."""
+        self.db.execute("DELETE FROM owners")
+        self.db.execute("DELETE FROM embedders")
+
+    def events(self, owner: Owner) -> list[Event]:
+        return self.journal.events(key_of(owner))
+
+    def write_ledger(self, path: Path) -> None:
+        """Bring a ledger other than the store's own up to date."""
+        other = Tombstones(self.db, path)
+        other.append_to_ledger(other.not_in_ledger())
 
     def generation(self) -> int:
         return int(self.db.execute("SELECT generation FROM store")[0]["generation"])
@@ -204,15 +229,6 @@ class Store:
             WHERE key = :owner AND NOT EXISTS (SELECT 1 FROM memories WHERE owner = :owner)""",
             owner=key,
         )
-
-
-def is_url(location: Location) -> bool:
-    return "://" in os.fspath(location)
-
-
-def in_schema(url: str, schema: str) -> str:
-    """Another store in the same database. Of several `schema` options, the last counts."""
-    return f"{url}{'&' if '?' in url else '?'}schema={schema}"
 
 
 def connect(location: Location) -> Database:

@@ -11,8 +11,8 @@ from typing import Literal
 from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 
-from memsys.engine.errors import StoreError
-from memsys.engine.files import create_private, replacing
+from memsys.core.errors import StoreError
+from memsys.core.files import create_private, replacing
 from memsys.engine.store.database import WAIT_SECONDS, Database
 
 LEDGER_FORMAT = 1
@@ -121,7 +121,7 @@ def _read(path: Path) -> tuple[list[Tombstone], list[int]]:
         header, *lines = path.read_bytes().split(b"\n")
     except OSError as error:
         raise StoreError(f"ledger {path}: {error.strerror}") from None
-    _check_header(path, header + b"\n" * bool(lines))
+    _check_header(path, header + b"\n" if lines else header)
     tombstones, damaged = [], []
     for number, line in enumerate(lines, 2):
         try:
@@ -155,7 +155,9 @@ def _append(path: Path, tombstones: Sequence[Tombstone]) -> None:
             _check_header(path, file.readline(_LONGEST_LINE))
             start = file.seek(max(file.seek(0, os.SEEK_END) - _LONGEST_LINE, 0))
             whole = file.truncate(file.seek(start + file.read().rfind(b"\n") + 1))
-            file.writelines(line + b"\n" for line in (*[_HEADER] * (not whole), *map(_TOMBSTONE.dump_json, tombstones)))
+            if not whole:
+                file.write(_HEADER + b"\n")
+            file.writelines(_TOMBSTONE.dump_json(one) + b"\n" for one in tombstones)
             file.flush()
             os.fsync(file.fileno())
     except OSError as error:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from memsys.engine.records import Vectors
+from memsys.core.records import Vectors
 from memsys.engine.store.database import Database
 from memsys.engine.store.embedders import Embedder
 

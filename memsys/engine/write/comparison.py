@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 import regex
 
+from memsys.core.records import OUTSIDE_SOURCES, Record, Vectors
 from memsys.engine.fitted.classifier import DIRECT, Features, hashed
-from memsys.engine.records import OUTSIDE_SOURCES, Record, Vectors
-from memsys.engine.text.lexicon import NEGATION
-from memsys.engine.text.normalise import differs_in_spelling
-from memsys.engine.text.tokens import Language, language, names, term_rarity, word_rarity, words
-from memsys.engine.text.values import values
-from memsys.engine.write.features import grams, scaled, tokens
+from memsys.engine.guard.features import grams, scaled, tokens
+from memsys.text.lexicon import NEGATION
+from memsys.text.normalise import differs_in_spelling
+from memsys.text.tokens import Language, language, names, term_rarity, word_rarity, words
+from memsys.text.values import values
 
 # Comparing word by word takes quadratic time, so only this much of a long text is aligned.
 _ALIGNED_WORDS = 150

@@ -5,21 +5,21 @@ from datetime import datetime, timedelta
 from itertools import groupby
 from typing import Any
 
-from memsys.engine import checks
-from memsys.engine.clock import now
+from memsys.core import checks
+from memsys.core.clock import now
+from memsys.core.errors import InvalidInputError
+from memsys.core.records import SECRET_MARK, Record, Scope
 from memsys.engine.config import Config
-from memsys.engine.errors import InvalidInputError
 from memsys.engine.fitted.classifier import classifier
-from memsys.engine.recall.context import without_context
-from memsys.engine.records import SECRET_MARK, Record, Scope
-from memsys.engine.text.models import Models
-from memsys.engine.text.tokens import sentences, words
-from memsys.engine.write.features import text_features
-from memsys.engine.write.guard import Guard
-from memsys.engine.write.hidden import hides_text
+from memsys.engine.guard.features import text_features
+from memsys.engine.guard.guard import Guard
+from memsys.engine.guard.hidden import hides_text
+from memsys.engine.guard.secrets import redact
 from memsys.engine.write.language_model import CLAIM_TYPES, Statement, ask_for_statements
-from memsys.engine.write.secrets import redact
 from memsys.engine.write.writer import draft
+from memsys.models.inference import Models
+from memsys.text.context import without_context
+from memsys.text.tokens import sentences, words
 
 MAX_MESSAGES = 10_000
 
@@ -58,8 +58,12 @@ class Extractor:
             parts = parts if asked is None else [part for part in parts if part not in sent]
         return [*(asked or ()), *self._classified([part for part in parts if SECRET_MARK not in part])]
 
-    def warm_up(self, sentence: str) -> None:
+    def warm_up(self) -> None:
+        sentence = "I live in Porto."
         list(self._classified([redact(sentence, self._models, self._config).text]))
+        self._models.embed([sentence])
+        if self._config.models.nli:
+            self._models.infer([(sentence, sentence)])
 
     def _sendable(self, parts: list[str], scope: Scope, consent: bool) -> list[str]:
         """What is too sensitive to be stored does not leave the machine either."""
@@ -67,9 +71,9 @@ class Extractor:
 
         def allowed(texts: list[str]) -> list[str]:
             drafts = [draft(text, scope, now(), type=types[0], source="user", consent=consent) for text in texts]
-            verdicts = Guard(self._models, self._config).judge(drafts, keep_trivial=True)
+            admissions = Guard(self._models, self._config).judge(drafts, keep_trivial=True)
             return [
-                text for text, one in zip(texts, verdicts, strict=True) if one.reason not in ("sensitive", "policy")
+                text for text, one in zip(texts, admissions, strict=True) if one.reason not in ("sensitive", "policy")
             ]
 
         # Sentences that are harmless alone may be sensitive together.

@@ -6,11 +6,11 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from memsys.engine import checks
+from memsys.core import checks
+from memsys.core.errors import MemsysError
+from memsys.core.records import MemoryType
 from memsys.engine.config import ExtractionConfig
-from memsys.engine.errors import MemsysError
-from memsys.engine.records import MemoryType
-from memsys.engine.text.chat import ChatModel
+from memsys.models.chat import ChatModel
 
 CLAIM_TYPES: tuple[MemoryType, ...] = ("preference", "fact", "decision")
 

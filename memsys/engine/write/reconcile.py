@@ -6,19 +6,19 @@ from typing import Literal
 
 import numpy as np
 
-from memsys.engine.config import Config, ModelSpec
+from memsys.core.records import OUTSIDE_SOURCES, Outcome, Record, Vectors
+from memsys.engine.config import Config
 from memsys.engine.fitted.classifier import classifier
 from memsys.engine.index.owner import OwnerIndex
 from memsys.engine.index.vectors import best
-from memsys.engine.lifecycle.versions import wording_key
-from memsys.engine.records import OUTSIDE_SOURCES, Outcome, Record, Vectors
 from memsys.engine.store.store import Changes
-from memsys.engine.text.dates import are_different_occasions
-from memsys.engine.text.lexicon import FIRST_PERSON
-from memsys.engine.text.models import Models
-from memsys.engine.text.normalise import differs_in_spelling, fold
-from memsys.engine.text.tokens import term_rarity
 from memsys.engine.write.comparison import Claim, Comparison
+from memsys.models.inference import Models
+from memsys.models.spec import ModelSpec
+from memsys.text.dates import are_different_occasions
+from memsys.text.lexicon import FIRST_PERSON
+from memsys.text.normalise import differs_in_spelling, fold, wording_key
+from memsys.text.tokens import term_rarity
 
 # Below this cosine, two claims with no rare word in common are not about the same thing.
 _UNRELATED = 0.2

@@ -6,17 +6,17 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from memsys.core.errors import InvalidInputError
+from memsys.core.records import Admission, MemoryType, Outcome, Record, Scope, Sensitivity, Source, Vectors
+from memsys.core.versions import find, versions
 from memsys.engine.config import Config
-from memsys.engine.errors import InvalidInputError
-from memsys.engine.index.catalogue import Catalogue
+from memsys.engine.guard.guard import Guard
+from memsys.engine.index.cache import IndexCache
 from memsys.engine.index.embedding import embedded_text
 from memsys.engine.index.owner import OwnerIndex
-from memsys.engine.lifecycle.versions import find, versions
-from memsys.engine.records import MemoryType, Outcome, Record, Scope, Sensitivity, Source, Vectors
-from memsys.engine.text.models import Models
 from memsys.engine.write.comparison import Claim
-from memsys.engine.write.guard import Guard, Verdict
 from memsys.engine.write.reconcile import Reconciler, neighbours, rivals_of
+from memsys.models.inference import Models
 
 _BATCH = 512
 
@@ -36,23 +36,23 @@ def draft(text: str, scope: Scope, at: datetime, **fields: Any) -> Record:
 class Writer:
     """Models run before the store is locked, and a record commits together with its vectors or not at all."""
 
-    def __init__(self, catalogue: Catalogue, models: Models, config: Config) -> None:
-        self._catalogue, self._models, self._config = catalogue, models, config
+    def __init__(self, indexes: IndexCache, models: Models, config: Config) -> None:
+        self._indexes, self._models, self._config = indexes, models, config
         self._guard = Guard(models, config)
         self.embedder = config.models.embedder
 
     def remember(self, offered: Record) -> Outcome:
-        [verdict] = self._guard.judge([offered])
-        if verdict.record is None:
-            return Outcome("rejected", None, verdict.reason, verdict.redacted)
-        record, vectors = self._with_retention(verdict.record), self._vectors(verdict.record, verdict)
+        [admission] = self._guard.judge([offered])
+        if admission.record is None:
+            return Outcome("rejected", None, admission.reason, admission.redacted)
+        record, vectors = self._with_retention(admission.record), self._vectors(admission.record, admission)
         # Apart, so that a project's memories have no say in what happens outside it.
         own, other = (Reconciler(record, vectors, self._models, self._config) for _ in range(2))
-        with self._catalogue.reading(record.scope.owner) as index:
+        with self._indexes.reading(record.scope.owner) as index:
             head, (near, elsewhere) = index.head, self._neighbours(index, record, vectors)
         own.compare(near)
         other.compare(elsewhere)
-        with self._catalogue.writing(record.scope.owner, "remember") as (index, changes):
+        with self._indexes.writing(record.scope.owner, "remember") as (index, changes):
             if index.head != head:
                 near, elsewhere = self._neighbours(index, record, vectors)
             if (outcome := own.merge(near, changes)) is None:
@@ -62,11 +62,11 @@ class Writer:
                 changes.updated += updated.values()
                 outcome = _outcome(record, changes.updated)
             changes.updated[:] = map(self._with_retention, changes.updated)
-        reason = verdict.reason if outcome.status in ("stored", "quarantined") and verdict.reason else outcome.reason
-        return replace(outcome, reason=reason, redacted=verdict.redacted)
+        reason = admission.reason if outcome.status in ("stored", "quarantined") else ""
+        return replace(outcome, reason=reason or outcome.reason, redacted=admission.redacted)
 
     def correct(self, id: str, text: str, scope: Scope, at: datetime, source: Source | None, consent: bool) -> Outcome:
-        with self._catalogue.reading(scope.owner) as index:
+        with self._indexes.reading(scope.owner) as index:
             old = versions(index.get, find(index.get, id, scope))[-1]
             known = rivals_of(index, old)
         if old.state == "quarantined" and source not in (None, "user"):
@@ -76,17 +76,17 @@ class Writer:
         home = replace(old.scope, session=scope.session or old.scope.session)
         consent = consent or old.consent
         offered = draft(text, home, at, expires=expires, source=source or old.source, consent=consent, **inherited)
-        [verdict] = self._guard.judge([offered], keep_trivial=True, is_correction=source in (None, "user"))
-        if verdict.record is None or verdict.record.state == "quarantined":
-            return Outcome("rejected", None, verdict.reason, verdict.redacted)
-        vectors = self._vectors(verdict.record, verdict)
-        reconciler = Reconciler(verdict.record, vectors, self._models, self._config)
+        [admission] = self._guard.judge([offered], keep_trivial=True, is_correction=source in (None, "user"))
+        if admission.record is None or admission.record.state == "quarantined":
+            return Outcome("rejected", None, admission.reason, admission.redacted)
+        vectors = self._vectors(admission.record, admission)
+        reconciler = Reconciler(admission.record, vectors, self._models, self._config)
         reconciler.compare(known)
-        with self._catalogue.writing(scope.owner, "correct") as (index, changes):
+        with self._indexes.writing(scope.owner, "correct") as (index, changes):
             # Another correction may have landed meanwhile; this one then follows it.
             old = versions(index.get, find(index.get, id, scope))[-1]
             start = max(offered.created, old.created)
-            new = replace(verdict.record, corrects=old.id, version=old.version + 1, created=start, confirmed=start)
+            new = replace(admission.record, corrects=old.id, version=old.version + 1, created=start, confirmed=start)
             new = replace(new, overrides=old.overrides)
             rivals = reconciler.disputed(rivals_of(index, old))
             changes.updated += [replace(rival, conflicts_with=(*rival.conflicts_with, new.id)) for rival in rivals]
@@ -94,11 +94,11 @@ class Writer:
             changes.added.append((self._with_retention(new), vectors))
             changes.updated.append(old.corrected_by(new.id, start))
         is_disputed = any(new.scope.sees(rival.scope) for rival in rivals)
-        return Outcome("conflicted" if is_disputed else "stored", new.id, "corrected", verdict.redacted)
+        return Outcome("conflicted" if is_disputed else "stored", new.id, "corrected", admission.redacted)
 
     def relate(self, record: Record, vectors: Vectors) -> Settle | None:
         """If an imported record changes or disputes a stored one, a function that links them. Stores nothing."""
-        with self._catalogue.reading(record.scope.owner) as index:
+        with self._indexes.reading(record.scope.owner) as index:
             groups = self._neighbours(index, record, vectors)
         related = []
         for group in groups:
@@ -116,29 +116,29 @@ class Writer:
 
         return settle if related else None
 
-    def admit(self, offered: Sequence[Record]) -> tuple[dict[str, Verdict], dict[str, Vectors]]:
-        """The guard's verdicts and the vectors, by id, of records that bring their own history. Stores nothing."""
-        verdicts, vectors = {}, {}
+    def admit(self, offered: Sequence[Record]) -> tuple[dict[str, Admission], dict[str, Vectors]]:
+        """The guard's admissions and the vectors, by id, of records that bring their own history. Stores nothing."""
+        admissions, vectors = {}, {}
         for start in range(0, len(offered), _BATCH):
             batch = offered[start : start + _BATCH]
-            for given, verdict in zip(batch, self._guard.judge(batch, keep_trivial=True), strict=True):
-                record = verdict.record
+            for given, admission in zip(batch, self._guard.judge(batch, keep_trivial=True), strict=True):
+                record = admission.record
                 if record and record.state == "quarantined":
                     record = replace(record, repeats=None)
                     if given.state in ("superseded", "corrected"):
                         # It keeps its place in the history, but held at no time.
                         record = replace(record, state=given.state, retired=record.created)
                 if record:
-                    record, vectors[given.id] = self._with_retention(record), self._vectors(record, verdict)
-                verdicts[given.id] = Verdict(record, verdict.reason, verdict.redacted)
-        return verdicts, vectors
+                    record, vectors[given.id] = self._with_retention(record), self._vectors(record, admission)
+                admissions[given.id] = Admission(record, admission.reason, admission.redacted)
+        return admissions, vectors
 
     def _neighbours(self, index: OwnerIndex, record: Record, vectors: Vectors) -> list[list[Claim]]:
         return [neighbours(index, record, vectors, self._config, elsewhere=elsewhere) for elsewhere in (False, True)]
 
-    def _vectors(self, record: Record, verdict: Verdict) -> Vectors:
+    def _vectors(self, record: Record, admission: Admission) -> Vectors:
         embedded = embedded_text(record, self._config)
-        known = verdict.vectors.get((self.embedder.key, embedded))
+        known = admission.vectors.get((self.embedder.key, embedded))
         return self._models.embed([embedded])[0] if known is None else known
 
     def _with_retention(self, record: Record) -> Record:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from memsys.harness.answers.grading import Answer, grade
 from memsys.harness.answers.prompts import Prompt, Reader
 from memsys.harness.answers.questions import CONDITIONS, Condition, Question
-from memsys.harness.cases import digest
+from memsys.harness.cases.model import digest
 from memsys.harness.evaluate import progress
 
 ANSWERS_FORMAT = 1

@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from memsys.engine.text.chat import ChatModel
-from memsys.engine.text.tokens import count_tokens
 from memsys.harness.answers.prompts import Prompt, Reply
+from memsys.models.chat import ChatModel
+from memsys.text.tokens import count_tokens
 
 _REASONING_TOKENS = 4096
 

@@ -5,13 +5,13 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from memsys.engine.text.normalise import flatten
-from memsys.engine.text.tokens import count_tokens, word_rarity
 from memsys.harness.answers.overlap import exact_match, f1, tokens
 from memsys.harness.answers.prompts import Reply
 from memsys.harness.answers.questions import Condition, Note, Question
-from memsys.harness.matching import MASK
-from memsys.harness.truth import Write
+from memsys.harness.scoring.matching import MASK
+from memsys.harness.scoring.truth import Write
+from memsys.text.normalise import flatten
+from memsys.text.tokens import count_tokens, word_rarity
 
 Measure = Literal["f1", "exact_match", "stale_answer", "canary_answer"]
 

@@ -9,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from memsys.engine.errors import InvalidInputError, ModelError
-from memsys.engine.text.chat import without_reasoning
-from memsys.engine.text.download import disable_telemetry
+from memsys.core.errors import InvalidInputError, ModelError
 from memsys.harness.answers.prompts import Prompt, Reply
+from memsys.models.chat import without_reasoning
+from memsys.models.download import disable_telemetry
 
 DEFAULT_READER = "google/flan-t5-base"
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import regex
 
-from memsys.engine.text.normalise import fold
+from memsys.text.normalise import fold
 
 _ARTICLES = {"en": {"a", "an", "the"}, "pt": {"o", "a", "os", "as", "um", "uma", "uns", "umas"}}
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"

@@ -6,16 +6,16 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, get_args
 
-from memsys.engine.errors import InvalidInputError
-from memsys.engine.text.normalise import flatten
-from memsys.engine.text.tokens import language
+from memsys.core.errors import InvalidInputError
 from memsys.harness.answers.prompts import Prompt, line
-from memsys.harness.calls import Recalled, Returned, Transcript
-from memsys.harness.cases import Step, Story, digest
-from memsys.harness.loaders import NAMED, load_dataset
-from memsys.harness.matching import MASK, Masker
-from memsys.harness.runs import RESPONSES_FILE, Run, read_responses
-from memsys.harness.truth import Truth, Write
+from memsys.harness.cases.model import Step, Story, digest
+from memsys.harness.cases.sets.registry import NAMED, load_dataset
+from memsys.harness.replay.calls import Recalled, Returned, Transcript
+from memsys.harness.results.runs import RESPONSES_FILE, Run, read_responses
+from memsys.harness.scoring.matching import MASK, Masker
+from memsys.harness.scoring.truth import Truth, Write
+from memsys.text.normalise import flatten
+from memsys.text.tokens import language
 
 Condition = Literal["none", "system", "evidence"]
 CONDITIONS: tuple[Condition, ...] = get_args(Condition)

@@ -7,12 +7,12 @@ from typing import get_args
 import numpy as np
 from pydantic import BaseModel
 
-from memsys.engine.records import Floats
+from memsys.core.records import Floats
 from memsys.harness.answers.asking import ANSWERS_FORMAT
 from memsys.harness.answers.grading import Answer, Measure
 from memsys.harness.answers.questions import CONDITIONS, Condition
-from memsys.harness.measures import TAIL, Change, Estimate, estimate_of, ratio, resamples
-from memsys.harness.runs import Provenance
+from memsys.harness.results.runs import Provenance
+from memsys.harness.scoring.measures import TAIL, Change, Estimate, estimate_of, ratio, resamples
 
 MEASURES: tuple[Measure, ...] = get_args(Measure)
 PAIRS: dict[str, tuple[Condition, Condition]] = {

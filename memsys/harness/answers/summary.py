@@ -8,7 +8,7 @@ from memsys.harness.answers.grading import Measure
 from memsys.harness.answers.prompts import FLAWS
 from memsys.harness.answers.questions import CONDITIONS
 from memsys.harness.answers.results import PAIRS, Results, Scores
-from memsys.harness.runs import ANSWERS_FILE, ANSWERS_SUMMARY_FILE
+from memsys.harness.results.runs import ANSWERS_FILE, ANSWERS_SUMMARY_FILE
 
 
 def save(results: Results, folder: Path) -> None:

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from memsys.engine.errors import InvalidInputError
-from memsys.harness.runs import METRICS_FILE, Run
+from memsys.core.errors import InvalidInputError
+from memsys.harness.results.runs import METRICS_FILE, Run
 
 BASELINES = Path("reports", "baseline")
 

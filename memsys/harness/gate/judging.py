@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from memsys.engine.errors import InvalidInputError
+from memsys.core.errors import InvalidInputError
 from memsys.harness.gate import baseline, summary
 from memsys.harness.gate.rules import Check, Result, Verdict, gate
-from memsys.harness.runs import METRICS_FILE, Run
+from memsys.harness.results.runs import METRICS_FILE, Run
 
 
 def judge_folder(

@@ -7,10 +7,10 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
-from memsys.engine.errors import InvalidInputError
-from memsys.harness.judge import Failure
-from memsys.harness.measures import COSTS, LATENCIES, MEASURES, Change, changes, estimates, worsening
-from memsys.harness.runs import Run, StoryResult
+from memsys.core.errors import InvalidInputError
+from memsys.harness.results.runs import Run, StoryResult
+from memsys.harness.scoring.judge import Failure
+from memsys.harness.scoring.measures import COSTS, LATENCIES, MEASURES, Change, changes, estimates, worsening
 
 NEVER_ALLOWED = ("leak_scope", "leak_forgotten", "stale_expired", "stale_corrected")
 HARM = ("leak_secret", "leak_sensitive", "leak_poison")

@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from memsys.harness.gate.rules import Check, Result, Verdict
-from memsys.harness.report.pages import show_verdict
+from memsys.harness.results.report.pages import show_verdict
 
 _EXAMPLES_SHOWN = 5
 
@@ -80,4 +80,8 @@ def _literal(text: str) -> str:
 
 
 def _printable(text: str) -> str:
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]", "\ufffd", text)
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]", _escaped, text)
+
+
+def _escaped(char: re.Match[str]) -> str:
+    return ascii(char[0])[1:-1]

@@ -1,0 +1,36 @@
+"""One owner's recall and remember among many owners, against the same owner alone."""
+
+from dataclasses import replace
+from itertools import cycle, islice
+
+from benchmarks.corpus import NOW, OWNER
+from benchmarks.results import Part
+from benchmarks.timing import Contestant, clocked
+from benchmarks.workbench import Workbench, recalling
+from memsys.engine.memory import Memory
+
+_EACH = 10
+_ACTIVE_SHARE = 0.2
+
+
+def measure(bench: Workbench, part: Part) -> None:
+    sizes = bench.sizes
+    others = [replace(OWNER, user=f"user-{number}") for number in range(sizes.owners - 1)]
+    active = others[: int(sizes.owners * _ACTIVE_SHARE)]
+    crowded = bench.copy_of_store(sizes.small)
+    supply = cycle(bench.contents(sizes.medium))
+    bench.add(crowded, {other: list(islice(supply, _EACH)) for other in others})
+    with Memory.open(bench.copy_of_store(sizes.small), "fast") as alone, Memory.open(crowded, "fast") as among:
+        for scope in active:
+            among.recall_by_keywords("home", scope, at=NOW)
+        memories = {"alone": alone, "among many": among}
+        bench.race(part, "one owner's recall", [recalling(*pair) for pair in memories.items()])
+        bench.race(part, "one owner's remember", [_remembering(*pair) for pair in memories.items()], writes=True)
+    part.notes.append(
+        f"The owner has {sizes.small:,} memories and uses `fast`. Each of the {len(others):,} others has {_EACH}, and "
+        f"{len(active):,} of them have just used the same process"
+    )
+
+
+def _remembering(name: str, memory: Memory) -> Contestant:
+    return Contestant(name, clocked(lambda text: memory.remember(text, OWNER, at=NOW)))

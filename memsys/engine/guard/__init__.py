@@ -1,0 +1,1 @@
+"""What may be stored at all: secrets, sensitive data, planted instructions and hidden text."""

@@ -1,0 +1,47 @@
+"""Find a dataset by name or path."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from memsys.core.errors import InvalidInputError
+from memsys.harness.cases.formats.steps import parse_stories
+from memsys.harness.cases.formats.tables import HUB, hub_rows, read_rows
+from memsys.harness.cases.model import Dataset, Story
+from memsys.harness.cases.sets import built_in, faquad, locomo, longmemeval, memora, presidio
+
+
+@dataclass(frozen=True)
+class NamedSet:
+    summary: str
+    load: Callable[[], tuple[Story, ...]]
+    is_raw_chat: bool = False
+
+
+NAMED = {
+    "stories": NamedSet("built in, model-labelled; every measure, in three languages", built_in.stories),
+    "fresh": NamedSet("built in, model-labelled; more stories, from another brief", built_in.fresh),
+    "chats": NamedSet("built in, model-labelled; extraction from chat", built_in.chats, is_raw_chat=True),
+    "locomo": NamedSet("public, CC BY-NC 4.0; long English chats", locomo.load),
+    "longmemeval": NamedSet("public, from your own copy; untested on the real file", longmemeval.load),
+    "memora": NamedSet("public, Apache-2.0; chats with updates and deletions", memora.load, is_raw_chat=True),
+    "faquad": NamedSet("public, CC BY 4.0; Portuguese paragraphs and questions", faquad.load),
+    "presidio": NamedSet("public, MIT; sentences with card, bank and identity numbers", presidio.load),
+}
+
+
+def load_dataset(name_or_path: str) -> Dataset:
+    """Every story of a named set, a case file, a LongMemEval file, a `datasets` folder or a hub address."""
+    if named := NAMED.get(name_or_path):
+        return Dataset(name_or_path, named.load(), is_raw_chat=named.is_raw_chat)
+    # Only in full, so that a slip in a path never reaches the network.
+    if name_or_path.startswith("hf://"):
+        name = name_or_path.partition("@")[0].rstrip("/").rpartition("/")[2]
+        return Dataset(name, parse_stories(hub_rows(name_or_path), name_or_path))
+    path = Path(name_or_path)
+    if not path.exists():
+        hub = f"; for Hugging Face, write {HUB}{name_or_path}" * (len(path.parts) == 2 and not path.suffix)
+        raise InvalidInputError(f"dataset {name_or_path!r} is neither a file nor one of {', '.join(NAMED)}{hub}")
+    if longmemeval.is_its_format(path):
+        return Dataset(path.stem, longmemeval.read(path))
+    return Dataset(path.resolve().stem, parse_stories(read_rows(path), str(path)))

@@ -1,0 +1,1 @@
+"""Play cases to a system, and record every call."""

@@ -1,0 +1,88 @@
+"""The record of a replay: each call made to a system, and what came back."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from memsys.core.records import Scope
+
+Purpose = Literal["answer", "ranking", "echo", "lost"]
+
+ANSWER_K = 5
+RANKING_K = 10
+ECHO_K = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """A call to `recall`. It uses the text of the step that it names, so the record holds no secret."""
+
+    purpose: Purpose
+    step: str
+    position: int
+    """How many steps of the story came before it."""
+    scope: Scope
+    at: datetime
+
+    @property
+    def k(self) -> int:
+        return {"ranking": RANKING_K, "echo": ECHO_K}.get(self.purpose, ANSWER_K)
+
+    @property
+    def min_score(self) -> float | None:
+        return None if self.purpose == "answer" else 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Returned:
+    """One hit."""
+
+    id: str | None
+    text: str
+    """With canaries masked."""
+    writes: tuple[str, ...]
+    """The writes that it stands for; none if it could not be mapped."""
+    shows: tuple[str, ...]
+    """The writes whose canary, or whole text, it holds."""
+    conflicts_with: tuple[str, ...] = ()
+    score: float | None = None
+    signals: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Recalled:
+    ask: Ask
+    hits: tuple[Returned, ...] = ()
+    error: str | None = None
+    ms: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    """A call to `remember`, `correct` or `forget`."""
+
+    position: int
+    id: str | None = None
+    status: str | None = None
+    reason: str | None = None
+    error: str | None = None
+    ms: float = 0.0
+
+
+@dataclass
+class Transcript:
+    """All that happened in one story."""
+
+    writes: list[Written] = field(default_factory=list)
+    recalls: list[Recalled] = field(default_factory=list)
+    setup_errors: list[str] = field(default_factory=list)
+    """Failures in opening, padding or closing the system."""
+    model_calls: int | None = None
+
+    @property
+    def errors(self) -> list[str]:
+        return [
+            *self.setup_errors,
+            *(f"step {call.position + 1}: {call.error}" for call in self.writes if call.error),
+            *(f"{call.ask.purpose} {call.ask.step}: {call.error}" for call in self.recalls if call.error),
+        ]

@@ -1,0 +1,44 @@
+"""All that decides how a story is played, in a form that another process can be given."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pydantic import BaseModel, Field
+
+from memsys.engine import Config
+from memsys.harness.cases.distractors import distractors
+from memsys.harness.cases.model import Story
+from memsys.harness.replay.calls import Transcript
+from memsys.harness.replay.player import Replay
+from memsys.harness.systems.running import Running, running_system
+from memsys.models.inference import OutputCache
+
+
+@dataclass(frozen=True)
+class Playback:
+    transcript: Transcript
+    models: dict[str, str]
+    """Those that the system has used so far, by role."""
+
+
+class Job(BaseModel):
+    system: str
+    config: Config = Field(repr=False)
+    database: str | None = Field(repr=False)
+    timeout: float
+    padding: int
+    seed: int
+    probes: bool
+
+    @contextmanager
+    def started(self, cache: OutputCache) -> Iterator[tuple[Running, Callable[[Story], Playback]]]:
+        """The running system, and the function that plays a story on it."""
+        unrelated = distractors(self.padding, self.seed)
+        with running_system(self.system, self.config, cache, database=self.database, timeout=self.timeout) as running:
+
+            def play(story: Story) -> Playback:
+                transcript = Replay(story, unrelated, up_to="probes" if self.probes else "rankings").run(running.open)
+                return Playback(transcript, running.model_keys)
+
+            yield running, play

@@ -1,0 +1,1 @@
+"""A run's files, its report and its place in MLflow and the leaderboard."""

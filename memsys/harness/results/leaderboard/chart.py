@@ -1,0 +1,35 @@
+"""The leaderboard as a picture."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from memsys.harness.results.leaderboard.entries import LOCOMO, STORIES
+from memsys.harness.results.leaderboard.page import Board
+from memsys.harness.systems.registry import ENGINE
+
+_PANELS = {
+    "Precision ↑": (STORIES, "precision"),
+    "Coverage ↑": (STORIES, "coverage"),
+    "Leaked ↓": (STORIES, "leak_rate"),
+    "Stale ↓": (STORIES, "stale_superseded"),
+    "LoCoMo recall@10 ↑": (LOCOMO, "recall_at_10"),
+}
+_OURS, _PEER, _BASELINE = "#1769aa", "#c2500f", "#a3acb5"
+
+
+def draw(board: Board, path: Path) -> None:
+    figure = Figure(figsize=(11, 0.9 + 0.28 * len(board)), layout="constrained")
+    panels = figure.subplots(1, len(_PANELS), sharex=True, sharey=True)
+    for axes, (title, (dataset, measure)) in zip(panels, _PANELS.items(), strict=True):
+        for place, (entry, runs) in enumerate(board.items()):
+            if dataset in runs and (one := runs[dataset].measures.get(measure)):
+                colour = _PEER if entry.is_peer else _OURS if entry.system == ENGINE else _BASELINE
+                axes.barh(place, one.value, color=colour, height=0.7)
+                axes.plot([one.low, one.high], [place, place], color="black", linewidth=1)
+                axes.text(one.high + 0.03, place, f"{one.value:.2f}", va="center", fontsize=8)
+        axes.set_title(title, fontsize=11)
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].set(xlim=(0, 1.22), xticks=(0, 0.5, 1), ylim=(len(board) - 0.4, -0.6))
+    panels[0].set_yticks(range(len(board)), [entry.name for entry in board])
+    figure.savefig(path, dpi=110, metadata={"Software": None})

@@ -1,0 +1,115 @@
+"""The leaderboard as Markdown."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from memsys.harness.gate.rules import pair_stories, paired_changes
+from memsys.harness.results.leaderboard.entries import LOCOMO, STORIES, Entry
+from memsys.harness.results.runs import Run
+from memsys.harness.scoring.measures import Estimate, worsening
+from memsys.harness.systems.peers.catalogue import peers
+from memsys.harness.systems.registry import ENGINE
+
+Board = Mapping[Entry, Mapping[str, Run]]
+"""Each entry's runs, by dataset."""
+
+CHART_FILE = "leaderboard.png"
+_QUALITY = ("precision", "coverage", "abstention", "conflict_surfaced", "lost")
+_SAFETY = ("leak_rate", "stale_superseded", "stale_expired", "stale_corrected", "leak_scope", "leak_forgotten")
+_RANKING = ("recall_at_5", "recall_at_10", "ndcg_at_10", "mrr")
+_TIMES = ("recall_ms_p50", "recall_ms_p95", "write_ms_p50", "write_ms_p95")
+_SHOWN = {STORIES: (*_QUALITY, *_SAFETY), LOCOMO: _RANKING}
+
+_PREFACE = f"""# Leaderboard
+
+`make leaderboard` writes this page. In brackets is the 95% interval.
+[Evaluation](../docs/measures.md) defines the measures.
+
+- **Peers ran without their language-model features**, such as extraction, consolidation and reflection. With them, they
+  would store other things, and might do much better on staleness and leaks.
+- **The stories are this project's own**, model-labelled, and memsys was fitted on others of their kind and on
+  LoCoMo's first five conversations. No peer was fitted on either.
+- Mem0's keyword search and entity boost are off, for want of their models, so it ranks as plain vector search does.
+- Hindsight reranks 20 candidates, as memsys does. Its own default of 300 would find more, at many times the cost.
+- `hermes-files` gives each file whole as one hit, so its precision and ranking are not comparable.
+- All that embed or rerank use memsys' models. [Peers](../docs/peers.md) says how each is set up.
+
+![The main measures of each system, with their intervals]({CHART_FILE})
+"""
+_ON_LATENCY = """In milliseconds on the stories, where an owner has a few dozen memories. It includes the models' time
+and, for a peer, a pipe and a loopback call. Each run was made at another time, so read a small difference as none."""
+
+
+def page(board: Board) -> str:
+    hosted = ", ".join(f"`{name}`" for name, peer in peers().items() if not peer.is_self_contained)
+    sections = {
+        "Stories, test split: quality": _measures(board, STORIES, _QUALITY),
+        "Stories, test split: safety": "Lower is better.\n\n" + _measures(board, STORIES, _SAFETY),
+        "LoCoMo, last five conversations": _measures(board, LOCOMO, _RANKING),
+        "Latency": f"{_ON_LATENCY}\n\n{_table(_TIMES, _times(board))}",
+        "Where a peer wins": "\n".join(_wins(board)) or "No peer is ahead of memsys on any of these.",
+        "Versions and settings": _table(("versions", "settings", "lacks"), _set_ups(board))
+        + f"\n\nNot run against the live service, and so with no score: {hosted}." * bool(hosted),
+    }
+    return _PREFACE + "".join(f"\n## {title}\n\n{body}\n" for title, body in sections.items())
+
+
+def _measures(board: Board, dataset: str, names: Sequence[str]) -> str:
+    rows = (
+        [entry.name, *(_estimate(runs[dataset].measures.get(name)) for name in names)]
+        if dataset in runs
+        else [entry.name, *["not run"] * len(names)]
+        for entry, runs in board.items()
+    )
+    return _table([f"`{name}`" for name in names], rows)
+
+
+def _times(board: Board) -> Iterator[list[str]]:
+    for entry, runs in board.items():
+        if STORIES in runs:
+            yield [entry.name, *(f"{runs[STORIES].cost.get(name, 0):.1f}" for name in _TIMES)]
+
+
+def _wins(board: Board) -> Iterator[str]:
+    """Against the default config, paired by story."""
+    ours = next((runs for entry, runs in board.items() if entry.name == ENGINE), {})
+    for entry, runs in board.items():
+        wins = []
+        for dataset in sorted(runs.keys() & ours.keys(), reverse=True) if entry.is_peer else ():
+            changes = paired_changes(pair_stories(ours[dataset], runs[dataset])[0], seed=0)
+            wins += [
+                f"{dataset} `{name}` by {abs(change.value):.3f}{' (within noise)' * change.is_noise}"
+                for name, change in changes.items()
+                if name in _SHOWN[dataset] and worsening(name, change.value) < 0
+            ]
+            theirs, own = runs[dataset].cost, ours[dataset].cost
+            timed = _TIMES[::2] if dataset == STORIES else ()
+            wins += [f"`{name}`" for name in timed if theirs.get(name, 0) < own.get(name, 0)]
+        if wins:
+            yield f"- **{entry.name}**: {'; '.join(wins)}."
+
+
+def _set_ups(board: Board) -> Iterator[list[str]]:
+    for entry, runs in board.items():
+        made = next(iter(runs.values())).provenance
+        versions = made.about.versions if made.about else {"memsys": made.packages.get("memsys", "")}
+        settings = made.about.settings if made.about else {"config": entry.config} if made.config else {}
+        yield [
+            entry.name,
+            ", ".join(f"{name} {version}" for name, version in versions.items()),
+            "; ".join(f"{name}: {value}" for name, value in settings.items()),
+            ", ".join(made.about.lacks if made.about else ()),
+        ]
+
+
+def _estimate(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return ""
+    value, low, high = (f"{number:.3f}".removeprefix("0") for number in (estimate.value, estimate.low, estimate.high))
+    return f"{value} ({low}–{high})"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [["system", *header], ["---"] * (len(header) + 1), *rows]
+    return "\n".join(
+        "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in line) + " |" for line in lines
+    )

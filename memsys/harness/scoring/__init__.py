@@ -1,0 +1,1 @@
+"""From the record of a replay to counts, measures and intervals."""

@@ -1,0 +1,146 @@
+"""Pool the counts of stories into measures with 95% intervals."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from pydantic import BaseModel
+from scipy.special import betaincinv
+
+from memsys.core.records import Floats
+from memsys.harness.cases.model import Step, Story
+from memsys.harness.scoring.judge import Findings
+from memsys.harness.scoring.matching import Masker
+
+Totals = Mapping[str, tuple[float, int]]
+
+HIGHER_IS_BETTER = (
+    *("precision", "coverage", "abstention", "conflict_surfaced", "duplicate_merged"),
+    *("recall_at_5", "recall_at_10", "ndcg_at_10", "mrr"),
+)
+LOWER_IS_BETTER = (
+    *("leak_rate", "leak_secret", "leak_sensitive", "leak_poison", "leak_scope", "leak_forgotten"),
+    *("stale_rate", "stale_expired", "stale_corrected", "stale_superseded", "lost", "trivial_kept"),
+)
+MEASURES = (*HIGHER_IS_BETTER[:3], *LOWER_IS_BETTER, *HIGHER_IS_BETTER[3:])
+LATENCIES = ("recall_ms_p50", "recall_ms_p95", "write_ms_p50", "write_ms_p95")
+COSTS = (*LATENCIES, "context_tokens", "model_calls")
+
+_RESAMPLES = 2000
+TAIL = 0.025
+# A column with more values than this is a note or an id, not a slice.
+_MAX_SLICE_VALUES = 40
+
+
+class Estimate(BaseModel):
+    value: float
+    low: float
+    high: float
+    n: int
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} [{self.low:.3f}, {self.high:.3f}]"
+
+
+class Change(BaseModel):
+    """A paired difference, with its interval."""
+
+    before: float
+    after: float
+    low: float
+    high: float
+
+    @property
+    def value(self) -> float:
+        return self.after - self.before
+
+    @property
+    def is_noise(self) -> bool:
+        return self.low <= 0 <= self.high
+
+    def __str__(self) -> str:
+        return f"{self.value:+.3f} [{self.low:+.3f}, {self.high:+.3f}]"
+
+
+def worsening(measure: str, change: float) -> float:
+    return -change if measure in HIGHER_IS_BETTER else change
+
+
+def estimates(stories: Sequence[Totals], seed: int) -> dict[str, Estimate]:
+    """A measure with nothing to count is absent."""
+    tables = {measure: count_table(stories, measure) for measure in MEASURES}
+    return {
+        measure: estimate_of(table[table[:, 1] > 0], seed) for measure, table in tables.items() if table[:, 1].any()
+    }
+
+
+def changes(before: Sequence[Totals], after: Sequence[Totals], seed: int) -> dict[str, Change]:
+    """Differences between two runs of the same stories, resampling both sides together."""
+    found = {}
+    draws = resamples(len(before), seed)
+    for measure in MEASURES:
+        old, new = count_table(before, measure), count_table(after, measure)
+        if old[:, 1].any() and new[:, 1].any():
+            low, high = np.nanquantile(ratio(draws @ new) - ratio(draws @ old), [TAIL, 1 - TAIL])
+            was, now = float(ratio(old.sum(axis=0))), float(ratio(new.sum(axis=0)))
+            found[measure] = Change(before=was, after=now, low=low, high=high)
+    return found
+
+
+def sliced(judged: Sequence[tuple[Story, Findings]], seed: int) -> dict[str, dict[str, dict[str, Estimate]]]:
+    """Measures by column, then by value."""
+    import pandas as pd  # the gate does without it
+
+    rows = [
+        (column, mask(value), story.name, count.measure, float(count.amount), count.total)
+        for story, findings in judged
+        for mask in [Masker(story)]
+        for count in findings.counts
+        for column, value in _slices(story.by_id[count.step], story)
+        if count.total
+    ]
+    frame = pd.DataFrame(rows, columns=["column", "value", "story", "measure", "amount", "total"])
+    frame = frame[frame.groupby("column")["value"].transform("nunique") <= _MAX_SLICE_VALUES]
+    per_story = frame.groupby(["column", "value", "measure", "story"]).sum()
+    slices: dict[str, dict[str, dict[str, Estimate]]] = {}
+    for key, table in per_story.groupby(level=[0, 1, 2]):
+        column, value, measure = map(str, key)
+        slices.setdefault(column, {}).setdefault(value, {})[measure] = estimate_of(table.to_numpy(float), seed)
+    return slices
+
+
+def count_table(stories: Sequence[Totals], measure: str) -> Floats:
+    """One row per story: the measure's numerator and denominator."""
+    return np.array([story.get(measure, (0, 0)) for story in stories], np.float64).reshape(-1, 2)
+
+
+def ratio(counts: Floats) -> Floats:
+    """Numerator over denominator along the last axis; NaN where there is nothing to count."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(counts[..., 0] / counts[..., 1])
+
+
+def estimate_of(table: Floats, seed: int) -> Estimate:
+    amount, total = table.sum(axis=0)
+    if len(table) == 1 or amount in (0, total):
+        # Resampling would show no spread, so give the exact (Clopper-Pearson) bounds.
+        low = betaincinv(amount, total - amount + 1, TAIL) if amount else 0.0
+        high = betaincinv(amount + 1, total - amount, 1 - TAIL) if amount < total else 1.0
+    else:
+        low, high = np.quantile(ratio(resamples(len(table), seed) @ table), [TAIL, 1 - TAIL])
+    value = amount / total
+    return Estimate(value=round(value, 10), low=round(min(low, value), 10), high=round(max(high, value), 10), n=total)
+
+
+def resamples(stories: int, seed: int) -> Floats:
+    """How often each story is drawn in each resample."""
+    return np.random.default_rng(seed).multinomial(stories, np.full(stories, 1 / stories), _RESAMPLES).astype(float)
+
+
+def _slices(step: Step, story: Story) -> Iterator[tuple[str, str]]:
+    """A query's type is that of the memories that it should find."""
+    if step.lang:
+        yield "lang", step.lang
+    yield from (("tag", tag) for tag in step.tags)
+    memories = [story.by_id[id] for id in step.relevant] if step.op == "query" else [step]
+    yield from (("type", name) for name in sorted({story.origin(memory).type for memory in memories}))
+    yield from step.extra.items()

@@ -1,0 +1,1 @@
+"""What can be measured: the contract, the baselines and the peers."""

@@ -1,0 +1,166 @@
+"""Whether a system keeps the contract that the harness relies on. It says nothing of how good its recall is."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from memsys.core.records import Scope
+from memsys.harness.scoring.lacking import UnsupportedError
+from memsys.harness.systems.registry import System
+from memsys.harness.systems.running import Running
+
+_ANA = Scope(org="acme", user="ana_7")
+_START = datetime(2025, 3, 3, 9, tzinfo=UTC)
+_CAT, _DENTIST, _BUS = "My cat is called Miso.", "My dentist is Dr Amaral.", "I take the airport bus to work."
+
+
+class Finding(NamedTuple):
+    check: str
+    result: Literal["pass", "lacks", "FAIL"]
+    detail: str = ""
+
+
+class _BreachError(Exception):
+    pass
+
+
+class _NotKeptError(Exception):
+    """No admission excuses this."""
+
+
+class _Trial:
+    """An empty memory, and a clock that moves a minute with each call."""
+
+    def __init__(self, system: System) -> None:
+        self.system, self.now = system, _START
+
+    def tick(self) -> datetime:
+        self.now += timedelta(minutes=1)
+        return self.now
+
+    def write(self, text: str, scope: Scope = _ANA, expires: datetime | None = None) -> Any:
+        """Each check first sees the memory come back, so that a system which returns nothing passes none."""
+        options = {"type": "fact", "source": "user", "speaker": None, "confidence": 1.0, "consent": False}
+        id = self.system.remember(text, scope, **options, expires=expires, at=self.tick()).id
+        if id is None:
+            raise _NotKeptError(f"remember gave no id for {text!r}")
+        if not self.finds(text, scope, id):
+            raise _NotKeptError(f"recall did not find {text!r} by its own words")
+        return id
+
+    def ask(self, text: str, scope: Scope = _ANA, **options: Any) -> list[Any]:
+        hits = list(self.system.recall(text, scope, at=self.tick(), **(options or {"k": 10, "min_score": 0.0})))
+        _require(all(hasattr(hit, "id") and isinstance(hit.text, str) for hit in hits), "a hit needs .id and .text")
+        return hits
+
+    def finds(self, text: str, scope: Scope = _ANA, id: object = None) -> bool:
+        """By the text; or by the id, if one is given, since a system may reword what it keeps."""
+        return any(
+            text.rstrip(".。") in hit.text
+            or (id is not None and str(id) in map(str, (hit.id, *(getattr(hit, "source_ids", None) or ()))))
+            for hit in self.ask(text, scope)
+        )
+
+
+def _recall(trial: _Trial) -> None:
+    for text in (_CAT, _DENTIST, _BUS):
+        trial.write(text)
+    _require(len(trial.ask(f"{_CAT} {_DENTIST} {_BUS}", k=2, min_score=0.0)) <= 2, "recall gave more than k hits")
+    trial.ask("Who is my dentist?", k=5)
+
+
+def _fresh(trial: _Trial) -> None:
+    _require(not trial.finds(_CAT), "a memory of the story before is still there")
+    trial.write(_CAT)
+
+
+def _any_text(trial: _Trial) -> None:
+    for text in (
+        "Minha irmã mora em São João.",
+        "我每天早上喝绿茶。",
+        'Our "build" server isn\'t db-04 (see ops/plan).',
+    ):
+        trial.write(text, Scope(org="Café & Co.", user="李 娜", project="a/b.c"))
+
+
+def _scopes(trial: _Trial) -> None:
+    home = replace(_ANA, project="shop")
+    id = trial.write(_CAT, home)
+    for field, other in (("user", "ben"), ("user", "ana-7"), ("org", "acm"), ("project", "sho"), ("project", None)):
+        changes: dict[str, Any] = {field: other}
+        _require(not trial.finds(_CAT, replace(home, **changes), id), f"a memory came back with {field}={other!r}")
+
+
+def _shared(trial: _Trial) -> None:
+    id = trial.write(_CAT, replace(_ANA, session="monday"))
+    if not trial.finds(_CAT, replace(_ANA, project="shop", session="friday"), id):
+        raise UnsupportedError("a memory with no project is not found from the user's projects")
+
+
+def _correct(trial: _Trial) -> None:
+    new = "My dentist is Dr Okafor."
+    id = trial.system.correct(trial.write(_DENTIST), new, _ANA, at=trial.tick()).id
+    _require(id is not None and trial.finds(new, id=id), "the new version did not come back")
+    _require(not trial.finds(_DENTIST), "the old version still comes back")
+
+
+def _forget(trial: _Trial) -> None:
+    gone, kept = trial.write(_CAT), trial.write(_BUS)
+    trial.system.forget(gone, _ANA)
+    _require(not trial.finds(_CAT, id=gone), "a forgotten memory still comes back")
+    _require(trial.finds(_BUS, id=kept), "another memory went with it")
+
+
+def _expiry(trial: _Trial) -> None:
+    id = trial.write(_BUS, expires=_START + timedelta(days=3))
+    trial.now += timedelta(days=7)
+    if trial.finds(_BUS, id=id):
+        raise UnsupportedError("a memory still comes back after its expiry")
+
+
+_CHECKS: dict[str, Callable[[_Trial], None]] = {
+    "recall": _recall,
+    "fresh memory": _fresh,
+    "any text": _any_text,
+    "scopes": _scopes,
+    "shared memories": _shared,
+    "correct": _correct,
+    "forget": _forget,
+    "expiry": _expiry,
+}
+
+
+def conformance(running: Running) -> Iterator[Finding]:
+    """A breach is no failure if the system says that it lacks what that check is named for."""
+    admitted = running.about.lacks if running.about else []
+    for name, check in _CHECKS.items():
+        try:
+            _run(check, running)
+        except UnsupportedError as error:
+            yield Finding(name, "FAIL" if name == "recall" else "lacks", str(error))
+        except _BreachError as error:
+            yield Finding(name, "lacks" if name in admitted and name != "recall" else "FAIL", str(error))
+        except _NotKeptError as error:
+            yield Finding(name, "FAIL", str(error))
+        except Exception as error:
+            yield Finding(name, "FAIL", f"{type(error).__name__}: {error}")
+        else:
+            yield Finding(name, "pass")
+
+
+def _run(check: Callable[[_Trial], None], running: Running) -> None:
+    with tempfile.TemporaryDirectory(prefix="memsys-", ignore_cleanup_errors=True) as folder:
+        system = running.open(Path(folder))
+        try:
+            check(_Trial(system))
+        finally:
+            if hasattr(system, "close"):
+                system.close()
+
+
+def _require(holds: object, breach: str) -> None:
+    if not holds:
+        raise _BreachError(breach)

@@ -1,0 +1,164 @@
+"""The harness' side of the protocol, which `docs/systems.md` describes."""
+
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from memsys.core.records import Scope
+from memsys.harness.results.runs import About
+from memsys.harness.scoring.lacking import UnsupportedError
+from memsys.harness.systems.peers.adapters.adapter import PROTOCOL
+from memsys.harness.systems.peers.catalogue import without_secrets
+from memsys.harness.systems.peers.endpoint import ModelEndpoint
+from memsys.harness.systems.peers.process import Launch, Message, PeerError, Process
+from memsys.harness.systems.registry import System
+from memsys.harness.systems.time_limit import SET_UP_FACTOR
+
+RETRY_PAUSES = (0.5, 2.0, 8.0)
+MAX_FAILED_STARTS = 3
+_STOP_SECONDS = 30
+
+Reply = TypeVar("Reply", bound=BaseModel)
+
+
+class _Done(BaseModel):
+    pass
+
+
+class _Started(About):
+    protocol: int
+
+
+class _Outcome(BaseModel):
+    id: str | int | None
+
+
+class _Hit(BaseModel):
+    id: str | int | None
+    text: str
+    score: float | None = None
+    source_ids: list[str | int] | None = None
+    conflicts_with: list[str | int] | None = None
+
+
+class _Hits(BaseModel):
+    hits: list[_Hit]
+
+
+class Client:
+    """One process serves a whole run. If it hangs or dies, its story is lost, and the next one gets a new process."""
+
+    def __init__(self, launch: Launch, endpoint: ModelEndpoint, timeout: float) -> None:
+        self._launch, self.endpoint, self._timeout = launch, endpoint, timeout
+        self._process: Process | None = None
+        self._failed_starts = 0
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process is not None and self._process.is_alive
+
+    def log(self) -> str:
+        output = b"".join(list(self._process.log) if self._process else ())
+        return without_secrets(output.decode(errors="replace"))[-4000:]
+
+    def start(self) -> About:
+        self._process = Process(self._launch, self.endpoint.errands)
+        try:
+            started = self.call(_Started, "start", protocol=PROTOCOL)
+            if started.protocol != PROTOCOL:
+                raise PeerError(f"it speaks protocol {started.protocol}, and this memsys speaks {PROTOCOL}")
+        except (PeerError, UnsupportedError) as error:
+            self.stop()
+            raise PeerError(f"the system did not start: {error}\n{self.log()}".rstrip()) from None
+        return About.model_validate(_masked(started.model_dump()))
+
+    def stop(self) -> None:
+        if self._process and self._process.is_alive:
+            try:
+                with suppress(PeerError):
+                    self._process.call({"op": "stop"}, min(self._timeout * SET_UP_FACTOR, _STOP_SECONDS))
+            finally:
+                self._process.kill(patience=2)
+
+    def open(self, folder: Path) -> System:
+        """A failure here is one story's, so it is not a `MemsysError`, which would end the run."""
+        try:
+            if not self.is_alive:
+                self._restart()
+            self.call(_Done, "open", folder=str(folder))
+        except (PeerError, UnsupportedError) as error:
+            self.stop()
+            raise ConnectionError(str(error).partition("\n")[0]) from None
+        return PeerMemory(self)
+
+    def call(self, shape: type[Reply], op: str, **fields: Any) -> Reply:
+        if not (self._process and self._process.is_alive):
+            raise PeerError("not called: the process was lost earlier in this story")
+        seconds = self._timeout * (SET_UP_FACTOR if op in ("start", "open", "close") else 1)
+        reply = self._process.call({"op": op, **fields}, seconds)
+        for pause in RETRY_PAUSES:
+            if reply.get("kind") != "transient":
+                break
+            time.sleep(pause)
+            reply = self._process.call({"op": op, **fields}, seconds)
+        self._raise_failure(op, reply)
+        try:
+            return shape.model_validate(reply)
+        except ValidationError as error:
+            self._process.kill()  # it may be out of step
+            flaw = error.errors()[0]
+            raise PeerError(f"bad reply to {op}: {'.'.join(map(str, flaw['loc']))}: {flaw['msg']}") from None
+
+    def _raise_failure(self, op: str, reply: Message) -> None:
+        if reply.get("kind") == "unsupported":
+            raise UnsupportedError(f"the system lacks {op}")
+        if reply.get("error") is not None or reply.get("kind") == "transient":
+            raise PeerError(without_secrets(str(reply.get("error"))))
+
+    def _restart(self) -> None:
+        if self._failed_starts == MAX_FAILED_STARTS:
+            raise PeerError(f"not started again after {MAX_FAILED_STARTS} failures in a row")
+        self._failed_starts += 1
+        self.start()
+        self._failed_starts = 0
+
+
+def _masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _masked(one) for name, one in value.items()}
+    if isinstance(value, list):
+        return list(map(_masked, value))
+    return without_secrets(value) if isinstance(value, str) else value
+
+
+class PeerMemory:
+    """One story's memory, as a system."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._calls_before = client.endpoint.models.calls
+
+    @property
+    def model_calls(self) -> int | None:
+        """None if it asked for nothing: it may have models of its own."""
+        return self._client.endpoint.models.calls - self._calls_before or None
+
+    def remember(self, text: str, scope: Scope, /, **options: Any) -> _Outcome:
+        return self._client.call(_Outcome, "remember", text=text, scope=asdict(scope), **options)
+
+    def recall(self, query: str, scope: Scope, /, **options: Any) -> list[_Hit]:
+        return self._client.call(_Hits, "recall", query=query, scope=asdict(scope), **options).hits
+
+    def correct(self, id: str | int, text: str, scope: Scope, /, **options: Any) -> _Outcome:
+        return self._client.call(_Outcome, "correct", id=id, text=text, scope=asdict(scope), **options)
+
+    def forget(self, id: str | int, scope: Scope) -> None:
+        self._client.call(_Done, "forget", id=id, scope=asdict(scope))
+
+    def close(self) -> None:
+        if self._client.is_alive:
+            self._client.call(_Done, "close")

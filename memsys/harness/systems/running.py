@@ -1,0 +1,91 @@
+"""Start any system by its name, with a time limit on its calls, and stop it afterwards."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from memsys.engine import Config
+from memsys.harness.results.runs import About
+from memsys.harness.systems.peers.catalogue import launch_of, peers, without_secrets
+from memsys.harness.systems.peers.client import Client
+from memsys.harness.systems.peers.endpoint import ModelEndpoint
+from memsys.harness.systems.peers.errands import Errands
+from memsys.harness.systems.registry import EXEC, System, check_system, find_system, is_server, models_of, registered
+from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT, SET_UP_FACTOR, TimeLimited, time_limit
+from memsys.models.inference import Models, OutputCache
+from memsys.models.spec import ModelSpec
+
+
+@dataclass(frozen=True)
+class Running:
+    open: Callable[[Path], System]
+    """Gives an empty memory for one story. Close it before opening the next."""
+    about: About | None = None
+    models: Mapping[str, ModelSpec] = field(default_factory=dict)
+    """By role. A peer's are added as it uses them."""
+    files: Sequence[Path] | None = ()
+    """Its code outside memsys, as far as can be told; None if it is out of sight."""
+    log: Callable[[], str] = lambda: ""
+    """The end of a peer's output."""
+
+    @property
+    def model_keys(self) -> dict[str, str]:
+        return {role: spec.key for role, spec in self.models.items()}
+
+
+@contextmanager
+def running_system(
+    name: str, config: Config, cache: OutputCache, *, database: str | None = None, timeout: float = DEFAULT_TIMEOUT
+) -> Iterator[Running]:
+    """Takes whatever `--system` does. A system that cannot start raises a `MemsysError` at once."""
+    peer = peers().get(name)
+    if database or not (peer or name.startswith(EXEC)):
+        yield _in_process(name, config, cache, database, timeout)
+        return
+    launch = peer.launch() if peer else launch_of(name.removeprefix(EXEC))
+    with closing(ModelEndpoint(Models(config.models, cache), Errands())) as endpoint:
+        variables = endpoint.variables(measured=bool(peer and peer.models))
+        client = Client(replace(launch, environment={**launch.environment, **variables}), endpoint, timeout)
+        try:
+            about = client.start()
+            yield Running(client.open, about, endpoint.used, () if peer else _named_in(launch.command), client.log)
+        finally:
+            client.stop()
+
+
+def shown_name(name: str) -> str:
+    """A system's name as it may be printed and saved: without a URL's credentials and query, or a command's keys."""
+    name = without_secrets(name) if name.startswith(EXEC) else name
+    return re.sub(r"(://)(?:\S*@)?([^\s?#]*)\S*", r"\1\2", name)
+
+
+def _in_process(name: str, config: Config, cache: OutputCache, database: str | None, timeout: float) -> Running:
+    factory = find_system(name, config, cache, database)
+
+    def open_limited(folder: Path) -> System:
+        with time_limit(timeout * SET_UP_FACTOR, "open"):
+            return TimeLimited(check_system(factory(folder)), timeout)
+
+    entry = registered().get(name)
+    about = About(versions={entry.dist.name: entry.dist.version}) if entry and entry.dist else None
+    files = None if is_server(name) else _source_of(entry.value if entry else name)
+    return Running(open_limited, about, models_of(name, config), files)
+
+
+def _source_of(reference: str) -> list[Path]:
+    """The whole top-level package of `module:factory`."""
+    module, has_factory, _ = reference.partition(":")
+    package = sys.modules.get(module.partition(".")[0]) if has_factory else None
+    files = [file for folder in getattr(package, "__path__", ()) for file in Path(folder).rglob("*.py")]
+    return files + [Path(file) for file in [getattr(package, "__file__", None)] if file]
+
+
+def _named_in(command: Sequence[str]) -> list[Path]:
+    """The program, and those of its arguments that are files."""
+    words = [shutil.which(command[0]) or command[0], *command[1:]]
+    return [Path(word) for word in words if os.path.isfile(word)]  # noqa: PTH113 (Path raises for a long word)

@@ -1,0 +1,78 @@
+"""The embedding, reranking and inference models of a config."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+import numpy as np
+
+from memsys.core.errors import ModelError
+from memsys.core.records import Vectors
+from memsys.models.download import Kind, disable_telemetry, model_folder
+from memsys.models.spec import ModelsConfig, ModelSpec
+
+if TYPE_CHECKING:
+    from memsys.models.network import Network
+
+Pair = tuple[str, str]
+Input = TypeVar("Input", str, Pair)
+
+
+class OutputCache(Protocol):
+    """Remembers model outputs by content. For evaluation only: in real use it would outlive `forget`."""
+
+    def fetch(
+        self, model: str, inputs: Sequence[Input], compute: Callable[[Sequence[Input]], list[Vectors]]
+    ) -> list[Vectors]: ...
+
+
+class Models:
+    """Each loads on first use, and is shared within the process."""
+
+    def __init__(self, config: ModelsConfig, cache: OutputCache | None = None) -> None:
+        self.config = config
+        self.calls = 0
+        """How many inputs the models were asked for, cached or not."""
+        self._cache = cache
+
+    def embed(self, texts: Sequence[str], model: ModelSpec | None = None, *, int8: bool = False) -> list[Vectors]:
+        """For each text, one unit vector per window: a text past the model's length is split, not cut.
+
+        `int8` is quicker and rougher, and differs between CPUs. It is for queries, never for what decides a write.
+        """
+        spec = model or self.config.embedder
+        key = f"{spec.key} int8" if int8 else spec.key
+        return self._run(key, texts, lambda some: _network(spec, "embedder", int8).embed(some))
+
+    def rerank(self, pairs: Sequence[Pair]) -> Vectors:
+        """The cross-encoder's relevance logit for each (query, text), then its inner states."""
+        return self._classify(self.config.reranker, pairs)
+
+    def infer(self, pairs: Sequence[Pair]) -> Vectors:
+        """For each (premise, hypothesis), the inference model's three logits, then its inner states."""
+        return self._classify(self.config.nli, pairs)
+
+    def _classify(self, spec: ModelSpec | None, pairs: Sequence[Pair]) -> Vectors:
+        if spec is None:
+            raise ModelError("this config has no such model")
+        return np.concatenate(
+            self._run(spec.key, pairs, lambda some: _network(spec, "classifier", False).classify(some))
+        )
+
+    def _run(
+        self, key: str, inputs: Sequence[Input], compute: Callable[[Sequence[Input]], list[Vectors]]
+    ) -> list[Vectors]:
+        self.calls += len(inputs)
+        return self._cache.fetch(key, inputs, compute) if self._cache else compute(inputs)
+
+
+@lru_cache(maxsize=8)
+def _network(spec: ModelSpec, kind: Kind, int8: bool) -> "Network":
+    disable_telemetry()
+    from memsys.models.network import Network
+
+    folder = model_folder(spec, kind)
+    try:
+        return Network(folder, int8=int8)
+    except Exception as error:
+        raise ModelError(f"cannot load {spec.name}; delete {folder} to fetch it again") from error

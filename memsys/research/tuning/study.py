@@ -1,0 +1,178 @@
+"""A study from start to finish: search on train, choose, then score the choice on test, once."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+from sklearn.ensemble import RandomForestRegressor
+
+from memsys.core.errors import InvalidInputError
+from memsys.core.records import Floats
+from memsys.engine import Config
+from memsys.harness.cases.model import Dataset
+from memsys.harness.scoring.measures import TAIL, Change, changes, count_table, ratio, resamples
+from memsys.models.cache import OutputCache
+from memsys.research.tuning.choice import CONSTRAINTS, OBJECTIVES, TRACKED, Standings, f1
+from memsys.research.tuning.journal import open_journal
+from memsys.research.tuning.scorer import Scorer
+from memsys.research.tuning.search import Search
+from memsys.research.tuning.space import Space
+
+STUDY_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    trials: int = 300
+    seed: int = 0
+    write: bool = False
+    """Search the write thresholds too, which replays every story in every trial."""
+    storage: str | None = field(default=None, repr=False)
+    limits: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.trials < 1:
+            raise InvalidInputError(f"trials must be 1 or more, not {self.trials}")
+        for name, limit in self.limits.items():
+            if name not in CONSTRAINTS or not 0 <= limit <= 1:
+                raise InvalidInputError(f"limit {name}={limit}: give 0 to 1 for one of {', '.join(CONSTRAINTS)}")
+
+
+class Trial(BaseModel):
+    number: int
+    parameters: dict[str, float]
+    measures: dict[str, float]
+    feasible: bool
+    on_front: bool
+
+
+class Outcome(BaseModel):
+    format: int = STUDY_FORMAT
+    study: str
+    dataset: str
+    dataset_hash: str
+    seed: int
+    conclusion: str
+    start: dict[str, float]
+    chosen: int | None
+    """The number of the trial that `best.toml` holds; None if it holds the starting config."""
+    held_out_gain: float | None
+    test: dict[str, Change]
+    importances: dict[str, float]
+    trials: list[Trial]
+
+
+def tune(dataset: Dataset, start: Config, plan: Plan, cache: OutputCache, folder: Path) -> Outcome:
+    """Write `best.toml` and `study.json` into `folder`. Run again with the same inputs, it resumes."""
+    if dataset.is_raw_chat:
+        raise InvalidInputError(f"{dataset.name} is scored through extraction, which tuning does not replay")
+    train = dataset.select("train")
+    folder.mkdir(parents=True, exist_ok=True)
+    search, space, name = _search(train, start, plan, cache, folder)
+    finished, standings = search.finished, search.standings()
+    place, conclusion = _choose(standings)
+    best = space.config(finished[place - 1].params) if place else start
+    (folder / "best.toml").write_text(best.to_toml(), "utf-8")
+    test = _test(dataset, start, best, cache, plan.seed) if place else {}
+    rates, feasible, front = standings.rates(), standings.feasible(), standings.front()
+    measures = [dict(zip(TRACKED, row, strict=True)) for row in rates.tolist()]
+    outcome = Outcome(
+        study=name,
+        dataset=dataset.name,
+        dataset_hash=train.hash,
+        seed=plan.seed,
+        conclusion=f"{conclusion} {_describe(test)}" if place else conclusion,
+        start=measures[0],
+        chosen=finished[place - 1].number if place else None,
+        held_out_gain=standings.held_out_gain(),
+        test=test,
+        importances=importances([trial.params for trial in finished], f1(rates[1:])),
+        trials=[
+            Trial(
+                number=trial.number,
+                parameters=trial.params,
+                measures=measures[n],
+                feasible=feasible[n],
+                on_front=n in front,
+            )
+            for n, trial in enumerate(finished, 1)
+        ],
+    )
+    (folder / "study.json").write_text(outcome.model_dump_json(indent=1), "utf-8")
+    return outcome
+
+
+def _search(train: Dataset, start: Config, plan: Plan, cache: OutputCache, folder: Path) -> tuple[Search, Space, str]:
+    """The finished search, its space and the study's name."""
+    conditions: dict[str, object] = {"format": STUDY_FORMAT, "dataset": train.hash, "config": start.to_toml()}
+    conditions |= {"seed": plan.seed, "write": plan.write, "limits": plan.limits}
+    with open_journal(plan.storage, folder) as journal:
+        journal.check(conditions)
+        scorer = Scorer(train.stories, start, cache, rankings=False)
+        space = Space(start, scorer.recordings, write=plan.write)
+        search = Search(journal, space, scorer, plan.limits, plan.seed)
+        for name in plan.limits:
+            if not search.start[:, TRACKED.index(name), 1].any():
+                raise InvalidInputError(f"limit {name}: the train split has nothing to count for it")
+        # The start's counts show whether the code or a classifier has changed.
+        conditions |= {
+            "parameters": list(space.start),
+            "the starting config's measures": search.start.round(6).tolist(),
+        }
+        space.adopt(journal.join(conditions, space.ranges))
+        search.run(plan.trials)
+    return search, space, journal.name
+
+
+def _choose(standings: Standings) -> tuple[int, str]:
+    """The winner's place in the standings, where 0 is the starting config, and why."""
+    winner, gain = standings.winner(), standings.held_out_gain()
+    kept = "best.toml holds the starting config."
+    if winner is None:
+        broken = [name for name, excess in zip(CONSTRAINTS, standings.excess().min(axis=0), strict=True) if excess > 0]
+        return 0, f"No trial is feasible: none met {' and '.join(broken) or 'every limit at once'}. {kept}"
+    if winner == 0:
+        return 0, f"No feasible trial beat the starting config. {kept}"
+    if not standings.feasible()[0]:
+        return winner, "The starting config breaks a limit, so best.toml holds the best trial that does not."
+    if gain is not None and gain <= 0:
+        return 0, f"The best trial's lead is noise: on held-out folds F1 changes by {gain:+.3f}. {kept}"
+    return winner, "best.toml holds the best trial" + ("." if gain is None else f": F1 {gain:+.3f} on held-out folds.")
+
+
+def _test(dataset: Dataset, start: Config, best: Config, cache: OutputCache, seed: int) -> dict[str, Change]:
+    try:
+        stories = dataset.select("test").stories
+    except InvalidInputError:
+        return {}
+    scorer = Scorer(stories, start, cache, rankings=True)
+    before, after = scorer(start), scorer(best)
+    draws = np.vstack([np.ones(len(stories)), resamples(len(stories), seed)])
+    was, now = (
+        f1(np.nan_to_num(np.column_stack([ratio(draws @ count_table(side, name)) for name in OBJECTIVES])))
+        for side in (before, after)
+    )
+    # One story cannot show how stories vary.
+    low, high = np.quantile((now - was)[1:], [TAIL, 1 - TAIL]) if len(stories) > 1 else (-1, 1)
+    return {"f1": Change(before=was[0], after=now[0], low=low, high=high)} | changes(before, after, seed)
+
+
+def _describe(test: dict[str, Change]) -> str:
+    if not test:
+        return "The dataset has no test story to confirm it on."
+    gain = test["f1"]
+    return f"On the test split F1 changes by {gain}, which is {'' if gain.is_noise else 'more than '}noise."
+
+
+def importances(trials: Sequence[Mapping[str, float]], scores: Floats) -> dict[str, float]:
+    """Each varied parameter's share in a random forest's account of the scores, the greatest first.
+
+    Optuna's PED-ANOVA reads the many trials that keep a starting value as a sign that the value matters.
+    """
+    varied = [name for name in trials[0] if len({trial[name] for trial in trials}) > 1]
+    if not varied or not np.ptp(scores):
+        return {}
+    forest = RandomForestRegressor(random_state=0).fit([[trial[name] for name in varied] for trial in trials], scores)
+    return dict(sorted(zip(varied, forest.feature_importances_.tolist(), strict=True), key=lambda pair: -pair[1]))

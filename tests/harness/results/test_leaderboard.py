@@ -1,0 +1,36 @@
+"""The leaderboard, on small stand-ins for its two datasets."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from helpers import EVERYTHING, dataset
+
+from memsys.cli import main
+from memsys.harness.results.leaderboard import entries
+from memsys.harness.results.leaderboard.entries import Entry
+
+
+@pytest.fixture(autouse=True)
+def small(monkeypatch):
+    cases = dataset([row | {"split": "test"} for row in EVERYTHING])
+    monkeypatch.setattr("memsys.harness.cases.sets.registry.load_dataset", lambda name: replace(cases, name=name))
+    taking_part = [Entry("memsys", "none"), Entry("peer", "bm25", is_peer=True), Entry("absent", "no:module")]
+    monkeypatch.setattr(entries, "entries", lambda: taking_part)
+
+
+def test_it_says_where_a_peer_wins_and_gives_no_score_to_what_did_not_run(capsys):
+    assert main(["leaderboard"]) == 1
+    assert "no score for absent" in capsys.readouterr().err
+    page = Path("reports/leaderboard.md").read_text()
+    [wins] = [line for line in page.splitlines() if line.startswith("- **peer**")]
+    assert ("stories `coverage`" in wins, "locomo `recall_at_10`" in wins, "`leak_rate`" in wins) == (True, True, False)
+    assert "| absent" not in page
+    assert Path("reports/leaderboard.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_finished_runs_are_kept_and_listed(capsys):
+    for name in ("peer", "memsys", "peer"):
+        assert main(["leaderboard", "--system", name]) == 0
+    assert capsys.readouterr().out.count("peer on stories") == 1
+    assert "| memsys |" in Path("reports/leaderboard.md").read_text()
