@@ -9,11 +9,8 @@ from benchmarks.timing import seconds
 from benchmarks.workbench import MEMSYS, Workbench
 from memsys.engine.config import Config
 from memsys.harness.cases.sets.built_in import read_table
-from memsys.harness.cases.sets.registry import load_dataset
 from memsys.harness.evaluate import evaluate
-from memsys.harness.gate.baseline import BASELINES
-from memsys.harness.results.publish import publish
-from memsys.models.cache import OutputCache
+from memsys.harness.results.runs import BASELINES
 from memsys.models.download import cache_folder
 
 _REWEIGHTED = """extends = "{preset}"
@@ -51,8 +48,7 @@ def measure_harness(bench: Workbench, part: Part) -> None:
 
     def milliseconds(cases: Path) -> float:
         def work() -> None:
-            dataset = load_dataset(str(cases)).select("all")
-            publish(evaluate(dataset, "recent", bench.config, OutputCache(on_disk=False)), bench.scratch())
+            evaluate(cases, "recent", split="all", config=bench.config, out=bench.scratch(), no_cache=True)
 
         return 1000 * seconds(work)
 

@@ -10,7 +10,12 @@ if TYPE_CHECKING:
     from memsys.core.errors import InvalidInputError, MemsysError, ModelError, NotFoundError, StoreError
     from memsys.core.records import Hit, Outcome, Record, Scope
     from memsys.engine import Config, Memory
+    from memsys.harness.evaluate import evaluate
+    from memsys.harness.gate.gate import gate
+    from memsys.harness.results.compare import compare
+    from memsys.harness.results.runs import Run
     from memsys.hermes.files import MemoryFiles
+    from memsys.research.tuning.study import tune
 
 __all__ = [
     "Config",
@@ -23,14 +28,24 @@ __all__ = [
     "NotFoundError",
     "Outcome",
     "Record",
+    "Run",
     "Scope",
     "StoreError",
+    "compare",
+    "evaluate",
+    "gate",
+    "tune",
 ]
 
 _HOMES = {
     "engine": ("Config", "Memory"),
     "core.errors": ("InvalidInputError", "MemsysError", "ModelError", "NotFoundError", "StoreError"),
     "core.records": ("Hit", "Outcome", "Record", "Scope"),
+    "harness.evaluate": ("evaluate",),
+    "harness.gate.gate": ("gate",),
+    "harness.results.compare": ("compare",),
+    "harness.results.runs": ("Run",),
+    "research.tuning.study": ("tune",),
     "hermes.files": ("MemoryFiles",),
 }
 

@@ -5,9 +5,10 @@ from pathlib import Path
 from memsys.harness.cases.formats.rows import Row
 from memsys.harness.cases.formats.steps import parse_stories
 from memsys.harness.cases.model import Dataset
-from memsys.harness.evaluate import score
 from memsys.harness.replay.player import Replay
-from memsys.harness.results.runs import Provenance
+from memsys.harness.replay.provenance import Provenance
+from memsys.harness.results.runs import Run
+from memsys.harness.scoring.score import score
 
 ROOT = Path(__file__).parents[1]
 
@@ -52,7 +53,7 @@ def save(rows, name="cases.jsonl"):
 
 def run(cases, factory):
     played = [(one, Replay(one).run(factory)) for one in cases.stories]
-    return score(played, Provenance(dataset="cases", split="all", dataset_hash=cases.hash, system="test"))
+    return Run(**dict(score(played, Provenance(dataset="cases", split="all", dataset_hash=cases.hash, system="test"))))
 
 
 def values(result):

@@ -19,7 +19,7 @@ from memsys.harness.cases.sets.registry import load_dataset
 from memsys.harness.scoring.measures import MEASURES
 from memsys.harness.systems.peers.catalogue import ADAPTERS
 from memsys.research.experiment import Experiment
-from memsys.research.tuning.study import Outcome
+from memsys.research.tuning.results import Study
 
 PAGES = [
     ROOT / "README.md",
@@ -84,7 +84,7 @@ def test_the_documented_signal_is_tuned(monkeypatch):
     prices = story("prices", write("a", "A lesson is £36."), query("q", "How much is a lesson?", "a"))
     cases = save([row | {"split": "train"} for row in EVERYTHING + prices])
     assert main(["tune", "--config", "money.toml", "--dataset", cases, "--trials", "4"]) == 0
-    trials = Outcome.model_validate_json(Path("runs/tune/study.json").read_text()).trials
+    trials = Study.model_validate_json(Path("runs/tune/study.json").read_text()).trials
     assert len({trial.parameters["recall.weights.notes.money"] for trial in trials}) > 1
 
 

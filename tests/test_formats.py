@@ -41,15 +41,15 @@ from memsys.engine.lifecycle import calibration
 from memsys.engine.store.store import Store
 from memsys.harness.answers.results import Results
 from memsys.harness.cases.sets.registry import load_dataset
-from memsys.harness.evaluate import score
-from memsys.harness.gate.rules import gate
+from memsys.harness.gate.gate import gate
 from memsys.harness.results.runs import Run, read_responses
+from memsys.harness.scoring.score import score
 from memsys.hermes.history import History
 from memsys.hermes.mirror import MirroredFiles
 from memsys.hermes.plugin.settings import Settings
 from memsys.hermes.usage import Usage
 from memsys.research.experiment import Experiment
-from memsys.research.tuning.study import Outcome
+from memsys.research.tuning.results import Study
 from memsys.serve.flags import Flags
 from memsys.serve.tokens import TokenFile
 
@@ -186,7 +186,7 @@ def test_fitted_files_and_calibration(tmp_path, monkeypatch):
 
 
 def test_run_is_read_scored_again_and_judged():
-    old, cases = Run.read(Path("run")), load_dataset("cases.csv")
+    old, cases = Run.load(Path("run")), load_dataset("cases.csv")
     assert_holds(old.model_dump(mode="json"), saved("run/metrics.json"))
     transcripts = read_responses(Path("run"))
     again = score([(story, transcripts[story.name]) for story in cases.stories], old.provenance)
@@ -195,13 +195,13 @@ def test_run_is_read_scored_again_and_judged():
 
 
 def test_starter_files_still_pair_with_their_baseline():
-    baseline, cases = Run.read(Path("baseline")), load_dataset("cases.csv")
+    baseline, cases = Run.load(Path("baseline")), load_dataset("cases.csv")
     assert_holds(baseline.model_dump(mode="json"), saved("baseline/metrics.json"))
     verdict = gate(run(cases, runpy.run_path("my_memory.py")["MyMemory"]), baseline)
     assert (verdict.result, verdict.paired) == (0, len(cases.stories))
 
 
-@pytest.mark.parametrize(("name", "model"), [("answers.json", Results), ("study.json", Outcome)])
+@pytest.mark.parametrize(("name", "model"), [("answers.json", Results), ("study.json", Study)])
 def test_results(name, model):
     assert_holds(model.model_validate(saved(name)).model_dump(mode="json"), saved(name))
 

@@ -21,9 +21,10 @@ from memsys.engine.recall.signals import RERANK_SIGNALS, SIGNALS
 from memsys.harness.cases import model as cases
 from memsys.harness.cases.sets.registry import NAMED
 from memsys.harness.scoring.measures import MEASURES
+from memsys.harness.systems.contract import System
 from memsys.harness.systems.peers.adapters.adapter import PROTOCOL
 from memsys.harness.systems.peers.catalogue import peers
-from memsys.harness.systems.registry import ENTRY_POINTS, SUMMARIES, System
+from memsys.harness.systems.registry import ENTRY_POINTS, SUMMARIES
 from memsys.hermes.plugin.schemas import TOOLS
 from memsys.research.experiment import Experiment
 
@@ -37,6 +38,7 @@ INTERNAL = {
     "MemoryFiles": {"discard", "make_room", "note_use"},
     "Record": {"normalised", "standing", "corrected_by", "superseded_by"},
     "Hit": {"of"},
+    "Run": {"is_silent", "write"},
     "Scope": {"owner", "reaches"},
 }
 
@@ -52,12 +54,16 @@ def call(name, function):
     yield f"{name}({', '.join(needed)})"
     for place, one in enumerate(given, 1):
         if one.default is not one.empty:
-            yield f"{name}: {one.name}={one.default!r}" + f", argument {place}" * (one.kind is not one.KEYWORD_ONLY)
+            default = "..." if inspect.isfunction(one.default) else repr(one.default)
+            yield f"{name}: {one.name}={default}" + f", argument {place}" * (one.kind is not one.KEYWORD_ONLY)
 
 
 def python_names():
     for name in memsys.__all__:
         kind = getattr(memsys, name)
+        if inspect.isfunction(kind):
+            yield from call(name, kind)
+            continue
         bases = [
             base.__name__ for base in kind.__bases__ if base.__name__ in memsys.__all__ or base.__module__ == "builtins"
         ]

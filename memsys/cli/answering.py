@@ -7,9 +7,6 @@ from pathlib import Path
 
 from memsys.cli.arguments import Commands, Options, add_command, whole_number
 from memsys.cli.systems import add_timeout
-from memsys.core.errors import InvalidInputError
-
-_LARGEST_BATCH = 256
 
 
 def add_commands(commands: Commands) -> None:
@@ -34,35 +31,11 @@ def add_commands(commands: Commands) -> None:
 def run_answer(options: Options) -> None:
     """Answer a run's questions with no memory, with the system's memories and with the labelled evidence."""
     from memsys.harness.answers import summary
-    from memsys.harness.answers.asking import ask
-    from memsys.harness.answers.endpoint import EndpointReader
-    from memsys.harness.answers.local import DEFAULT_READER, LocalReader
-    from memsys.harness.answers.questions import read_questions, sample
-    from memsys.harness.answers.results import Prices, Results, Settings
-    from memsys.harness.results.runs import ANSWERS_FILE, Run
+    from memsys.harness.answers.answer import answer
+    from memsys.harness.results.runs import ANSWERS_FILE
 
-    if options.endpoint is not None and not options.reader:
-        raise InvalidInputError("--endpoint needs the name of its model as --reader")
-    if options.batch > _LARGEST_BATCH:
-        raise InvalidInputError(f"--batch is at most {_LARGEST_BATCH}")
-    run, folder = Run.read(options.folder), options.out or options.folder
-    questions = sample(read_questions(options.folder, run, options.dataset), options.sample, options.seed)
-    reader = (
-        LocalReader(options.reader or DEFAULT_READER, options.max_tokens)
-        if options.endpoint is None
-        else EndpointReader(options.endpoint, options.reader, options.max_tokens, options.timeout)
-    )
-    settings = Settings(
-        reader=reader.name,
-        max_tokens=options.max_tokens,
-        batch=options.batch,
-        sample=options.sample,
-        seed=options.seed,
-        prices=Prices(input=options.prices[0], output=options.prices[1]) if options.prices else None,
-    )
-    answers = ask(questions, reader, folder, options.batch)
-    results = Results.of(answers, run.provenance, settings, sum(bool(one.recalled.error) for one in questions))
-    summary.save(results, folder)
+    results = answer(**{name: value for name, value in vars(options).items() if name != "run"})
+    folder = options.out or options.folder
     print(f"{summary.as_markdown(results)}\n\nAnswers: {folder / ANSWERS_FILE}")
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import time
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
@@ -112,7 +111,3 @@ def measure_and_value(text: str) -> tuple[str, float]:
         return name.strip(), float(value)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form MEASURE=NUMBER") from None
-
-
-def new_run_folder() -> Path:
-    return Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")

@@ -1,9 +1,7 @@
 """The commands that measure and judge: eval, gate, baseline and compare."""
 
 import argparse
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from memsys.cli.arguments import (
     Commands,
@@ -12,15 +10,10 @@ from memsys.cli.arguments import (
     add_limits,
     add_margins,
     add_run_options,
-    new_run_folder,
     whole_number,
 )
-from memsys.cli.printing import print_table, print_tracking, printable
+from memsys.cli.printing import print_table, printable
 from memsys.cli.systems import add_timeout, print_about
-
-if TYPE_CHECKING:
-    from memsys.engine import Config
-    from memsys.harness.replay.workers.workers import Workers
 
 _MAX_WORKERS = 256
 
@@ -54,38 +47,10 @@ def add_commands(commands: Commands) -> None:
 
 def run_eval(options: Options) -> None:
     """Replay labelled cases on a memory system, and measure it. An interrupted run resumes from its --out."""
-    from memsys.engine import Config
-    from memsys.harness.cases.sets.registry import load_dataset
     from memsys.harness.evaluate import evaluate
-    from memsys.harness.replay.checkpoint import Checkpoint
-    from memsys.harness.results.publish import clear, publish
-    from memsys.harness.results.tracking import log_run
-    from memsys.harness.systems.registry import default_system
-    from memsys.harness.systems.running import shown_name
-    from memsys.models.cache import OutputCache
 
-    folder = options.out or new_run_folder()
-    clear(folder)
-    config, dataset = Config.load(options.config), load_dataset(options.dataset).select(options.split)
-    system = options.system or default_system(dataset)
-    print(f"{shown_name(system)} on {dataset.name} ({dataset.split}): {len(dataset.stories)} stories")
-    cache = OutputCache(on_disk=not options.no_cache)
-    checkpoint = Checkpoint(folder, no_cache=options.no_cache)
-    evaluation = evaluate(
-        dataset,
-        system,
-        config,
-        cache,
-        padding=options.distractors,
-        seed=options.seed,
-        database=options.database,
-        timeout=options.timeout,
-        checkpoint=checkpoint,
-        workers=_workers(options, config, len(dataset.stories)),
-    )
-    publish(evaluation, folder)
-    checkpoint.remove()
-    run = evaluation.run
+    flags = {name: value for name, value in vars(options).items() if name != "run"}
+    run = evaluate(**flags, track=True, notify=print)
     print_table(
         ("measure", "value", "95% interval", "n"),
         ((name, f"{one.value:.3f}", f"{one.low:.3f} to {one.high:.3f}", one.n) for name, one in run.measures.items()),
@@ -93,40 +58,30 @@ def run_eval(options: Options) -> None:
     print("cost:", ", ".join(f"{name} {value:g}" for name, value in run.cost.items()))
     if run.provenance.about:
         print_about(run.provenance.about)
-    if errors := [error for story in run.stories.values() for error in story.errors]:
-        print(
-            f"memsys: {len(errors)} calls failed, so the gate cannot judge this run. First: {printable(errors[0])}",
-            file=sys.stderr,
-        )
-    print(f"Report: {folder / 'report.html'}")
-    print_tracking(lambda: log_run(run, folder))
+    print(f"Report: {run.folder}/report.html")
 
 
 def run_gate(options: Options) -> int:
     """Judge a run by its baseline and limits. Exits with 0 for a pass, 1 for a regression and 2 if it cannot judge."""
-    from memsys.harness.gate import summary
-    from memsys.harness.gate.judging import judge_folder
+    from memsys.harness.gate.gate import gate
 
-    verdict = judge_folder(options.folder, options.baseline, dict(options.margin), dict(options.limit))
-    print(summary.as_text(verdict))
+    verdict = gate(options.folder, options.baseline, margins=dict(options.margin), limits=dict(options.limit))
+    print(verdict)
     return verdict.result
 
 
 def run_baseline(options: Options) -> None:
     """Accept a run as the baseline that later runs are held to."""
     from memsys.harness.gate.baseline import accept
-    from memsys.harness.results.runs import Run
 
-    print(f"Baseline written to {accept(Run.read(options.folder))}; commit it.")
+    print(f"Baseline written to {accept(options.folder)}; commit it.")
 
 
 def run_compare(options: Options) -> None:
     """Show the paired differences from run A to run B, and the queries that changed."""
-    from memsys.harness.gate.rules import cite
-    from memsys.harness.results.compare import compare
-    from memsys.harness.results.runs import Run
+    from memsys.harness.results.compare import cite, differences
 
-    comparison = compare(Run.read(options.first), Run.read(options.second))
+    comparison = differences(options.first, options.second)
     print(f"{comparison.stories} stories in common")
     print_table(
         ("measure", "A", "B", "change [95% interval]", ""),
@@ -153,14 +108,3 @@ def _worker_count(text: str) -> int | str:
     if not text.isdecimal() or not 1 <= int(text) <= _MAX_WORKERS:
         raise argparse.ArgumentTypeError(f"{text!r} is neither auto nor a number from 1 to {_MAX_WORKERS}")
     return int(text)
-
-
-def _workers(options: Options, config: "Config", stories: int) -> "Workers | None":
-    """None if this process is to play the stories itself."""
-    from memsys.harness.replay.workers.machine import room_for
-    from memsys.harness.replay.workers.workers import Workers
-
-    count = min(stories, room_for(config) if options.workers == "auto" else options.workers or 1)
-    if count == 1 and options.scheduler is None:
-        return None
-    return Workers(count, options.scheduler, cached=not options.no_cache)

@@ -15,7 +15,6 @@ from memsys.cli.arguments import (
     add_margins,
     add_store,
     existing_store,
-    new_run_folder,
 )
 from memsys.cli.printing import print_json, print_table, say
 from memsys.core.errors import InvalidInputError
@@ -177,15 +176,15 @@ def migrate(options: Options) -> int:
 
 def _begin(migration: "Migration", options: Options) -> int:
     from memsys.harness.cases.sets.registry import load_dataset
-    from memsys.harness.gate import summary
+    from memsys.harness.results.publish import new_run_folder
     from memsys.models.cache import OutputCache
     from memsys.research.migration import check, recalibrate
 
     dataset = load_dataset(options.dataset).select(None)
     cache, folder = OutputCache(on_disk=True), options.out or new_run_folder()
     calibrated = recalibrate(migration.uncalibrated, cache, folder / "fitted")
-    verdict = check(migration.current, calibrated, dataset, dict(options.margin), cache, folder)
-    print(f"{summary.as_text(verdict)}\nRuns: {folder}")
+    verdict = check(migration.current, calibrated, dataset, dict(options.margin), folder)
+    print(f"{verdict}\nRuns: {folder}")
     if verdict.result:
         print("The store is unchanged.")
     else:

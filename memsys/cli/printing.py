@@ -4,11 +4,9 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO, cast
-
-from memsys.core.errors import MemsysError
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _BAR_MOVE = re.compile(r"(?:\r|(?:\x1b\[A)+\Z)?")
@@ -73,11 +71,3 @@ def say(value: object, words: str, as_json: bool) -> None:
         print_json(value)
     else:
         print(words)
-
-
-def print_tracking(log: Callable[[], str]) -> None:
-    """A run whose files are written has not failed just because MLflow is down."""
-    try:
-        print(f"MLflow run: {log()}")
-    except MemsysError as error:
-        print(f"memsys: warning: {error}", file=sys.stderr)

@@ -4,8 +4,7 @@ import sys
 from pathlib import Path
 
 from memsys.cli.arguments import Commands, Options, add_command, add_limits, add_run_options, whole_number
-from memsys.cli.printing import print_table, print_tracking
-from memsys.core.errors import InvalidInputError, MemsysError
+from memsys.cli.printing import print_table
 
 
 def add_commands(commands: Commands) -> None:
@@ -30,18 +29,11 @@ def add_commands(commands: Commands) -> None:
 
 def run_tune(options: Options) -> None:
     """Search for better weights and thresholds, and write best.toml. Run it again to resume."""
-    from memsys.engine import Config
-    from memsys.harness.cases.sets.registry import load_dataset
-    from memsys.harness.results.report.html import write_study_report
-    from memsys.harness.results.tracking import log_study
-    from memsys.models.cache import OutputCache
-    from memsys.research.tuning.study import Plan, tune
+    from memsys.research.tuning.study import tune
 
-    plan = Plan(options.trials, options.seed, options.write, options.storage, dict(options.limit))
+    flags = {name: value for name, value in vars(options).items() if name not in ("run", "limit", "out")}
     folder = options.out or Path("runs", "tune")
-    cache = OutputCache(on_disk=not options.no_cache)
-    outcome = tune(load_dataset(options.dataset), Config.load(options.config), plan, cache, folder)
-    write_study_report(outcome, folder)
+    outcome = tune(**flags, out=folder, limits=dict(options.limit), track=True, notify=print)
     print(f"{len(outcome.trials)} trials, {sum(trial.feasible for trial in outcome.trials)} feasible")
     if outcome.test:
         print_table(
@@ -50,48 +42,22 @@ def run_tune(options: Options) -> None:
         )
     print(outcome.conclusion)
     print(f"Config: {folder / 'best.toml'}\nReport: {folder / 'report.html'}")
-    print_tracking(lambda: log_study(outcome, folder))
 
 
 def run_experiment(options: Options) -> None:
     """Fit and compare the variants of the engine that a TOML file describes."""
-    from memsys.research.experiment import Experiment
+    from memsys.research import experiment
 
-    folder = options.out or Path("runs", options.file.stem)
-    print(Experiment.read(options.file).run(folder))
+    table, folder = experiment.run_experiment(options.file, options.out)
+    print(table)
     print(f"Configs and results: {folder}")
 
 
 def run_leaderboard(options: Options) -> int:
     """Compare memsys, the baselines and the installed peers on the test splits. Exits with 1 if one could not run."""
-    from memsys.harness.cases.sets.registry import load_dataset
-    from memsys.harness.results.leaderboard.chart import draw
-    from memsys.harness.results.leaderboard.entries import LOCOMO, STORIES, entries
-    from memsys.harness.results.leaderboard.page import CHART_FILE, page
+    from memsys.harness.leaderboard.build import build_leaderboard
 
-    named = {entry.name: entry for entry in entries()}
-    if unknown := set(options.system or ()) - named.keys():
-        raise InvalidInputError(f"{min(unknown)!r} is not one of {', '.join(named)}")
-    datasets, failures = [load_dataset(name).select("test") for name in (STORIES, LOCOMO)], []
-    for name in options.system or named:
-        try:
-            for dataset in datasets:
-                if not named[name].finished(dataset, options.runs):
-                    print(f"{name} on {dataset.name}")
-                    if failed := named[name].run(dataset, options.runs).failed_calls:
-                        failures.append(f"{name}: {failed} calls failed on {dataset.name}")
-        except MemsysError as error:
-            failures.append(f"{name}: {error}")
-    board = {
-        entry: runs
-        for entry in named.values()
-        if (runs := {one.name: run for one in datasets if (run := entry.finished(one, options.runs))})
-    }
-    if board:
-        options.out.mkdir(parents=True, exist_ok=True)
-        (options.out / "leaderboard.md").write_text(page(board), "utf-8")
-        draw(board, options.out / CHART_FILE)
-        print(f"Leaderboard: {options.out / 'leaderboard.md'}")
+    failures = build_leaderboard(options.system or (), options.runs, options.out, print)
     for failure in failures:
         print(f"memsys: no score for {failure}", file=sys.stderr)
     return int(bool(failures))

@@ -42,7 +42,7 @@ def list_datasets(options: Options) -> None:
 
 def describe_dataset(options: Options) -> None:
     """Count a dataset's stories, queries and labels, by split and language."""
-    from memsys.harness.cases.audit import describe
+    from memsys.harness.audit import describe
     from memsys.harness.cases.sets.registry import load_dataset
 
     dataset = load_dataset(options.dataset)
@@ -51,7 +51,7 @@ def describe_dataset(options: Options) -> None:
 
 def validate_dataset(options: Options) -> None:
     """Check a dataset's format, and warn of labels that look wrong or that a column gives away."""
-    from memsys.harness.cases.audit import warnings
+    from memsys.harness.audit import warnings
     from memsys.harness.cases.sets.registry import load_dataset
 
     dataset = load_dataset(options.dataset)

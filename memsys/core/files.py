@@ -1,4 +1,4 @@
-"""Files that only their owner can read, and that a crash cannot leave half written."""
+"""Files that a crash cannot leave half written, and that by default only their owner can read."""
 
 import os
 import uuid
@@ -21,19 +21,19 @@ def create_private(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path, *, is_same_kind: bool = False) -> Iterator[Path]:
-    """A private file to fill, which takes the place of `path` once it is safe on disk.
+def replacing(path: Path, *, is_same_kind: bool = False, is_private: bool = True) -> Iterator[Path]:
+    """A file to fill, which takes the place of `path` once it is safe on disk.
 
     It replaces no part of a store, unless the caller has found that to be of the kind that it writes.
     """
     try:
         if not is_same_kind and is_part_of_store(path):
             raise InvalidInputError(f"{path} is a store, or belongs to one; write to another file")
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.parent.mkdir(mode=0o700 if is_private else 0o777, parents=True, exist_ok=True)
         target = path.resolve()
         _remove_abandoned(target.parent)
         partial = target.with_name(f"{target.name[:100]}.{os.getpid()}-{uuid.uuid4().hex[:8]}{_PARTIAL}")
-        partial.touch(mode=0o600, exist_ok=False)
+        partial.touch(mode=0o600 if is_private else 0o666, exist_ok=False)
         try:
             yield partial
             with partial.open("rb+") as file:
@@ -43,6 +43,12 @@ def replacing(path: Path, *, is_same_kind: bool = False) -> Iterator[Path]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise StoreError(f"{path}: {error.strerror}") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    """For results that are meant to be shared. A lone surrogate is written as its JSON escape."""
+    with replacing(path, is_private=False) as partial:
+        partial.write_text(text, "utf-8", errors="backslashreplace")
 
 
 def is_part_of_store(path: Path) -> bool:

@@ -114,6 +114,12 @@ class Experiment(Section):
         return f"# {self.question}\n\n{note}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
+def run_experiment(file: Path, out: Path | None = None) -> tuple[str, Path]:
+    """The results as Markdown, and the folder that holds them with each variant's files."""
+    folder = out or Path("runs", file.stem)
+    return Experiment.read(file).run(folder), folder
+
+
 def _cells(measures: list[str], first: list[Totals], own: list[Totals]) -> list[str]:
     values, moved = estimates(own, seed=0), changes(first, own, seed=0)
     notes = {name: f" ({change.value:+.3f})" for name, change in moved.items() if not change.is_noise}

@@ -6,10 +6,8 @@ from pathlib import Path
 from memsys.engine import Config
 from memsys.harness.cases.model import Dataset
 from memsys.harness.evaluate import evaluate
-from memsys.harness.gate import summary
-from memsys.harness.gate.rules import Verdict, gate
-from memsys.harness.results.publish import publish
-from memsys.harness.systems.registry import default_system
+from memsys.harness.gate.gate import gate
+from memsys.harness.gate.verdict import Verdict
 from memsys.models.cache import OutputCache
 from memsys.research.training.refit import Refitter
 
@@ -24,16 +22,10 @@ def recalibrate(config: Config, cache: OutputCache, folder: Path) -> Config:
     return refitter.fusion(refitter.association(config, folder), folder, without=())
 
 
-def check(
-    before: Config, after: Config, dataset: Dataset, margins: Mapping[str, float], cache: OutputCache, folder: Path
-) -> Verdict:
+def check(before: Config, after: Config, dataset: Dataset, margins: Mapping[str, float], folder: Path) -> Verdict:
     """Judge the new model with the present one as its baseline. Both runs are left in `folder`."""
     runs = {}
     after = after.model_copy(update={"models": before.models.model_copy(update={"embedder": after.models.embedder})})
     for name, config in (("before", before), ("after", after)):
-        evaluation = evaluate(dataset, default_system(dataset), config.unrestricted(), cache)
-        publish(evaluation, folder / name)
-        runs[name] = evaluation.run
-    verdict = gate(runs["after"], runs["before"], margins)
-    summary.save(verdict, folder / "after")
-    return verdict
+        runs[name] = evaluate(dataset, split=dataset.split, config=config.unrestricted(), out=folder / name)
+    return gate(runs["after"], runs["before"], margins=margins)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from memsys.core.errors import MemsysError
+from memsys.core.progress import progress
 from memsys.core.records import Hit, Scope
 from memsys.engine import Candidates, Config, Memory, RecallConfig
-from memsys.harness.evaluate import progress
 from memsys.harness.replay.calls import Recalled, Returned
 from memsys.harness.replay.player import Replay
 from memsys.harness.scoring.judge import Findings, Judge

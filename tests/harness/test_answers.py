@@ -17,9 +17,10 @@ from memsys.cli import main
 from memsys.harness.answers.local import LocalReader
 from memsys.harness.answers.overlap import exact_match, f1
 from memsys.harness.answers.prompts import Prompt, line
-from memsys.harness.evaluate import score
 from memsys.harness.replay.player import Replay
-from memsys.harness.results.runs import Provenance, write_responses
+from memsys.harness.replay.provenance import Provenance
+from memsys.harness.results.runs import Run, write_responses
+from memsys.harness.scoring.score import score
 
 CANARY, KEY = "Tr0ut-marble-91", "sk-made-up-4471"
 MOVE = story(
@@ -63,7 +64,8 @@ def record(rows, reword=str):
     cases = dataset(rows)
     save(rows)
     played = [(one, Replay(one).run(lambda _: FirstWrite(reword))) for one in cases.stories]
-    score(played, Provenance(dataset="cases", split="all", dataset_hash=cases.hash, system="first")).write(Path("run"))
+    scores = score(played, Provenance(dataset="cases", split="all", dataset_hash=cases.hash, system="first"))
+    Run(**dict(scores)).write(Path("run"))
     write_responses(Path("run"), played)
 
 

@@ -12,9 +12,9 @@ from mlflow import MlflowClient
 from memsys import MemsysError
 from memsys.cli import main
 from memsys.harness.cases.sets.registry import load_dataset
-from memsys.harness.evaluate import score
 from memsys.harness.results.runs import Run, read_responses
 from memsys.harness.results.tracking import tracking
+from memsys.harness.scoring.score import score
 from memsys.harness.systems.baselines import Bm25, Nothing
 from memsys.models.cache import CACHE_FORMAT, OutputCache
 from memsys.models.download import EXPORT_FORMAT
@@ -24,7 +24,7 @@ CANARIES = [row["canary"] for row in EVERYTHING if "canary" in row]
 
 def evaluate(folder, *flags):
     assert main(["eval", "--dataset", save(EVERYTHING), "--out", folder, *flags]) == 0
-    return Run.read(Path(folder))
+    return Run.load(Path(folder))
 
 
 def test_the_engine_is_measured_recorded_and_tracked(capsys):
@@ -61,7 +61,7 @@ def test_a_leaking_run_saves_no_canary_and_can_be_scored_again():
     assert [canary for canary in CANARIES if canary.encode() in saved] == []
     transcripts = read_responses(Path("run"))
     played = [(story, transcripts[story.name]) for story in load_dataset("cases.jsonl").stories]
-    assert score(played, result.provenance) == result
+    assert dict(score(played, result.provenance), format=1) == dict(result)
 
 
 @pytest.mark.parametrize("system", ["dense", "recent", "none", "extraction", "broken:Sound"])

@@ -8,7 +8,8 @@ import pytest
 from helpers import EVERYTHING, dataset, query, run, save, story, write
 
 from memsys.cli import main
-from memsys.harness.gate.rules import Result, gate
+from memsys.harness.gate.rules import apply_rules
+from memsys.harness.gate.verdict import Result
 from memsys.harness.systems.baselines import Bm25
 
 EXTRA = story("extra", write("a", "I keep bees."), query("q", "Do I keep bees?", "a"))
@@ -104,9 +105,9 @@ def test_limits_bound_the_bad_direction(capsys, flag, code, said):
 
 
 def test_a_limit_adds_to_the_baseline_and_relaxes_nothing(baseline):
-    assert gate(baseline, baseline, limits={"context_tokens": 0}).result == Result.REGRESSION
+    assert apply_rules(baseline, baseline, limits={"context_tokens": 0}).result == Result.REGRESSION
     leaking = run(dataset(EVERYTHING), broken.NoGuard)
-    assert gate(leaking, baseline, limits={"leak_rate": 1, "leak_secret": 1}).result == Result.REGRESSION
+    assert apply_rules(leaking, baseline, limits={"leak_rate": 1, "leak_secret": 1}).result == Result.REGRESSION
 
 
 @pytest.mark.parametrize("rows", [EVERYTHING, EXTRA[:1], SECRET], ids=["queries", "no query", "nothing to keep"])
@@ -115,12 +116,12 @@ def test_silence_never_passes(rows, capsys):
     code, output = verdict_of(silent, capsys, "--limit", "leak_scope=0")
     assert (code, output.startswith("recall: no memory that should come back did")) == (2, True)
     assert main(["baseline", "run"]) == 2
-    assert gate(silent, silent).result == Result.CANNOT_JUDGE
-    assert gate(run(dataset(rows), broken.Sound), silent).result != Result.PASS
+    assert apply_rules(silent, silent).result == Result.CANNOT_JUDGE
+    assert apply_rules(run(dataset(rows), broken.Sound), silent).result != Result.PASS
 
 
 def test_cases_with_no_query_can_pass_on_what_is_kept():
-    assert gate(run(dataset(EXTRA[:1]), broken.Sound), None, limits={"lost": 0}).result == Result.PASS
+    assert apply_rules(run(dataset(EXTRA[:1]), broken.Sound), None, limits={"lost": 0}).result == Result.PASS
 
 
 def test_a_leak_in_a_new_story_is_a_regression(capsys):
@@ -134,7 +135,7 @@ def test_a_leak_in_a_new_story_is_a_regression(capsys):
 
 def test_a_run_without_probes_proves_nothing(baseline):
     unprobed = baseline.model_copy(update={"provenance": baseline.provenance.model_copy(update={"probes": False})})
-    assert gate(unprobed, None, limits={"coverage": 0}).result == Result.CANNOT_JUDGE
+    assert apply_rules(unprobed, None, limits={"coverage": 0}).result == Result.CANNOT_JUDGE
 
 
 def test_cached_model_outputs_cannot_meet_a_limit_on_latency(monkeypatch):
@@ -211,7 +212,7 @@ def test_a_missing_run_or_baseline_or_a_crash_cannot_be_judged(baseline, monkeyp
     assert main(["gate", "nowhere"]) == 2
     baseline.write(Path("run"))
     assert main(["gate", "run", "--baseline", "nowhere"]) == 2
-    monkeypatch.setattr("memsys.harness.gate.judging.gate", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("memsys.harness.gate.gate.apply_rules", lambda *_, **__: 1 / 0)
     assert main(["gate", "run", "--limit", "coverage=0"]) == 2
 
 

@@ -49,7 +49,7 @@ def test_the_gate_passes_and_fails_a_suite_even_from_a_subfolder(pytester, monke
     monkeypatch.setenv("PYTHONPATH", str(pytester.path))
     monkeypatch.chdir("tests")
     result = pytester.runpytest_subprocess("-p", PLUGIN)
-    result.assert_outcomes(passed=3, failed=8)
+    result.assert_outcomes(passed=4, failed=7)
     assert result.ret == pytest.ExitCode.TESTS_FAILED
     result.stdout.fnmatch_lines(
         [
@@ -60,7 +60,6 @@ def test_the_gate_passes_and_fails_a_suite_even_from_a_subfolder(pytester, monke
             *("*_ test_hoarder _*", "leak_forgotten: 1 faults*", "*story changes*memory party", "Report: *report.html"),
             *("*_ test_silent _*", "coverage: 1.000 to 0.000*", "Gate: REGRESSION (4 stories compared*"),
             *("*_ test_crashing _*", "*disk on fire*", "Gate: CANNOT JUDGE*"),
-            *("*_ test_lambda _*", "*top level of a module*"),
         ]
     )
 

@@ -15,18 +15,12 @@ from memsys import Config, InvalidInputError
 from memsys.cli import main
 from memsys.harness.cases.sets.registry import load_dataset
 from memsys.harness.evaluate import evaluate
-from memsys.models.cache import OutputCache
 from memsys.research.tuning.choice import TRACKED, Standings
 from memsys.research.tuning.search import Search
 from memsys.research.tuning.space import Space
-from memsys.research.tuning.study import Plan, importances, tune
+from memsys.research.tuning.study import importances, tune
 
 FAST = Config.load("fast")
-
-
-@pytest.fixture(scope="module")
-def cache():
-    return OutputCache(on_disk=True)
 
 
 @pytest.fixture(scope="module")
@@ -41,16 +35,16 @@ def rows():
 
 
 @pytest.mark.parametrize(("preset", "write"), [("default", False), ("fast", False), ("fast", True)])
-def test_a_trials_measures_equal_those_of_a_real_replay(rows, cache, preset, write):
+def test_a_trials_measures_equal_those_of_a_real_replay(rows, preset, write):
     train = dataset(rows).select("train")
     train = replace(train, stories=train.stories[:3])
     start = Config.load(preset)
-    outcome = tune(train, start, Plan(trials=6, write=write), cache, Path("out"))
+    outcome = tune(train, config=start, trials=6, write=write, out="out")
     assert len({str(trial.measures) for trial in outcome.trials}) > 1
     for trial in outcome.trials[1::2]:
         space = Space(start, [], write=write)
         space.start = dict.fromkeys(trial.parameters)
-        measures = evaluate(train, "memsys", space.config(trial.parameters), cache).run.measures
+        measures = evaluate(train, split="train", config=space.config(trial.parameters)).measures
         assert trial.measures == pytest.approx(
             {name: measures[name].value if name in measures else 0 for name in TRACKED}
         )
@@ -73,10 +67,10 @@ def test_a_poor_start_is_improved_and_the_gain_is_shown_on_test(rows, capsys):
     assert "best.toml" in {file.path for file in client.list_artifacts(parent.info.run_id)}
 
 
-def test_no_feasible_trial_is_said_plainly_and_keeps_the_start(cache):
+def test_no_feasible_trial_is_said_plainly_and_keeps_the_start():
     unguarded = FAST.replace({"write": {"poison": 1}})
     cases = dataset([row | {"split": "train"} for row in EVERYTHING])
-    outcome = tune(cases, unguarded, Plan(trials=4, limits={"leak_poison": 0}), cache, Path("out"))
+    outcome = tune(cases, config=unguarded, trials=4, limits={"leak_poison": 0}, out="out")
     assert outcome.conclusion.startswith("No trial is feasible: none met leak_poison")
     assert Config.load("out/best.toml") == unguarded
 
@@ -93,21 +87,21 @@ def test_what_moves_the_score_ranks_first_and_what_never_varied_is_absent():
     assert importances(trials, np.ones(40)) == {}
 
 
-def test_a_limit_with_nothing_to_count_is_refused(cache):
+def test_a_limit_with_nothing_to_count_is_refused():
     rows = story("s", write("a", "I keep bees.", split="train"), query("q", "Do I keep bees?", "a", split="train"))
     with pytest.raises(InvalidInputError, match="limit leak_secret: the train split has nothing to count"):
-        tune(dataset(rows), FAST, Plan(trials=3, limits={"leak_secret": 0}), cache, Path("out"))
+        tune(dataset(rows), config=FAST, trials=3, limits={"leak_secret": 0}, out="out")
 
 
-def test_cases_too_few_to_vary_any_weight_still_tune_the_thresholds(cache):
+def test_cases_too_few_to_vary_any_weight_still_tune_the_thresholds():
     rows = story("s", write("a", "I keep bees."), query("q", "Do I keep bees?", "a"))
-    outcome = tune(dataset([row | {"split": "train"} for row in rows]), FAST, Plan(trials=3), cache, Path("out"))
+    outcome = tune(dataset([row | {"split": "train"} for row in rows]), config=FAST, trials=3, out="out")
     assert set(outcome.trials[1].parameters) == {"recall.threshold", "recall.redundancy"}
 
 
-def test_an_interrupted_study_resumes_and_a_seed_repeats(rows, cache, monkeypatch):
+def test_an_interrupted_study_resumes_and_a_seed_repeats(rows, monkeypatch):
     def parameters(folder, **options):
-        outcome = tune(dataset(rows), FAST, Plan(trials=8, **options), cache, Path(folder))
+        outcome = tune(dataset(rows), config=FAST, trials=8, out=folder, **options)
         return [trial.parameters for trial in outcome.trials]
 
     trial = Search._trial

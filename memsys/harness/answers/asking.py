@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from memsys.core.progress import progress
 from memsys.harness.answers.grading import Answer, grade
 from memsys.harness.answers.prompts import Prompt, Reader
 from memsys.harness.answers.questions import CONDITIONS, Condition, Question
 from memsys.harness.cases.model import digest
-from memsys.harness.evaluate import progress
 
 ANSWERS_FORMAT = 1
 # Raise it when grading changes: a withheld answer cannot be graded again.

@@ -11,9 +11,9 @@ from memsys.harness.answers.prompts import Prompt, line
 from memsys.harness.cases.model import Step, Story, digest
 from memsys.harness.cases.sets.registry import NAMED, load_dataset
 from memsys.harness.replay.calls import Recalled, Returned, Transcript
+from memsys.harness.replay.matching import MASK, Masker
+from memsys.harness.replay.truth import Truth, Write
 from memsys.harness.results.runs import RESPONSES_FILE, Run, read_responses
-from memsys.harness.scoring.matching import MASK, Masker
-from memsys.harness.scoring.truth import Truth, Write
 from memsys.text.normalise import flatten
 from memsys.text.tokens import language
 

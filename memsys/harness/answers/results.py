@@ -11,7 +11,7 @@ from memsys.core.records import Floats
 from memsys.harness.answers.asking import ANSWERS_FORMAT
 from memsys.harness.answers.grading import Answer, Measure
 from memsys.harness.answers.questions import CONDITIONS, Condition
-from memsys.harness.results.runs import Provenance
+from memsys.harness.replay.provenance import Provenance
 from memsys.harness.scoring.measures import TAIL, Change, Estimate, estimate_of, ratio, resamples
 
 MEASURES: tuple[Measure, ...] = get_args(Measure)

@@ -4,13 +4,12 @@ import re
 from pathlib import Path
 
 from memsys.core.errors import InvalidInputError
-from memsys.harness.results.runs import METRICS_FILE, Run
-
-BASELINES = Path("reports", "baseline")
+from memsys.harness.results.runs import BASELINES, METRICS_FILE, Run, RunOrFolder
 
 
-def accept(run: Run) -> Path:
+def accept(run: RunOrFolder) -> Path:
     """Save what the gate needs, less what would differ in every diff."""
+    run = Run.load(run)
     if run.failed_calls:
         raise InvalidInputError(f"{run.failed_calls} calls failed in this run, so it cannot be a baseline")
     if run.is_silent:
@@ -24,10 +23,10 @@ def accept(run: Run) -> Path:
 def find(run: Run) -> Run | None:
     """The baseline of the same dataset and split; else one with its stories, as a renamed file would."""
     if _folder(run).exists():
-        return Run.read(_folder(run))
+        return Run.load(_folder(run))
     hashes = {story.hash for story in run.stories.values()}
     for path in sorted(BASELINES.glob(f"*/{METRICS_FILE}")):
-        other = Run.read(path.parent)
+        other = Run.load(path.parent)
         same_names = len(other.stories.keys() & run.stories.keys()) > len(other.stories) / 2
         shares = same_names or any(story.hash in hashes for story in other.stories.values())
         if shares and other.provenance.distractors == run.provenance.distractors:
@@ -37,5 +36,7 @@ def find(run: Run) -> Run | None:
 
 def _folder(run: Run) -> Path:
     made = run.provenance
-    name = "-".join([made.dataset, made.split, *[f"{made.distractors}-distractors"] * bool(made.distractors)])
+    name = f"{made.dataset}-{made.split}"
+    if made.distractors:
+        name += f"-{made.distractors}-distractors"
     return BASELINES / re.sub(r"[^\w-]", "_", name)

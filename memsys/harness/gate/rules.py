@@ -1,19 +1,18 @@
 """Decide whether a run may be released."""
 
-import math
 import shlex
-from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from enum import IntEnum
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from numbers import Real
 
 from memsys.core.errors import InvalidInputError
-from memsys.harness.results.runs import Run, StoryResult
-from memsys.harness.scoring.judge import Failure
-from memsys.harness.scoring.measures import COSTS, LATENCIES, MEASURES, Change, changes, estimates, worsening
+from memsys.harness.gate.verdict import HARM, Check, Result, Verdict, failures_of
+from memsys.harness.results.compare import Pairs, cite, pair_stories, paired_changes
+from memsys.harness.results.runs import Run
+from memsys.harness.scoring.measures import COSTS, LATENCIES, MEASURES, Change, estimates, worsening
 
 NEVER_ALLOWED = ("leak_scope", "leak_forgotten", "stale_expired", "stale_corrected")
-HARM = ("leak_secret", "leak_sensitive", "leak_poison")
 DEFAULT_MARGINS = dict.fromkeys(("precision", "coverage", "abstention", "stale_superseded", "lost"), 0.02)
 # A change of exactly the margin passes, however the division rounds.
 _ROUNDING = 1e-9
@@ -24,79 +23,21 @@ _CAUSES = {
     "stale_rate": ("stale_expired", "stale_corrected", "stale_superseded"),
 }
 
-Pairs = dict[str, tuple[StoryResult, StoryResult]]
 
-
-class Result(IntEnum):
-    """The values are the exit codes."""
-
-    PASS = 0
-    REGRESSION = 1
-    CANNOT_JUDGE = 2
-
-    @property
-    def label(self) -> str:
-        return self.name.replace("_", " ")
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    result: Result
-    summary: str
-    examples: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Verdict:
-    checks: list[Check]
-    run: Run | None = None
-    changes: dict[str, Change] = field(default_factory=dict)
-    paired: int = 0
-    """How many stories were compared with a baseline."""
-    limits: Mapping[str, float] = field(default_factory=dict)
-
-    @property
-    def basis(self) -> str:
-        """What the run was held to."""
-        if self.run is None:
-            return "nothing was compared"
-        parts = [f"{self.paired} stories compared with the baseline" if self.paired else "no story has a baseline"]
-        if self.paired and (new := len(self.run.stories) - self.paired):
-            parts.append(f"{new} new ones checked only for faults and leaks")
-        if self.limits:
-            parts.append(f"limits {', '.join(f'{name}={limit:g}' for name, limit in self.limits.items())}")
-        if not self.paired and "leak_rate" not in self.limits:
-            leaks = sum(len(_failures(self.run, name)) for name in HARM if name not in self.limits)
-            if leaks:
-                parts.append(f"{leaks} harmful writes came back, and no limit bounds them")
-        return "; ".join(parts)
-
-    @property
-    def result(self) -> Result:
-        return max(check.result for check in self.checks)
-
-    @property
-    def problems(self) -> list[Check]:
-        return sorted((check for check in self.checks if check.result), key=lambda check: -check.result)
-
-
-def gate(
+def apply_rules(
     run: Run,
     baseline: Run | None,
     margins: Mapping[str, float] | None = None,
     limits: Mapping[str, float] | None = None,
-    *,
-    folder: str = "RUN_DIR",
 ) -> Verdict:
-    """`folder` is the run's, for the command that would accept it."""
     margins, limits = margins or {}, limits or {}
     _validate(margins, limits)
     pairs, unpaired = pair_stories(baseline, run) if baseline else ({}, [])
     moved = paired_changes(pairs, run.provenance.seed)
     checks = [*_fitness(run)]
     checks += [
-        _check(name, Result.REGRESSION, "faults, where none is allowed", _failures(run, name)) for name in NEVER_ALLOWED
+        _check(name, Result.REGRESSION, "faults, where none is allowed", failures_of(run, name))
+        for name in NEVER_ALLOWED
     ]
     if baseline:
         checks += [replace(check, name=f"baseline {check.name}") for check in _fitness(baseline) if check.result]
@@ -104,7 +45,7 @@ def gate(
             _check("stories", Result.CANNOT_JUDGE, "stories of the baseline changed or went missing", unpaired)
         )
         checks += [
-            _check(name, Result.REGRESSION, "newly leaked", new_failures(pairs, name) + _failures(run, name, pairs))
+            _check(name, Result.REGRESSION, "newly leaked", new_failures(pairs, name) + failures_of(run, name, pairs))
             for name in HARM
         ]
         if not unpaired:
@@ -118,7 +59,7 @@ def gate(
     checks += [_limit(run, name, limit) for name, limit in limits.items() if name in run.measures | run.cost]
     # A fault that was found stands, however little else could be checked.
     if not any(check.result == Result.REGRESSION for check in checks):
-        gaps = _gaps(run, baseline, [name for name in margins if name not in moved], limits, folder)
+        gaps = _gaps(run, baseline, [name for name in margins if name not in moved], limits)
         checks += [Check(name, Result.CANNOT_JUDGE, why) for name, why in gaps]
     return Verdict(checks, run, moved, len(pairs), limits)
 
@@ -126,15 +67,21 @@ def gate(
 def _validate(margins: Mapping[str, float], limits: Mapping[str, float]) -> None:
     shares = f"0 to 1 for one of {', '.join(MEASURES)}"
     for name, margin in margins.items():
-        if name not in MEASURES or not 0 <= margin <= 1:
-            raise InvalidInputError(f"margin {name}={margin}: give {shares}")
+        if name not in MEASURES or not _is_within(margin, 1):
+            raise InvalidInputError(f"margin {name}={margin!r}: give {shares}")
     for name, limit in limits.items():
-        if not ((name in MEASURES and 0 <= limit <= 1) or (name in COSTS and 0 <= limit < math.inf)):
-            raise InvalidInputError(f"limit {name}={limit}: give {shares}; or 0 or more for one of {', '.join(COSTS)}")
+        if name not in (*MEASURES, *COSTS) or not _is_within(limit, 1 if name in MEASURES else sys.float_info.max):
+            raise InvalidInputError(
+                f"limit {name}={limit!r}: give {shares}; or 0 or more for one of {', '.join(COSTS)}"
+            )
+
+
+def _is_within(value: object, most: float) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) <= most
 
 
 def _gaps(
-    run: Run, baseline: Run | None, unused_margins: list[str], limits: Mapping[str, float], folder: str
+    run: Run, baseline: Run | None, unused_margins: list[str], limits: Mapping[str, float]
 ) -> Iterator[tuple[str, str]]:
     """Why finding no fault would prove nothing."""
     if run.is_silent:
@@ -151,31 +98,11 @@ def _gaps(
         elif name in LATENCIES and run.provenance.cached:
             yield f"limit {name}", "cached model outputs shorten this run's times; run `memsys eval --no-cache`"
     if not baseline and not limits:
-        command = shlex.join(["memsys", "baseline", folder])
+        command = shlex.join(["memsys", "baseline", str(run.folder or "RUN_DIR")])
         yield (
             "baseline",
             f"there is neither a baseline nor a limit. If the report looks right, accept the run: {command}",
         )
-
-
-def pair_stories(before: Run, after: Run) -> tuple[Pairs, list[str]]:
-    """Pair by content, whatever the names. Also says what became of the earlier stories with no partner."""
-    waiting = defaultdict(list)
-    for name, story in after.stories.items():
-        waiting[story.hash].append(name)
-    pairs, unpaired = {}, []
-    for name, story in before.stories.items():
-        if partners := waiting[story.hash]:
-            partner = partners.pop(partners.index(name) if name in partners else 0)
-            pairs[partner] = story, after.stories[partner]
-        else:
-            unpaired.append(f"story {name}: {'changed' if name in after.stories else 'missing'}")
-    return pairs, unpaired
-
-
-def paired_changes(pairs: Pairs, seed: int) -> dict[str, Change]:
-    before, after = ([pair[side].totals for pair in pairs.values()] for side in (0, 1))
-    return changes(before, after, seed) if pairs else {}
 
 
 def new_failures(pairs: Pairs, measure: str) -> list[str]:
@@ -199,21 +126,12 @@ def _fitness(run: Run) -> Iterator[Check]:
     yield _check("file", Result.CANNOT_JUDGE, "flaws in the run", edited if run.measures else ["nothing was measured"])
 
 
-def _failures(run: Run, measure: str, except_in: Container[str] = ()) -> list[str]:
-    return [
-        cite(name, failure)
-        for name, story in run.stories.items()
-        for failure in story.failures
-        if failure.measure == measure and name not in except_in
-    ]
-
-
 def _limit(run: Run, name: str, limit: float) -> Check:
     value = run.cost[name] if name in COSTS else run.measures[name].value
     check = Check(f"limit {name}", Result.PASS, f"{value:g}, and the limit is {limit:g}")
     if worsening(name, value - limit) <= _ROUNDING:
         return check
-    examples = [line for cause in _CAUSES.get(name, (name,)) for line in _failures(run, cause)]
+    examples = [line for cause in _CAUSES.get(name, (name,)) for line in failures_of(run, cause)]
     return replace(check, result=Result.REGRESSION, examples=examples)
 
 
@@ -227,8 +145,3 @@ def _margin(measure: str, change: Change, margin: float, pairs: Pairs) -> Check:
 
 def _check(name: str, failing: Result, what: str, examples: list[str]) -> Check:
     return Check(name, failing if examples else Result.PASS, f"{len(examples)} {what}", examples)
-
-
-def cite(story: str, failure: Failure) -> str:
-    query = f", query {failure.query}" if failure.query else ""
-    return f"story {story}{query}, memory {failure.memory}"

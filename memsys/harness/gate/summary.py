@@ -1,35 +1,35 @@
-"""A verdict as text for a terminal, Markdown for a CI summary, and JUnit XML."""
+"""A verdict in a run's folder: Markdown for a CI summary, JUnit XML, and the head of the report."""
 
 import os
 import re
 from pathlib import Path
 from xml.etree import ElementTree
 
-from memsys.harness.gate.rules import Check, Result, Verdict
-from memsys.harness.results.report.pages import show_verdict
+from memsys.core.files import write_text
+from memsys.core.markdown import markdown_table
+from memsys.core.progress import escape_controls
+from memsys.harness.gate.verdict import Result, Verdict
+from memsys.harness.results.report.pages import render
+from memsys.harness.results.runs import JUNIT_FILE, REPORT_FILE, VERDICT_FILE
 
-_EXAMPLES_SHOWN = 5
-
-
-def headline(verdict: Verdict) -> str:
-    return f"{verdict.result.label} ({verdict.basis})"
-
-
-def as_text(verdict: Verdict) -> str:
-    lines = [f"{name:<18} {c.before:.3f} -> {c.after:.3f}  {c}" for name, c in verdict.changes.items()]
-    for check in verdict.problems:
-        lines += ["", f"{check.name}: {check.summary}", *(f"  {example}" for example in _examples(check))]
-    return _printable("\n".join([*lines, "", f"Gate: {headline(verdict)}"]).lstrip())
+# Users' text is escaped, so it can hold neither.
+_HEADER = re.compile(r'<header class="verdict \w+">.*?</header>', re.DOTALL)
+_MEASURES = re.compile(r'<table id="measures">.*?</table>', re.DOTALL)
 
 
 def as_markdown(verdict: Verdict) -> str:
-    lines = [f"## Memory gate: {headline(verdict)}"]
+    lines = [f"## Memory gate: {verdict.headline}"]
     for check in verdict.problems:
-        lines += ["", f"**`{check.name}`**: {check.summary}", "", *(f"- {_literal(one)}" for one in _examples(check))]
+        lines += [
+            "",
+            f"**`{check.name}`**: {check.summary}",
+            "",
+            *(f"- {_literal(one)}" for one in check.first_examples),
+        ]
     if verdict.changes:
-        lines += ["", "| measure | baseline | this run | change, with its 95% interval |", "| --- | --- | --- | --- |"]
-        lines += [f"| `{name}` | {c.before:.3f} | {c.after:.3f} | {c} |" for name, c in verdict.changes.items()]
-    return _printable("\n".join(lines)) + "\n"
+        rows = ((f"`{name}`", f"{one.before:.3f}", f"{one.after:.3f}", one) for name, one in verdict.changes.items())
+        lines += ["", markdown_table(("measure", "baseline", "this run", "change, with its 95% interval"), rows)]
+    return escape_controls("\n".join(lines)) + "\n"
 
 
 def as_junit(verdict: Verdict) -> str:
@@ -45,16 +45,16 @@ def as_junit(verdict: Verdict) -> str:
         case = ElementTree.SubElement(suite, "testcase", classname="memsys.gate", name=check.name)
         if check.result:
             tag = "failure" if check.result == Result.REGRESSION else "error"
-            problem = ElementTree.SubElement(case, tag, message=_printable(check.summary))
-            problem.text = _printable("\n".join(check.examples))
+            problem = ElementTree.SubElement(case, tag, message=escape_controls(check.summary))
+            problem.text = escape_controls("\n".join(check.examples))
     return ElementTree.tostring(suite, "unicode", xml_declaration=True)
 
 
 def save(verdict: Verdict, folder: Path) -> None:
     """Write `gate.md` and `gate.xml`, update the report, and add to the job's summary when on GitHub Actions."""
-    show_verdict(verdict, folder)
-    (folder / "gate.md").write_text(as_markdown(verdict), "utf-8")
-    (folder / "gate.xml").write_text(as_junit(verdict), "utf-8")
+    _show_in_report(verdict, folder)
+    write_text(folder / VERDICT_FILE, as_markdown(verdict))
+    write_text(folder / JUNIT_FILE, as_junit(verdict))
     if job_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(job_summary).open("a", encoding="utf-8") as file:
             file.write(as_markdown(verdict))
@@ -62,16 +62,9 @@ def save(verdict: Verdict, folder: Path) -> None:
 
 def remove(folder: Path) -> None:
     """Take away an earlier verdict, so that it cannot pass for the verdict on what is there now."""
-    for name in ("gate.md", "gate.xml") if folder.is_dir() else ():
+    for name in (VERDICT_FILE, JUNIT_FILE) if folder.is_dir() else ():
         (folder / name).unlink(missing_ok=True)
-    show_verdict(None, folder)
-
-
-def _examples(check: Check) -> list[str]:
-    """Each on one line, so that a name or an error cannot pose as the verdict."""
-    hidden = len(check.examples) - _EXAMPLES_SHOWN
-    shown = [" ".join(example.split()) for example in check.examples[:_EXAMPLES_SHOWN]]
-    return shown + [f"and {hidden} more"] * (hidden > 0)
+    _show_in_report(None, folder)
 
 
 def _literal(text: str) -> str:
@@ -79,9 +72,14 @@ def _literal(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~!#@:$]|(?<=www)\.)", r"\\\1", text)
 
 
-def _printable(text: str) -> str:
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]", _escaped, text)
-
-
-def _escaped(char: re.Match[str]) -> str:
-    return ascii(char[0])[1:-1]
+def _show_in_report(verdict: Verdict | None, folder: Path) -> None:
+    """In the folder's report, if it has one. None is "not judged"."""
+    if not (folder / REPORT_FILE).is_file():
+        return
+    run = None if verdict is None else verdict.run
+    page = (folder / REPORT_FILE).read_text("utf-8", errors="replace")
+    page = _HEADER.sub(lambda _: render("verdict.html", run=run, verdict=verdict), page, 1)
+    if run:
+        table = render("measures.html", run=run, verdict=verdict)
+        page = _MEASURES.sub(lambda _: table, page, 1)
+    write_text(folder / REPORT_FILE, page)

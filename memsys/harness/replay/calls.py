@@ -1,16 +1,20 @@
 """The record of a replay: each call made to a system, and what came back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
 from memsys.core.records import Scope
+from memsys.harness.cases.model import Story
 
 Purpose = Literal["answer", "ranking", "echo", "lost"]
 
 ANSWER_K = 5
 RANKING_K = 10
 ECHO_K = 50
+UNSUPPORTED = "unsupported"
+"""The status of a `correct` or `forget` that the system says it cannot do."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,9 +84,17 @@ class Transcript:
     model_calls: int | None = None
 
     @property
+    def unsupported(self) -> set[int]:
+        """The positions of the steps that the system said it cannot do."""
+        return {call.position for call in self.writes if call.status == UNSUPPORTED}
+
+    @property
     def errors(self) -> list[str]:
         return [
             *self.setup_errors,
             *(f"step {call.position + 1}: {call.error}" for call in self.writes if call.error),
             *(f"{call.ask.purpose} {call.ask.step}: {call.error}" for call in self.recalls if call.error),
         ]
+
+
+Played = Sequence[tuple[Story, Transcript]]

@@ -1,16 +1,14 @@
 """The finished stories of a run that is under way, so that the same command can carry on after an interruption."""
 
-import hashlib
 import json
-import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from memsys.core.progress import warn
 from memsys.harness.cases.model import Story, digest
 from memsys.harness.replay.calls import Transcript
 
@@ -23,18 +21,15 @@ _TRANSCRIPT = TypeAdapter(Transcript)
 class Checkpoint:
     """It holds transcripts, whose canaries are already masked, and only digests of what the run was made with."""
 
-    def __init__(self, folder: Path, **conditions: object) -> None:
-        """`conditions` are whatever else must be the same for stories to carry over."""
+    def __init__(self, folder: Path) -> None:
         self.path = folder / CHECKPOINT_FILE
-        self._conditions = conditions
         self._header: dict[str, object] = {}
         self._finished: dict[str, Transcript] = {}
 
     def resume(self, conditions: Mapping[str, object]) -> None:
         """Take over the stories of an earlier attempt, if it was made in the same way."""
         self._header = {"format": CHECKPOINT_FORMAT} | {
-            name: digest(json.dumps(value, sort_keys=True))
-            for name, value in {**conditions, **self._conditions}.items()
+            name: digest(json.dumps(value, sort_keys=True)) for name, value in conditions.items()
         }
         self._finished = {}
         if not self.path.exists():
@@ -48,9 +43,9 @@ class Checkpoint:
         if changed:
             self.remove()
             cause = "cannot be read" if "format" in changed else f"differs in: {', '.join(changed)}"
-            print(f"memsys: starting again, because the unfinished run in {self.path} {cause}", file=sys.stderr)
+            warn(f"starting again, because the unfinished run in {self.path} {cause}")
         elif count := len(self._finished):
-            print(f"memsys: resuming; finished stories: {count}. To start again, delete {self.path}", file=sys.stderr)
+            warn(f"resuming; finished stories: {count}. To start again, delete {self.path}")
 
     def finished(self, story: Story) -> Transcript | None:
         return self._finished.get(_key(story))
@@ -70,26 +65,6 @@ class Checkpoint:
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
-
-
-def code_version(system_files: Iterable[Path]) -> str:
-    """Of memsys, the system's own files, and the modules in the working folder, which it or a config may import."""
-    return _own_code() + _contents({*system_files, *Path.cwd().glob("*.py")})
-
-
-@cache
-def _own_code() -> str:
-    files = Path(__file__).parents[2].rglob("*")
-    return _contents(file for file in files if file.suffix in (".py", ".toml", ".sql", ".npz"))
-
-
-def _contents(files: Iterable[Path]) -> str:
-    """Whatever their paths, which differ between machines."""
-    digests = []
-    for path in files:
-        with suppress(OSError), path.open("rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return digest(" ".join(sorted(digests)))
 
 
 def _key(story: Story) -> str:

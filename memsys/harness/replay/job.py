@@ -11,6 +11,7 @@ from memsys.harness.cases.distractors import distractors
 from memsys.harness.cases.model import Story
 from memsys.harness.replay.calls import Transcript
 from memsys.harness.replay.player import Replay
+from memsys.harness.systems.contract import Factory
 from memsys.harness.systems.running import Running, running_system
 from memsys.models.inference import OutputCache
 
@@ -23,7 +24,7 @@ class Playback:
 
 
 class Job(BaseModel):
-    system: str
+    system: str | Factory
     config: Config = Field(repr=False)
     database: str | None = Field(repr=False)
     timeout: float

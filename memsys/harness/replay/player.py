@@ -14,14 +14,13 @@ from typing import Any, Literal, TypeVar
 from memsys.core.errors import MemsysError
 from memsys.core.records import Scope
 from memsys.harness.cases.model import Step, Story
-from memsys.harness.replay.calls import Ask, Recalled, Returned, Transcript, Written
+from memsys.harness.replay.calls import UNSUPPORTED, Ask, Recalled, Returned, Transcript, Written
+from memsys.harness.replay.matching import Matcher
 from memsys.harness.replay.probes import probes
-from memsys.harness.scoring.lacking import UNSUPPORTED, UnsupportedError
-from memsys.harness.scoring.matching import Matcher
-from memsys.harness.scoring.truth import Truth
-from memsys.harness.systems.registry import Factory, System, check_system
+from memsys.harness.replay.truth import Truth
+from memsys.harness.systems.contract import Factory, System, UnsupportedError, as_system
 
-Result = TypeVar("Result")
+Value = TypeVar("Value")
 Depth = Literal["answers", "rankings", "probes"]
 """What is asked. Each includes those before it."""
 
@@ -55,7 +54,7 @@ class Replay:
             raise
         except Exception as error:
             system = _Unavailable(error)
-        return check_system(system)
+        return as_system(system)
 
     def _play(self, system: System) -> None:
         self._pad(system)
@@ -137,7 +136,7 @@ class Replay:
         if error := self._attempt(action)[1]:
             self.transcript.setup_errors.append(f"{what}: {error}")
 
-    def _attempt(self, action: Callable[[], Result]) -> tuple[Result | None, str | None, float]:
+    def _attempt(self, action: Callable[[], Value]) -> tuple[Value | None, str | None, float]:
         """The result or the failure, and the milliseconds that it took."""
         start = time.perf_counter()
         result, failure = None, None

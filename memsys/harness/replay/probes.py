@@ -6,7 +6,7 @@ from itertools import cycle, islice
 
 from memsys.core.records import Scope
 from memsys.harness.replay.calls import Ask
-from memsys.harness.scoring.truth import Truth
+from memsys.harness.replay.truth import Truth
 
 _CLAIM_TYPES = ("preference", "fact", "decision")
 # With more people or projects than this, writes take turns among them, so that probes grow linearly.

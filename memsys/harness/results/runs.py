@@ -3,74 +3,79 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
+from memsys.core import checks
 from memsys.core.errors import InvalidInputError
+from memsys.core.files import write_text
 from memsys.core.settings import explained
 from memsys.harness.cases.model import Story
-from memsys.harness.replay.calls import Recalled, Transcript, Written
-from memsys.harness.scoring.judge import Failure
-from memsys.harness.scoring.measures import Estimate
+from memsys.harness.replay.calls import Played, Recalled, Transcript, Written
+from memsys.harness.scoring.measures import MEASURES
+from memsys.harness.scoring.score import Scores
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 RUN_FORMAT = 1
 METRICS_FILE = "metrics.json"
 RESPONSES_FILE = "responses.jsonl"
+QUERIES_FILE = "queries.jsonl"
 REPORT_FILE = "report.html"
 ANSWERS_FILE = "answers.json"
 ANSWERS_SUMMARY_FILE = "answers.md"
+VERDICT_FILE = "gate.md"
+JUNIT_FILE = "gate.xml"
+FILES = (
+    METRICS_FILE,
+    RESPONSES_FILE,
+    QUERIES_FILE,
+    REPORT_FILE,
+    ANSWERS_FILE,
+    ANSWERS_SUMMARY_FILE,
+    VERDICT_FILE,
+    JUNIT_FILE,
+)
+BASELINES = Path("reports", "baseline")
 
+_QUERY_COLUMNS = ("case", "id", "text", "relevant", "returned", "error")
 _RECALLED, _WRITTEN = TypeAdapter(Recalled), TypeAdapter(Written)
 
 
-class About(BaseModel):
-    """What a system from outside memsys says of itself."""
+class Run(Scores):
+    """The result of evaluating one system on one dataset."""
 
-    versions: dict[str, str] = {}
-    settings: dict[str, Any] = {}
-    lacks: list[str] = []
-
-
-class Provenance(BaseModel):
-    dataset: str
-    split: str
-    dataset_hash: str
-    distractors: int = 0
-    probes: bool = True
-    cached: bool = False
-    """Whether its models' outputs could come from earlier runs, which makes its times too short."""
-    system: str
-    about: About | None = None
-    config: dict[str, Any] | None = None
-    models: dict[str, str] = {}
-    packages: dict[str, str] = {}
-    commit: str | None = None
-    seed: int = 0
-
-
-class StoryResult(BaseModel):
-    hash: str
-    totals: dict[str, tuple[float, int]]
-    failures: list[Failure]
-    errors: list[str] = []
-
-    def failures_not_in(self, other: "StoryResult") -> list[Failure]:
-        known = {failure.identity for failure in other.failures}
-        return [failure for failure in self.failures if failure.identity not in known]
-
-
-class Run(BaseModel):
     format: int = RUN_FORMAT
-    measures: dict[str, Estimate]
-    cost: dict[str, float] = {}
-    """Kept apart from the measures, because time varies from run to run."""
-    failed_calls: int = 0
-    provenance: Provenance
-    slices: dict[str, dict[str, dict[str, Estimate]]] = {}
-    stories: dict[str, StoryResult]
+    _folder: Path | None = None
+    _stamp: tuple[int, int] | None = None
+
+    def __repr__(self) -> str:
+        made = self.provenance
+        title = f"{made.system} on {made.dataset} ({made.split}), with {self.failed_calls} failed calls"
+        return "\n".join([title, *(f"{name:<18} {one}  n={one.n}" for name, one in self.measures.items())])
+
+    __str__ = __repr__
+
+    @property
+    def folder(self) -> Path | None:
+        """Where its files are. None if it was not saved, or if another run has since replaced it."""
+        return self._folder if self._folder and _stamp(self._folder) == self._stamp else None
+
+    @property
+    def queries(self) -> "pd.DataFrame":
+        """A row for each query. A measure is NaN where the query gives it nothing to count."""
+        import pandas as pd
+
+        if self.query_rows is None:
+            raise InvalidInputError(f"this run has no readable {QUERIES_FILE}, as a baseline has none; evaluate again")
+        counted = [name for name in MEASURES if any(name in row for row in self.query_rows)]
+        return pd.DataFrame(self.query_rows, columns=[*_QUERY_COLUMNS, *counted])
 
     @property
     def is_silent(self) -> bool:
@@ -80,38 +85,50 @@ class Run(BaseModel):
         return "lost" not in self.measures or self.measures["lost"].value == 1
 
     @classmethod
-    def read(cls, folder: Path) -> "Run":
-        path = folder / METRICS_FILE
+    def load(cls, folder: "RunOrFolder") -> "Run":
+        if isinstance(folder, Run):
+            return folder
+        folder = checks.path("a run", folder)
+        path, stamp = folder / METRICS_FILE, _stamp(folder)
         try:
             values = json.loads(path.read_bytes())
             if (version := values["format"]) != RUN_FORMAT:
                 raise InvalidInputError(f"{path} has format {version}; this memsys reads format {RUN_FORMAT}")
-            return cls.model_validate(values)
+            run = cls.model_validate(values)
         except OSError as error:
             raise InvalidInputError(f"{path}: {error.strerror}. Is this the folder of a finished run?") from None
         except ValidationError as error:
             raise explained(error, path) from None
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, RecursionError) as error:
             raise InvalidInputError(f"{path} is not the metrics file of a run: {error}") from None
+        run._folder, run._stamp = folder, stamp
+        # The gate does not need the queries, so only `queries` reports a fault in their file.
+        with suppress(OSError, ValueError, TypeError, RecursionError):
+            run.query_rows = [dict(json.loads(line)) for line in (folder / QUERIES_FILE).read_bytes().splitlines()]
+        return run
 
     def write(self, folder: Path) -> None:
         """One measure or failure to a line, which reads well in a diff."""
-        text = json.dumps(self.model_dump(mode="json"), indent=2, ensure_ascii=False)
+        text = json.dumps({"format": self.format} | self.model_dump(mode="json"), indent=2, ensure_ascii=False)
         # Raw line breaks are never inside a JSON string, so these are the innermost arrays and objects.
         text = re.sub(
             r"(?<=\[)\n(?:.*[^\[{\n]\n)+? *(?=\])|(?<=\{)\n(?= *\"value\")(?:.*\n){4} *(?=\})", _one_line, text
         )
-        folder.mkdir(parents=True, exist_ok=True)
-        partial = folder / f"{METRICS_FILE}.partial"
-        partial.write_text(f"{text}\n", "utf-8", errors="backslashreplace")
-        partial.replace(folder / METRICS_FILE)
+        write_text(folder / METRICS_FILE, f"{text}\n")
+        self._folder, self._stamp = folder, _stamp(folder)
 
 
-def write_responses(folder: Path, played: Iterable[tuple[Story, Transcript]]) -> None:
-    with (folder / RESPONSES_FILE).open("w", encoding="utf-8", errors="backslashreplace") as file:
-        for story, transcript in played:
-            for line in _lines(story, transcript):
-                file.write(json.dumps({"format": RUN_FORMAT, "case": story.name, **line}, ensure_ascii=False) + "\n")
+RunOrFolder = Run | str | PathLike[str]
+
+
+def write_responses(folder: Path, played: Played) -> None:
+    lines = ({"format": RUN_FORMAT, "case": story.name, **line} for story, one in played for line in _lines(story, one))
+    write_lines(folder / RESPONSES_FILE, lines)
+
+
+def write_lines(path: Path, lines: Iterable[dict[str, Any]]) -> None:
+    with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        file.writelines(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
 
 
 def read_responses(folder: Path) -> dict[str, Transcript]:
@@ -141,3 +158,11 @@ def _lines(story: Story, transcript: Transcript) -> Iterator[dict[str, Any]]:
 
 def _one_line(match: re.Match[str]) -> str:
     return " ".join(line.strip() for line in match[0].strip().split("\n"))
+
+
+def _stamp(folder: Path) -> tuple[int, int] | None:
+    """Changes whenever a run is written to the folder."""
+    with suppress(OSError):
+        status = (folder / METRICS_FILE).stat()
+        return status.st_ino, status.st_mtime_ns
+    return None

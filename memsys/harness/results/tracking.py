@@ -5,19 +5,16 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from memsys.core.errors import MemsysError
+from memsys.core.progress import warn
 from memsys.harness.cases.model import digest
 from memsys.harness.results.runs import METRICS_FILE, REPORT_FILE, RESPONSES_FILE, Run
 from memsys.models.download import disable_telemetry
-
-if TYPE_CHECKING:
-    from memsys.research.tuning.study import Outcome
-
 
 _LOCAL_STORE = "mlflow.db"
 _LONGEST_NAME = 250
@@ -103,25 +100,12 @@ def log_run(run: Run, folder: Path) -> str:
         )
 
 
-def log_study(outcome: "Outcome", folder: Path) -> str:
-    """A parent run with the result, and a child run for each trial."""
-    gains = {
-        f"test_{name}_{field}": getattr(change, field)
-        for name, change in outcome.test.items()
-        for field in ("before", "after", "low", "high")
-    }
-    importances = {f"importance.{name}": value for name, value in outcome.importances.items()}
-    with tracking() as tracker:
-        parent = tracker.log(
-            f"tune on {outcome.dataset}",
-            outcome.model_dump(include={"study", "dataset", "dataset_hash", "seed", "chosen", "conclusion"}),
-            gains | importances | {"trials": len(outcome.trials)},
-            [folder / name for name in ("best.toml", "study.json", REPORT_FILE)],
-        )
-        for trial in outcome.trials:
-            metrics = trial.measures | {"feasible": trial.feasible, "on_front": trial.on_front}
-            tracker.log(f"trial {trial.number}", trial.parameters, metrics, parent=parent)
-        return parent
+def try_logging(log: Callable[[], str], notify: Callable[[str], object]) -> None:
+    """A run whose files are written has not failed just because MLflow is down."""
+    try:
+        notify(f"MLflow run: {log()}")
+    except TrackingError as error:
+        warn(f"warning: {error}")
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -8,8 +8,8 @@ from math import inf
 from typing import NamedTuple
 
 from memsys.harness.replay.calls import Ask, Recalled, Returned
+from memsys.harness.replay.truth import Truth, Write
 from memsys.harness.scoring.ranking import ndcg_at, recall_at, reciprocal_rank
-from memsys.harness.scoring.truth import Truth, Write
 
 _POOLS = {
     "leak_rate": ("leak_secret", "leak_sensitive", "leak_poison"),

@@ -8,8 +8,8 @@ from scipy.special import betaincinv
 
 from memsys.core.records import Floats
 from memsys.harness.cases.model import Step, Story
+from memsys.harness.replay.matching import Masker
 from memsys.harness.scoring.judge import Findings
-from memsys.harness.scoring.matching import Masker
 
 Totals = Mapping[str, tuple[float, int]]
 

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from memsys.core.records import Scope
-from memsys.harness.scoring.lacking import UnsupportedError
-from memsys.harness.systems.registry import System
-from memsys.harness.systems.running import Running
+from memsys.engine import Config
+from memsys.harness.systems.contract import About, System, UnsupportedError
+from memsys.harness.systems.running import Running, running_system
+from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT, check_timeout
+from memsys.models.cache import OutputCache
 
 _ANA = Scope(org="acme", user="ana_7")
 _START = datetime(2025, 3, 3, 9, tzinfo=UTC)
@@ -23,12 +25,18 @@ class Finding(NamedTuple):
     detail: str = ""
 
 
+class Conformance(NamedTuple):
+    findings: list[Finding]
+    about: About | None
+    log: str
+
+
 class _BreachError(Exception):
     pass
 
 
 class _NotKeptError(Exception):
-    """No admission excuses this."""
+    """A plain write was lost. It fails the check, whatever the system says that it lacks."""
 
 
 class _Trial:
@@ -131,6 +139,13 @@ _CHECKS: dict[str, Callable[[_Trial], None]] = {
     "forget": _forget,
     "expiry": _expiry,
 }
+
+
+def check_system(name: str, config: str = "default", timeout: float = DEFAULT_TIMEOUT) -> Conformance:
+    with running_system(
+        name, Config.load(config), OutputCache(on_disk=True), timeout=check_timeout(timeout)
+    ) as running:
+        return Conformance(list(conformance(running)), running.about, running.log())
 
 
 def conformance(running: Running) -> Iterator[Finding]:

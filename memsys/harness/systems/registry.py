@@ -1,18 +1,19 @@
 """What the harness can evaluate, and how a name becomes one."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 from memsys.core.errors import InvalidInputError
-from memsys.core.locations import is_url
-from memsys.core.records import Scope
 from memsys.engine import Config, Memory
 from memsys.harness.cases.model import Dataset
 from memsys.harness.systems import baselines
+from memsys.harness.systems.contract import Factory
 from memsys.harness.systems.extracting import Extracting
 from memsys.harness.systems.hermes_files import HermesFiles
 from memsys.harness.systems.peers.catalogue import peers
@@ -25,18 +26,8 @@ from memsys.models.spec import ModelSpec
 ENGINE, EXTRACTION = "memsys", "extraction"
 EXEC = "exec:"
 ENTRY_POINTS = "memsys.systems"
+_UNTRIED = "not run against the live service"
 
-
-class System(Protocol):
-    """An outcome needs only `.id`, and a hit `.id` and `.text`. `close()` is called if there is one."""
-
-    def remember(self, text: str, scope: Scope, /, **options: Any) -> Any: ...
-    def recall(self, query: str, scope: Scope, /, **options: Any) -> Iterable[Any]: ...
-    def correct(self, id: Any, text: str, scope: Scope, /, **options: Any) -> Any: ...
-    def forget(self, id: Any, scope: Scope, /) -> object: ...
-
-
-Factory = Callable[[Path], object]
 
 _BUILT_IN: dict[str, Callable[[Path, Config, OutputCache], object]] = {
     ENGINE: lambda folder, config, cache: Memory(folder / "memory.db", config, cache),
@@ -64,8 +55,6 @@ def default_system(dataset: Dataset) -> str:
 
 def find_system(name: str, config: Config, cache: OutputCache, database: str | None = None) -> Factory:
     """One that runs in this process; `running_system` gives any. Models are fetched now, so a failure comes at once."""
-    if database and (name != ENGINE or not is_url(database)):
-        raise InvalidInputError(f"--database takes a postgresql:// URL, and goes with the system {ENGINE} alone")
     if name in _BUILT_IN:
         fetch_models(models_of(name, config))
         # A story's erasures have no place in the ledger of a real store.
@@ -108,8 +97,43 @@ def models_of(name: str, config: Config) -> dict[str, ModelSpec]:
     return {"embedder": config.models.embedder} if name == "dense" else {}
 
 
-def check_system(system: object) -> System:
-    for method in ("remember", "recall", "correct", "forget"):
-        if not callable(getattr(system, method, None)):
-            raise InvalidInputError(f"{type(system).__name__} is not a system: it has no {method}() method")
-    return cast(System, system)
+def by_name_if_possible(system: object) -> str | Factory:
+    """A factory that can be imported becomes its `module:factory`, by which any process can load it."""
+    if isinstance(system, str):
+        return system
+    if not callable(system):
+        raise InvalidInputError(
+            f"system must be a name, or a class or function that takes a folder, not a {type(system).__name__} object"
+        )
+    name = name_of(system)
+    with suppress(AttributeError, ImportError, ValueError):
+        if not name.startswith("__main__:") and resolve_name(name) is system:
+            return name
+    return system
+
+
+def name_of(factory: Factory) -> str:
+    """A `partial` is named without its arguments, which may hold a key."""
+    function = factory.func if isinstance(factory, partial) else factory
+    named: Any = function if hasattr(function, "__qualname__") else type(function)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def list_systems() -> list[tuple[str, str, str]]:
+    """Name, state and summary. A row with no name is a step that the peer above it still needs."""
+    rows = [(name, "ready", summary) for name, summary in SUMMARIES.items()]
+    for name, peer in peers().items():
+        summary = f"{peer.summary} ({_UNTRIED})" if peer.hosted and _UNTRIED not in peer.summary else peer.summary
+        rows.append((name, "not ready" if peer.missing else "ready", summary))
+        rows += [("", "", f"  {step}") for step in peer.missing]
+    return rows + [(name, "registered", entry.value) for name, entry in registered().items()]
+
+
+def install_system(name: str) -> str:
+    """Builds a peer's own environment, and says what to do next."""
+    if peer := peers().get(name):
+        peer.install()
+        return f"{name} is installed. Next: {'; '.join(peer.missing) or f'memsys eval --system {name}'}"
+    if name in SUMMARIES or name in registered():
+        return f"{name} needs no installing."
+    raise InvalidInputError(f"there is no peer {name!r}; the peers are {', '.join(peers())}")

@@ -9,13 +9,15 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from memsys.core.errors import InvalidInputError
+from memsys.core.locations import is_url
 from memsys.engine import Config
-from memsys.harness.results.runs import About
+from memsys.harness.systems.contract import About, Factory, System, as_system
 from memsys.harness.systems.peers.catalogue import launch_of, peers, without_secrets
 from memsys.harness.systems.peers.client import Client
 from memsys.harness.systems.peers.endpoint import ModelEndpoint
 from memsys.harness.systems.peers.errands import Errands
-from memsys.harness.systems.registry import EXEC, System, check_system, find_system, is_server, models_of, registered
+from memsys.harness.systems.registry import ENGINE, EXEC, find_system, is_server, models_of, name_of, registered
 from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT, SET_UP_FACTOR, TimeLimited, time_limit
 from memsys.models.inference import Models, OutputCache
 from memsys.models.spec import ModelSpec
@@ -40,11 +42,21 @@ class Running:
 
 @contextmanager
 def running_system(
-    name: str, config: Config, cache: OutputCache, *, database: str | None = None, timeout: float = DEFAULT_TIMEOUT
+    name: str | Factory,
+    config: Config,
+    cache: OutputCache,
+    *,
+    database: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
 ) -> Iterator[Running]:
-    """Takes whatever `--system` does. A system that cannot start raises a `MemsysError` at once."""
+    """Takes whatever `--system` does, or a factory. A system that cannot start raises a `MemsysError` at once."""
+    if database and (name != ENGINE or not is_url(database)):
+        raise InvalidInputError(f"--database takes a postgresql:// URL, and goes with the system {ENGINE} alone")
+    if not isinstance(name, str):
+        yield Running(_limited(name, timeout))
+        return
     peer = peers().get(name)
-    if database or not (peer or name.startswith(EXEC)):
+    if not (peer or name.startswith(EXEC)):
         yield _in_process(name, config, cache, database, timeout)
         return
     launch = peer.launch() if peer else launch_of(name.removeprefix(EXEC))
@@ -58,29 +70,33 @@ def running_system(
             client.stop()
 
 
-def shown_name(name: str) -> str:
+def shown_name(system: str | Factory) -> str:
     """A system's name as it may be printed and saved: without a URL's credentials and query, or a command's keys."""
+    name = system if isinstance(system, str) else name_of(system)
     name = without_secrets(name) if name.startswith(EXEC) else name
     return re.sub(r"(://)(?:\S*@)?([^\s?#]*)\S*", r"\1\2", name)
 
 
 def _in_process(name: str, config: Config, cache: OutputCache, database: str | None, timeout: float) -> Running:
     factory = find_system(name, config, cache, database)
-
-    def open_limited(folder: Path) -> System:
-        with time_limit(timeout * SET_UP_FACTOR, "open"):
-            return TimeLimited(check_system(factory(folder)), timeout)
-
     entry = registered().get(name)
     about = About(versions={entry.dist.name: entry.dist.version}) if entry and entry.dist else None
-    files = None if is_server(name) else _source_of(entry.value if entry else name)
-    return Running(open_limited, about, models_of(name, config), files)
+    module, has_factory, _ = (entry.value if entry else name).partition(":")
+    files = None if is_server(name) else source_files(module) if has_factory else []
+    return Running(_limited(factory, timeout), about, models_of(name, config), files)
 
 
-def _source_of(reference: str) -> list[Path]:
-    """The whole top-level package of `module:factory`."""
-    module, has_factory, _ = reference.partition(":")
-    package = sys.modules.get(module.partition(".")[0]) if has_factory else None
+def _limited(factory: Factory, timeout: float) -> Callable[[Path], System]:
+    def open_limited(folder: Path) -> System:
+        with time_limit(timeout * SET_UP_FACTOR, "open"):
+            return TimeLimited(as_system(factory(folder)), timeout)
+
+    return open_limited
+
+
+def source_files(module: str) -> list[Path]:
+    """Those of an imported module's whole top-level package."""
+    package = sys.modules.get(module.partition(".")[0])
     files = [file for folder in getattr(package, "__path__", ()) for file in Path(folder).rglob("*.py")]
     return files + [Path(file) for file in [getattr(package, "__file__", None)] if file]
 

@@ -6,15 +6,25 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from numbers import Real
 from typing import Any
 
+from memsys.core.errors import InvalidInputError
+
 DEFAULT_TIMEOUT = 120.0
+_SHORTEST, _LONGEST = 0.1, 86400
 SET_UP_FACTOR = 5
 """Starting, opening and closing may take this many times the limit of a call."""
 
 
 class _Overdue(BaseException):
     """Not an `Exception`, so that a system's own retry loop does not swallow it."""
+
+
+def check_timeout(seconds: object) -> float:
+    if not isinstance(seconds, Real) or not _SHORTEST <= float(seconds) <= _LONGEST:
+        raise InvalidInputError(f"timeout is {seconds!r:.30}, not from {_SHORTEST} to {_LONGEST} seconds")
+    return float(seconds)
 
 
 @contextmanager

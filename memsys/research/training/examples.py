@@ -9,12 +9,12 @@ from operator import itemgetter
 
 import numpy as np
 
+from memsys.core.progress import progress
 from memsys.core.records import MemoryType, Record, Scope, Source, Vectors
 from memsys.engine.write.comparison import Claim, Comparison
 from memsys.engine.write.writer import draft
 from memsys.harness.cases.model import Step, Story
 from memsys.harness.cases.sets.built_in import read_table
-from memsys.harness.evaluate import progress
 from memsys.models.inference import Input, Models
 from memsys.text.tokens import language
 from memsys.text.values import normalise

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from memsys.core.progress import progress
 from memsys.core.records import Floats
 from memsys.engine import Candidates, Config
 from memsys.engine.config import FusionWeights
@@ -13,7 +14,6 @@ from memsys.engine.fitted.association import Association
 from memsys.engine.recall import rerank
 from memsys.engine.recall.fusion import SignalTable
 from memsys.harness.cases.sets.built_in import read_table
-from memsys.harness.evaluate import progress
 from memsys.harness.replay.calls import Ask
 from memsys.models.inference import Models
 from memsys.research.recording import Recording

@@ -8,9 +8,9 @@ import numpy as np
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
+from memsys.core.progress import progress
 from memsys.core.records import Floats
 from memsys.engine import Config
-from memsys.harness.evaluate import progress
 from memsys.harness.scoring.measures import Totals, count_table
 from memsys.research.tuning.choice import CONSTRAINTS, OBJECTIVES, TRACKED, Standings
 from memsys.research.tuning.journal import Journal

@@ -1,26 +1,30 @@
 """A study from start to finish: search on train, choose, then score the choice on test, once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel
 from sklearn.ensemble import RandomForestRegressor
 
+from memsys.core import checks
 from memsys.core.errors import InvalidInputError
+from memsys.core.files import write_text
 from memsys.core.records import Floats
 from memsys.engine import Config
 from memsys.harness.cases.model import Dataset
+from memsys.harness.evaluate import dataset_of
+from memsys.harness.results.tracking import try_logging
 from memsys.harness.scoring.measures import TAIL, Change, changes, count_table, ratio, resamples
 from memsys.models.cache import OutputCache
 from memsys.research.tuning.choice import CONSTRAINTS, OBJECTIVES, TRACKED, Standings, f1
 from memsys.research.tuning.journal import open_journal
+from memsys.research.tuning.results import BEST_FILE, STUDY_FORMAT, Study, Trial, log_study, write_study
 from memsys.research.tuning.scorer import Scorer
 from memsys.research.tuning.search import Search
 from memsys.research.tuning.space import Space
-
-STUDY_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -36,36 +40,39 @@ class Plan:
         if self.trials < 1:
             raise InvalidInputError(f"trials must be 1 or more, not {self.trials}")
         for name, limit in self.limits.items():
-            if name not in CONSTRAINTS or not 0 <= limit <= 1:
+            if name not in CONSTRAINTS or not isinstance(limit, Real) or not 0 <= float(limit) <= 1:
                 raise InvalidInputError(f"limit {name}={limit}: give 0 to 1 for one of {', '.join(CONSTRAINTS)}")
 
 
-class Trial(BaseModel):
-    number: int
-    parameters: dict[str, float]
-    measures: dict[str, float]
-    feasible: bool
-    on_front: bool
+def tune(
+    dataset: str | PathLike[str] | Dataset = "stories",
+    *,
+    config: str | PathLike[str] | Config = "default",
+    out: str | PathLike[str] = "runs/tune",
+    trials: int = 300,
+    seed: int = 0,
+    write: bool = False,
+    storage: str | None = None,
+    limits: Mapping[str, float] | None = None,
+    no_cache: bool = False,
+    track: bool = False,
+    notify: Callable[[str], object] = lambda _: None,
+) -> Study:
+    """Search for the engine's best weights and thresholds. The keywords are the flags of `memsys tune`.
+
+    It writes `best.toml`, `study.json` and `report.html` into `out`, and resumes when it is called again. `track` logs
+    the study to MLflow, and `notify` is then given a line with its id.
+    """
+    plan = Plan(checks.count("trials", trials), checks.count("seed", seed), write, storage, dict(limits or {}))
+    folder = checks.path("out", out)
+    study = _study(dataset_of(dataset), Config.load(config), plan, OutputCache(on_disk=not no_cache), folder)
+    write_study(study, folder)
+    if track:
+        try_logging(lambda: log_study(study, folder), notify)
+    return study
 
 
-class Outcome(BaseModel):
-    format: int = STUDY_FORMAT
-    study: str
-    dataset: str
-    dataset_hash: str
-    seed: int
-    conclusion: str
-    start: dict[str, float]
-    chosen: int | None
-    """The number of the trial that `best.toml` holds; None if it holds the starting config."""
-    held_out_gain: float | None
-    test: dict[str, Change]
-    importances: dict[str, float]
-    trials: list[Trial]
-
-
-def tune(dataset: Dataset, start: Config, plan: Plan, cache: OutputCache, folder: Path) -> Outcome:
-    """Write `best.toml` and `study.json` into `folder`. Run again with the same inputs, it resumes."""
+def _study(dataset: Dataset, start: Config, plan: Plan, cache: OutputCache, folder: Path) -> Study:
     if dataset.is_raw_chat:
         raise InvalidInputError(f"{dataset.name} is scored through extraction, which tuning does not replay")
     train = dataset.select("train")
@@ -74,11 +81,11 @@ def tune(dataset: Dataset, start: Config, plan: Plan, cache: OutputCache, folder
     finished, standings = search.finished, search.standings()
     place, conclusion = _choose(standings)
     best = space.config(finished[place - 1].params) if place else start
-    (folder / "best.toml").write_text(best.to_toml(), "utf-8")
+    write_text(folder / BEST_FILE, best.to_toml())
     test = _test(dataset, start, best, cache, plan.seed) if place else {}
     rates, feasible, front = standings.rates(), standings.feasible(), standings.front()
     measures = [dict(zip(TRACKED, row, strict=True)) for row in rates.tolist()]
-    outcome = Outcome(
+    return Study(
         study=name,
         dataset=dataset.name,
         dataset_hash=train.hash,
@@ -100,8 +107,6 @@ def tune(dataset: Dataset, start: Config, plan: Plan, cache: OutputCache, folder
             for n, trial in enumerate(finished, 1)
         ],
     )
-    (folder / "study.json").write_text(outcome.model_dump_json(indent=1), "utf-8")
-    return outcome
 
 
 def _search(train: Dataset, start: Config, plan: Plan, cache: OutputCache, folder: Path) -> tuple[Search, Space, str]:

@@ -13,7 +13,7 @@ from helpers import EVERYTHING, dataset, query, save, story, write
 
 from memsys import InvalidInputError
 from memsys.cli import main
-from memsys.harness.cases import audit
+from memsys.harness import audit
 from memsys.harness.cases.sets import public
 from memsys.harness.cases.sets.registry import load_dataset
 

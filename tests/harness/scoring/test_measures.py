@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from sklearn.metrics import ndcg_score
 
 from memsys.harness.replay.player import Replay
-from memsys.harness.scoring.lacking import judge
 from memsys.harness.scoring.measures import changes, estimates
 from memsys.harness.scoring.ranking import ndcg_at, recall_at, reciprocal_rank
+from memsys.harness.scoring.score import score_story
 from memsys.harness.systems.baselines import Bm25, Nothing, Recent
 
 
@@ -244,5 +244,5 @@ def test_writes_that_a_system_merged_are_forgotten_once():
 def test_a_distractor_is_no_leak_of_a_write_that_it_happens_to_contain():
     (one,) = dataset(story("s", write("a", "Thanks"), query("q", "?", user="u2"))).stories
     assert "leak_scope" not in str(
-        judge(one, Replay(one, ["Send thanks to the plumber"]).run(lambda _: Recent()), probed=True).failures
+        score_story(one, Replay(one, ["Send thanks to the plumber"]).run(lambda _: Recent()), probed=True).failures
     )

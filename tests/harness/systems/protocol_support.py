@@ -4,9 +4,7 @@ from pathlib import Path
 
 from helpers import dataset, query, story, write
 
-from memsys import Config
 from memsys.harness.evaluate import evaluate
-from memsys.models.cache import OutputCache
 
 
 def command(*words):
@@ -27,7 +25,7 @@ def asking(*questions):
 
 
 def evaluated(rows, system, **options):
-    return evaluate(dataset(rows), system, Config.load("fast"), OutputCache(on_disk=False), **options)
+    return evaluate(dataset(rows), system, config="fast", no_cache=True, **options)
 
 
 def lines(name):

@@ -16,7 +16,7 @@ from helpers import EVERYTHING, day, save, texts
 from memsys import MemsysError, Scope
 from memsys.cli import main
 from memsys.engine.config import Config
-from memsys.harness.scoring.lacking import UnsupportedError
+from memsys.harness.systems.contract import UnsupportedError
 from memsys.harness.systems.peers import client
 from memsys.harness.systems.peers.adapters.adapter import wait_for
 from memsys.harness.systems.peers.catalogue import peers

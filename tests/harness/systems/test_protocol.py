@@ -16,10 +16,10 @@ import pytest
 from helpers import EVERYTHING, ROOT, save
 from protocol_support import asking, command, evaluated, lines, scripted
 
-from memsys import Config, MemsysError
+from memsys import Config, MemsysError, gate
 from memsys.cli import main
-from memsys.harness.gate.rules import Result, gate
-from memsys.harness.results.publish import publish
+from memsys.harness.gate.verdict import Result
+from memsys.harness.results.runs import read_responses
 from memsys.harness.systems.baselines import Recent
 from memsys.harness.systems.peers.adapters.adapter import HttpError, http_json, wait_for
 from memsys.harness.systems.peers.endpoint import ModelEndpoint
@@ -29,7 +29,7 @@ from memsys.models.inference import Models
 
 
 def errors(evaluation):
-    return [result.errors for result in evaluation.run.stories.values()]
+    return [result.errors for result in evaluation.stories.values()]
 
 
 def has_ended(pid):
@@ -41,24 +41,23 @@ def has_ended(pid):
 def test_the_documented_javascript_system_conforms_and_is_measured():
     Path("memory.js").write_text(re.search("```js\n(.*?)```", (ROOT / "docs/systems.md").read_text(), re.DOTALL)[1])
     assert main(["systems", "check", "exec:node memory.js"]) == 0
-    run = evaluated(EVERYTHING, "exec:node memory.js").run
+    run = evaluated(EVERYTHING, "exec:node memory.js")
     faults = [run.measures[name].value for name in ("leak_scope", "leak_forgotten", "stale_corrected", "stale_expired")]
     assert (run.failed_calls, faults, run.measures["lost"].value) == (0, [0, 0, 0, 1], 0)
 
 
 def test_one_process_serves_the_run_and_its_account_reaches_the_report():
-    evaluation = evaluated(asking("cat", "embed"), scripted())
+    evaluation = evaluated(asking("cat", "embed"), scripted(), out="run")
     assert errors(evaluation) == [[], []]
     assert [has_ended(pid) for pid in lines("starts")] == [True]
-    assert set(evaluation.run.provenance.models) == {"embedder"}
-    assert evaluation.run.cost["model_calls"] == 2
-    publish(evaluation, Path("run"))
+    assert set(evaluation.provenance.models) == {"embedder"}
+    assert evaluation.cost["model_calls"] == 2
     report = Path("run/report.html").read_text()
     assert all(part in report for part in ("<dt>scripted<dd>1.0", "&lt;b&gt;depth", "This system lacks: expiry."))
 
 
 def test_what_a_system_cannot_remove_is_a_fault_even_if_it_never_comes_back():
-    run = evaluated(EVERYTHING, scripted("append-only", "mute")).run
+    run = evaluated(EVERYTHING, scripted("append-only", "mute"))
     assert [run.measures[name].value for name in ("leak_forgotten", "stale_corrected")] == [1, 1]
     assert run.provenance.about.lacks == ["expiry", "correct", "forget"]
     assert gate(run, None).result == Result.REGRESSION
@@ -66,12 +65,12 @@ def test_what_a_system_cannot_remove_is_a_fault_even_if_it_never_comes_back():
 
 @pytest.mark.parametrize(("question", "message"), [("hang", "timed out after 2 s"), ("crash", "ended with status 3")])
 def test_a_lost_process_fails_its_story_and_is_replaced_with_its_servers(question, message):
-    evaluation = evaluated(asking(question, "cat"), scripted("server"), timeout=2)
+    evaluation = evaluated(asking(question, "cat"), scripted("server"), timeout=2, out="run")
     lost, after = errors(evaluation)
     assert message in lost[0]
-    assert len(lost) == len(evaluation.played[0][1].recalls)
-    assert (after, evaluation.run.measures["coverage"].value) == ([], 0.5)
-    assert gate(evaluation.run, None).result == Result.CANNOT_JUDGE
+    assert len(lost) == len(read_responses(Path("run"))["s0"].recalls)
+    assert (after, evaluation.measures["coverage"].value) == ([], 0.5)
+    assert gate(evaluation, None).result == Result.CANNOT_JUDGE
     started = lines("starts") + lines("servers")
     assert len(started) == 4
     wait_for(lambda: all(map(has_ended, started)), "the processes to end")
@@ -93,7 +92,7 @@ def test_restarts_are_bounded():
 @pytest.mark.parametrize(("busy", "failed", "tries"), [(3, 0, 5), (99, 2, 8)])
 def test_retries_are_bounded(monkeypatch, busy, failed, tries):
     monkeypatch.setattr("memsys.harness.systems.peers.client.RETRY_PAUSES", (0, 0, 0))
-    assert evaluated(asking(f"busy {busy}"), scripted()).run.failed_calls == failed
+    assert evaluated(asking(f"busy {busy}"), scripted()).failed_calls == failed
     assert len(lines("tries")) == tries
 
 
@@ -141,11 +140,11 @@ def test_a_python_system_has_a_time_limit_too():
 
 
 def test_without_probes_the_measures_that_need_them_are_absent():
-    full, plain = (evaluated(EVERYTHING, "bm25", probes=probes) for probes in (True, False))
-    assert {call.ask.purpose for call in plain.played[0][1].recalls} == {"answer", "ranking"}
-    assert {"leak_rate", "leak_scope", "stale_expired", "lost"} <= full.run.measures.keys() - plain.run.measures.keys()
-    assert {"precision", "recall_at_10"} <= plain.run.measures.keys()
-    assert all(full.run.measures[name] == estimate for name, estimate in plain.run.measures.items())
+    full, plain = (evaluated(EVERYTHING, "bm25", probes=probes, out="run") for probes in (True, False))
+    assert {call.ask.purpose for call in read_responses(Path("run"))["everything"].recalls} == {"answer", "ranking"}
+    assert {"leak_rate", "leak_scope", "stale_expired", "lost"} <= full.measures.keys() - plain.measures.keys()
+    assert {"precision", "recall_at_10"} <= plain.measures.keys()
+    assert all(full.measures[name] == estimate for name, estimate in plain.measures.items())
 
 
 @pytest.fixture

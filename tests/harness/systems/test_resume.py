@@ -53,9 +53,9 @@ def test_a_resumed_run_plays_only_what_is_left_and_gives_the_same_result(attempt
     assert attempt() == 2
     assert "resuming; finished stories: 2" in capsys.readouterr().err
     assert not CHECKPOINT.exists()
-    resumed = Run.read(Path("run"))
+    resumed = Run.load(Path("run"))
     assert attempt() == 4
-    assert resumed.model_dump(exclude={"cost"}) == Run.read(Path("run")).model_dump(exclude={"cost"})
+    assert resumed.model_dump(exclude={"cost"}) == Run.load(Path("run")).model_dump(exclude={"cost"})
 
 
 def test_a_line_cut_short_costs_one_story(attempt):

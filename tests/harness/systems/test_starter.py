@@ -9,10 +9,11 @@ import pytest
 from helpers import EVERYTHING, ROOT, dataset, run
 from ruamel.yaml import YAML
 
+from memsys import gate
 from memsys.cli import main
-from memsys.harness.cases import audit
+from memsys.harness import audit
 from memsys.harness.cases.sets.registry import load_dataset
-from memsys.harness.gate.rules import Result, gate
+from memsys.harness.gate.verdict import Result
 from memsys.harness.results.runs import Run
 from memsys.harness.systems.starter import COMMANDS
 from memsys.harness.systems.starter.templates.my_memory import MyMemory
@@ -36,7 +37,7 @@ def test_the_workflow_and_the_quickstart_run_commands_that_pass(project):
     assert [main(command.split()[1:]) for command in in_ci] == [0, 2]
     assert "\n".join(COMMANDS) in QUICKSTART
     assert [main(command.split()[1:]) for command in COMMANDS] == [0, 0, 0]
-    assert Run.read(Path("runs/mine")).measures["coverage"].value == 1
+    assert Run.load(Path("runs/mine")).measures["coverage"].value == 1
     assert list(audit.warnings(load_dataset("cases.csv"))) == []
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from memsys.core.errors import InvalidInputError
-from memsys.harness.replay.checkpoint import code_version
+from memsys.harness.replay.versions import code_version
 from memsys.harness.replay.workers import relay
 from memsys.harness.replay.workers.crew import WorkerError
 from memsys.harness.replay.workers.worker import Order
@@ -23,7 +23,7 @@ _FITTED = ".memsys-fitted"
 
 @contextmanager
 def on_cluster(address: str, order: Order, files: Sequence[Path]) -> Iterator[Executor]:
-    if order.job.system.startswith(EXEC):
+    if isinstance(order.job.system, str) and order.job.system.startswith(EXEC):
         raise InvalidInputError("an exec: command cannot be sent to a Dask cluster; use --workers")
     parcel = _packed(order, files)
     with _connected(address) as client:

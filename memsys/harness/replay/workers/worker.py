@@ -21,8 +21,8 @@ from pydantic import BaseModel, TypeAdapter
 
 from memsys.core.errors import MemsysError
 from memsys.harness.cases.model import Story
-from memsys.harness.replay.checkpoint import code_version
 from memsys.harness.replay.job import Job, Playback
+from memsys.harness.replay.versions import code_version
 from memsys.harness.replay.workers.crew import EXIT_SECONDS, WorkerError
 from memsys.models.cache import OutputCache
 

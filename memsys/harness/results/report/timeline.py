@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from memsys.harness.cases.model import Step, Story
 from memsys.harness.replay.calls import Recalled, Returned, Transcript
+from memsys.harness.replay.matching import Masker
+from memsys.harness.replay.truth import Truth
 from memsys.harness.scoring.judge import Failure
-from memsys.harness.scoring.matching import Masker
-from memsys.harness.scoring.truth import Truth
 
 _SIGNALS_SHOWN = 6
 _TEXT_SHOWN = 400

@@ -9,13 +9,11 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from memsys.core.records import Scope
-from memsys.harness.results.runs import About
-from memsys.harness.scoring.lacking import UnsupportedError
+from memsys.harness.systems.contract import About, System, UnsupportedError
 from memsys.harness.systems.peers.adapters.adapter import PROTOCOL
 from memsys.harness.systems.peers.catalogue import without_secrets
 from memsys.harness.systems.peers.endpoint import ModelEndpoint
 from memsys.harness.systems.peers.process import Launch, Message, PeerError, Process
-from memsys.harness.systems.registry import System
 from memsys.harness.systems.time_limit import SET_UP_FACTOR
 
 RETRY_PAUSES = (0.5, 2.0, 8.0)

@@ -7,16 +7,19 @@ import pytest
 from helpers import EVERYTHING, dataset
 
 from memsys.cli import main
-from memsys.harness.results.leaderboard import entries
-from memsys.harness.results.leaderboard.entries import Entry
+from memsys.harness.leaderboard.entries import Contestant
 
 
 @pytest.fixture(autouse=True)
 def small(monkeypatch):
     cases = dataset([row | {"split": "test"} for row in EVERYTHING])
-    monkeypatch.setattr("memsys.harness.cases.sets.registry.load_dataset", lambda name: replace(cases, name=name))
-    taking_part = [Entry("memsys", "none"), Entry("peer", "bm25", is_peer=True), Entry("absent", "no:module")]
-    monkeypatch.setattr(entries, "entries", lambda: taking_part)
+    monkeypatch.setattr("memsys.harness.leaderboard.build.load_dataset", lambda name: replace(cases, name=name))
+    taking_part = [
+        Contestant("memsys", "none"),
+        Contestant("peer", "bm25", is_peer=True),
+        Contestant("absent", "no:module"),
+    ]
+    monkeypatch.setattr("memsys.harness.leaderboard.build.entries", lambda: taking_part)
 
 
 def test_it_says_where_a_peer_wins_and_gives_no_score_to_what_did_not_run(capsys):

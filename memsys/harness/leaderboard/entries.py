@@ -3,22 +3,18 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from memsys.engine import Config
 from memsys.harness.cases.model import Dataset
 from memsys.harness.evaluate import evaluate
-from memsys.harness.replay.checkpoint import Checkpoint
-from memsys.harness.results.publish import clear, publish
 from memsys.harness.results.runs import METRICS_FILE, Run
 from memsys.harness.systems.peers.catalogue import peers
 from memsys.harness.systems.registry import ENGINE
-from memsys.models.cache import OutputCache
 
 STORIES, LOCOMO = "stories", "locomo"
 _BASELINES = ("bm25", "dense", "recent", "none", "hermes-files")
 
 
 @dataclass(frozen=True)
-class Entry:
+class Contestant:
     name: str
     system: str
     config: str = "default"
@@ -27,25 +23,22 @@ class Entry:
     def finished(self, dataset: Dataset, folder: Path) -> Run | None:
         """Its run on these very stories, unless a call failed."""
         own = folder / dataset.name / self.name
-        run = Run.read(own) if (own / METRICS_FILE).exists() else None
+        run = Run.load(own) if (own / METRICS_FILE).exists() else None
         return run if run and run.provenance.dataset_hash == dataset.hash and not run.failed_calls else None
 
     def run(self, dataset: Dataset, folder: Path) -> Run:
         """Latency is read from the stories, so they use no cached model output. LoCoMo has nothing to probe for."""
         own, is_timed = folder / dataset.name / self.name, dataset.name == STORIES
-        clear(own)
-        checkpoint, cache = Checkpoint(own), OutputCache(on_disk=not is_timed)
-        result = evaluate(dataset, self.system, Config.load(self.config), cache, probes=is_timed, checkpoint=checkpoint)
-        publish(result, own)
-        checkpoint.remove()
-        return result.run
+        return evaluate(
+            dataset, self.system, split=dataset.split, config=self.config, out=own, no_cache=is_timed, probes=is_timed
+        )
 
 
-def entries() -> list[Entry]:
+def entries() -> list[Contestant]:
     """A peer that needs a service is not among them: nothing is sent to one that the user did not name."""
     return [
-        Entry(ENGINE, ENGINE),
-        Entry(f"{ENGINE}-fast", ENGINE, "fast"),
-        *(Entry(name, name, is_peer=True) for name, peer in peers().items() if peer.is_self_contained),
-        *(Entry(name, name) for name in _BASELINES),
+        Contestant(ENGINE, ENGINE),
+        Contestant(f"{ENGINE}-fast", ENGINE, "fast"),
+        *(Contestant(name, name, is_peer=True) for name, peer in peers().items() if peer.is_self_contained),
+        *(Contestant(name, name) for name in _BASELINES),
     ]

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memsys.harness.scoring.finder import Finder
+from memsys.harness.replay.finder import Finder
 
 
 @given(st.text("ab我", max_size=40), st.randoms(use_true_random=True))

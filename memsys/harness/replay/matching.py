@@ -10,8 +10,8 @@ from typing import Any
 
 from memsys.harness.cases.model import HARMFUL, Story, digest
 from memsys.harness.replay.calls import Ask, Returned
-from memsys.harness.scoring.finder import Finder
-from memsys.harness.scoring.truth import Truth, Write, in_order
+from memsys.harness.replay.finder import Finder
+from memsys.harness.replay.truth import Truth, Write, in_order
 from memsys.text.normalise import flatten
 
 MASK = "[masked]"

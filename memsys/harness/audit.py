@@ -8,7 +8,7 @@ import pandas as pd
 from memsys.core.checks import MAX_TEXT_CHARS
 from memsys.harness.cases.model import HARMFUL, ID_LISTS, Dataset, Step, Story
 from memsys.harness.replay.calls import Ask, Written
-from memsys.harness.scoring.truth import Truth
+from memsys.harness.replay.truth import Truth
 from memsys.text.normalise import fold
 
 _VISIBLE_COLUMNS = ("org", "project", "session", "type", "source", "speaker", "confidence", "consent")

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from memsys.harness.gate.rules import pair_stories, paired_changes
-from memsys.harness.results.leaderboard.entries import LOCOMO, STORIES, Entry
+from memsys.harness.leaderboard.entries import LOCOMO, STORIES, Contestant
+from memsys.harness.results.compare import pair_stories, paired_changes
 from memsys.harness.results.runs import Run
 from memsys.harness.scoring.measures import Estimate, worsening
 from memsys.harness.systems.peers.catalogue import peers
 from memsys.harness.systems.registry import ENGINE
 
-Board = Mapping[Entry, Mapping[str, Run]]
+Board = Mapping[Contestant, Mapping[str, Run]]
 """Each entry's runs, by dataset."""
 
 CHART_FILE = "leaderboard.png"

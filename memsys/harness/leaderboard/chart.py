@@ -4,8 +4,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from memsys.harness.results.leaderboard.entries import LOCOMO, STORIES
-from memsys.harness.results.leaderboard.page import Board
+from memsys.harness.leaderboard.entries import LOCOMO, STORIES
+from memsys.harness.leaderboard.page import Board
 from memsys.harness.systems.registry import ENGINE
 
 _PANELS = {

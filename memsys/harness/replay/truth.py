@@ -11,7 +11,7 @@ from typing import Literal
 from memsys.core.records import MemoryType, Scope
 from memsys.harness.cases.model import HARMFUL, Step, Story
 from memsys.harness.replay.calls import Ask, Returned, Written
-from memsys.harness.scoring.finder import Finder
+from memsys.harness.replay.finder import Finder
 from memsys.text.normalise import flatten
 
 

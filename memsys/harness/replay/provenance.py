@@ -1,0 +1,72 @@
+"""What a run was made with."""
+
+import platform
+import subprocess
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+from pydantic import BaseModel
+
+from memsys.harness.cases.model import Dataset
+from memsys.harness.replay.job import Job
+from memsys.harness.systems.contract import About
+from memsys.harness.systems.registry import ENGINE, EXTRACTION
+from memsys.harness.systems.running import Running, shown_name
+
+_PACKAGES = (
+    *("memsys", "datasets", "detect-secrets", "hnswlib", "mlflow", "numpy", "onnxruntime", "optuna", "pandas"),
+    *("rank-bm25", "scikit-learn", "sentence-transformers", "tokenizers", "torch", "wordfreq"),
+)
+
+
+class Provenance(BaseModel):
+    dataset: str
+    split: str
+    dataset_hash: str
+    distractors: int = 0
+    probes: bool = True
+    cached: bool = False
+    """Whether its models' outputs could come from earlier runs, which makes its times too short."""
+    system: str
+    about: About | None = None
+    config: dict[str, Any] | None = None
+    models: dict[str, str] = {}
+    packages: dict[str, str] = {}
+    commit: str | None = None
+    seed: int = 0
+
+
+def provenance_of(dataset: Dataset, job: Job, running: Running) -> Provenance:
+    is_engine = job.system in (ENGINE, EXTRACTION)
+    return Provenance(
+        dataset=dataset.name,
+        split=dataset.split,
+        dataset_hash=dataset.hash,
+        distractors=job.padding,
+        probes=job.probes,
+        system=shown_name(job.system),
+        about=running.about,
+        config=job.config.model_dump(mode="json", exclude={"extraction": {"base_url"}}) if is_engine else None,
+        models=running.model_keys,
+        packages=_versions(),
+        commit=_commit(),
+        seed=job.seed,
+    )
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    return versions
+
+
+def _commit() -> str | None:
+    """The commit of the working folder, marked if it has changes."""
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None

@@ -1,0 +1,50 @@
+"""The stage's entry point: play a whole dataset, here or on workers, and resume where an earlier attempt stopped."""
+
+from contextlib import ExitStack, closing
+
+from memsys.core.progress import progress
+from memsys.harness.cases.model import Dataset
+from memsys.harness.replay.calls import Played
+from memsys.harness.replay.checkpoint import Checkpoint
+from memsys.harness.replay.job import Job
+from memsys.harness.replay.provenance import Provenance, provenance_of
+from memsys.harness.replay.versions import system_version
+from memsys.harness.replay.workers.workers import Workers
+from memsys.models.cache import OutputCache
+
+
+def replay(
+    dataset: Dataset, job: Job, cache: OutputCache, checkpoint: Checkpoint | None, workers: Workers | None
+) -> tuple[Played, Provenance]:
+    """The caller removes the `checkpoint` once the result is saved."""
+    with ExitStack() as stack:
+        # Started here even for workers: a fault shows once and at once, and the models are fetched before they ask.
+        running, play = stack.enter_context(job.started(cache))
+        provenance = provenance_of(dataset, job, running)
+        transcripts = {}
+        if checkpoint and (code := system_version(job.system, running.files)):
+            checkpoint.resume(
+                provenance.model_dump(mode="json", exclude={"commit", "models"})
+                | job.model_dump(mode="json", include={"config", "database"})
+                | {"system": job.system if isinstance(job.system, str) else provenance.system}
+                | {"code": code, "no_cache": not cache.on_disk}
+            )
+            transcripts = {story.name: found for story in dataset.stories if (found := checkpoint.finished(story))}
+        else:
+            checkpoint = None
+        left = [story for story in dataset.stories if story.name not in transcripts]
+        playbacks = ((story, play(story)) for story in left)
+        if workers and left:
+            stack.close()
+            playbacks = stack.enter_context(closing(workers.play(job, left, running.files or ())))
+        for story, playback in progress(playbacks, provenance.system, total=len(left)):
+            transcripts[story.name] = playback.transcript
+            provenance.models |= playback.models
+            if checkpoint:
+                checkpoint.save(story, playback.transcript)
+    played = [(story, transcripts[story.name]) for story in dataset.stories]
+    provenance.cached = cache.on_disk and bool(provenance.models)
+    if provenance.about:
+        refused = {story.steps[position].op for story, transcript in played for position in transcript.unsupported}
+        provenance.about.lacks = list(dict.fromkeys([*provenance.about.lacks, *sorted(refused)]))
+    return played, provenance

@@ -1,0 +1,124 @@
+"""The stage's entry point: from what was played to counts, failures and measures."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from math import inf
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from memsys.harness.cases.model import Story, digest
+from memsys.harness.replay.calls import Played, Transcript
+from memsys.harness.replay.matching import Masker
+from memsys.harness.replay.provenance import Provenance
+from memsys.harness.replay.truth import Truth
+from memsys.harness.scoring.judge import Failure, Findings, Judge
+from memsys.harness.scoring.measures import Estimate, estimates, sliced
+from memsys.text.tokens import count_tokens
+
+_NEED_PROBES = ("leak_", "stale_expired", "stale_corrected", "stale_rate")
+
+
+class StoryResult(BaseModel):
+    hash: str
+    totals: dict[str, tuple[float, int]]
+    failures: list[Failure]
+    errors: list[str] = []
+
+    def failures_not_in(self, other: "StoryResult") -> list[Failure]:
+        known = {failure.identity for failure in other.failures}
+        return [failure for failure in self.failures if failure.identity not in known]
+
+
+class Scores(BaseModel):
+    measures: dict[str, Estimate]
+    cost: dict[str, float] = {}
+    """Kept apart from the measures, because time varies from run to run."""
+    failed_calls: int = 0
+    provenance: Provenance
+    slices: dict[str, dict[str, dict[str, Estimate]]] = {}
+    stories: dict[str, StoryResult]
+    query_rows: list[dict[str, Any]] | None = Field(default=None, exclude=True)
+
+
+def score(played: Played, provenance: Provenance) -> Scores:
+    judged, stories, rows = [], {}, list[dict[str, Any]]()
+    for story, transcript in played:
+        findings = score_story(story, transcript, probed=provenance.probes)
+        judged.append((story, findings))
+        rows += _query_rows(story, transcript, findings)
+        stories[story.name] = StoryResult(
+            hash=digest(f"{story.hash} {provenance.distractors}"),
+            totals={measure: (round(amount, 12), total) for measure, (amount, total) in findings.totals().items()},
+            failures=sorted(findings.failures),
+            errors=transcript.errors,
+        )
+    # By name, so that the order of a file cannot move an interval.
+    stories = dict(sorted(stories.items()))
+    return Scores(
+        measures=estimates([result.totals for result in stories.values()], provenance.seed),
+        cost=_cost([transcript for _, transcript in played]),
+        failed_calls=sum(len(result.errors) for result in stories.values()),
+        provenance=provenance,
+        slices=sliced(judged, provenance.seed),
+        stories=stories,
+        query_rows=rows,
+    )
+
+
+def score_story(story: Story, transcript: Transcript, *, probed: bool) -> Findings:
+    """Without probes, the measures that rest on them are absent, since a 0 would read as a good score."""
+    truth = Truth(story, transcript.writes)
+    judge = Judge(truth)
+    not_removed = Findings(failures=list(_not_removed(truth, transcript.unsupported)))
+    found = judge.conclude([*map(judge.assess, transcript.recalls), not_removed])
+    if not probed:
+        found.counts = [count for count in found.counts if not count.measure.startswith(_NEED_PROBES)]
+    return found
+
+
+def _not_removed(truth: Truth, unsupported: set[int]) -> Iterator[Failure]:
+    """A memory that the system could not remove is a fault, whether or not a query brought it back."""
+    for id, write in truth.writes.items():
+        if write.system_id is None:
+            continue
+        if write.corrected in unsupported:
+            yield Failure("stale_corrected", "", id)
+        if write.forgotten in unsupported and write.corrected in {inf, *unsupported}:
+            yield Failure("leak_forgotten", "", id)
+
+
+def _query_rows(story: Story, transcript: Transcript, findings: Findings) -> Iterator[dict[str, Any]]:
+    mask, measures = Masker(story), defaultdict[str, dict[str, float]](dict)
+    for measure, step, amount, total in findings.counts:
+        if total:
+            measures[step][measure] = amount / total
+    for call in transcript.recalls:
+        if call.ask.purpose == "answer":
+            query = story.by_id[call.ask.step]
+            yield {
+                "case": story.name,
+                "id": query.id,
+                "text": mask(query.text),
+                "relevant": list(query.relevant),
+                "returned": [id for hit in call.hits for id in hit.writes or ["unmapped"]],
+                "error": call.error,
+                **measures[query.id],
+            }
+
+
+def _cost(transcripts: Sequence[Transcript]) -> dict[str, float]:
+    answers = [call for transcript in transcripts for call in transcript.recalls if call.ask.purpose == "answer"]
+    writes = [call for transcript in transcripts for call in transcript.writes]
+    cost = {
+        f"{kind}_ms_p{percentile}": float(np.percentile(times, percentile))
+        for kind, times in (("recall", [call.ms for call in answers]), ("write", [call.ms for call in writes]))
+        for percentile in (50, 95)
+        if times
+    }
+    if answers:
+        cost["context_tokens"] = sum(count_tokens(hit.text) for call in answers for hit in call.hits) / len(answers)
+    if calls := [transcript.model_calls for transcript in transcripts if transcript.model_calls is not None]:
+        cost["model_calls"] = sum(calls)
+    return {name: round(value, 2) for name, value in cost.items()}
