@@ -8,6 +8,7 @@ from functools import cached_property
 from numbers import Real
 from typing import Any
 
+from memsys.core import checks
 from memsys.harness.cases.model import HARMFUL, Story, digest
 from memsys.harness.replay.calls import Ask, Returned
 from memsys.harness.replay.finder import Finder
@@ -40,7 +41,7 @@ class Masker:
 
     def error(self, error: Exception) -> str:
         """An error's kind and message. The message goes if it holds a piece of a canary, even an escaped one."""
-        message = self(str(error))[:300]
+        message = checks.text("error", self(str(error))[:300])
         return f"{type(error).__name__}: {MASK if self._pieces.within(flatten(message)) else message}"
 
     @cached_property

@@ -135,5 +135,5 @@ def test_a_package_registers_a_system_but_cannot_take_a_name(run, monkeypatch, t
     monkeypatch.syspath_prepend(info.parent)
     assert re.findall(r"(?m)^(\w+) +registered", run()) == ["acme", "worn"]
     assert "cannot import system 'worn'" in run("check", "worn", status=2)
-    result = evaluated(asking("cat"), "acme").run
+    result = evaluated(asking("cat"), "acme")
     assert (result.measures["coverage"].value, result.provenance.about.versions) == (1, {"acme-memory": "2.5"})
