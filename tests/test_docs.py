@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 from helpers import EVERYTHING, ROOT, query, save, story, write
+from typer.core import TyperGroup
 
 from memsys import Config
-from memsys.cli import build_parser, main
+from memsys.cli import main, root_command
 from memsys.engine.recall.signals import RERANK_SIGNALS, SIGNALS
 from memsys.harness.cases.sets.registry import load_dataset
 from memsys.harness.scoring.measures import MEASURES
@@ -47,12 +48,34 @@ def save_files(page):
             Path(named[1]).write_text(code, "utf-8")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_commands_parse(page):
-    parser = build_parser()
-    for words in commands(page):
-        if words[:1] == ["memsys"] and not {"--help", "--version"} & {*words}:
-            assert parser.parse_args(words[1:]).run
+def parse(command, words):
+    """Raises on a usage error, and runs nothing."""
+    while isinstance(command, TyperGroup) and words:
+        command, words = command.commands[words[0]], words[1:]
+    assert not isinstance(command, TyperGroup) or command.invoke_without_command
+    command.make_context("memsys", words)
+    return command
+
+
+def test_commands_parse():
+    root = root_command()
+    lines = [words for page in PAGES for words in commands(page) if words[:1] == ["memsys"]]
+    assert len(lines) > 30
+    for words in lines:
+        if not {"--help", "--version"} & {*words}:
+            parse(root, words[1:])
+
+
+def test_each_command_has_an_example_that_parses(capsys):
+    root = root_command()
+    paths = [[name] for name in root.commands]
+    paths += [[name, action] for name, one in root.commands.items() for action in getattr(one, "commands", ())]
+    assert ["hermes", "sync"] in paths
+    for path in paths:
+        assert main([*path, "--help"]) == 0
+        words = shlex.split(re.search(r"Example: memsys (.+)", capsys.readouterr().out)[1])
+        assert words[: len(path)] == path
+        parse(root, words)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -111,15 +134,15 @@ def test_the_extensions_work_as_documented(monkeypatch, capfd):
     for program, *arguments in commands(EXTENDING):
         status = main(arguments) if program == "memsys" else subprocess.run([program, *arguments]).returncode
         assert status == 0, arguments
-    printed = capfd.readouterr().out
-    assert [line for line in "".join(blocks(EXTENDING, "text")).splitlines() if line not in printed] == []
+    printed, shown = capfd.readouterr().out, "".join(blocks(EXTENDING, "text")).splitlines()
+    assert shown and [line for line in shown if line not in printed] == []
 
 
 def test_the_architecture_draws_every_folder_and_names_only_what_exists():
     page, source = (ROOT / "docs" / "architecture.md").read_text("utf-8"), ROOT / "memsys"
     named = re.findall(r"`((?:core|text|models|engine|harness|research|hermes|serve|cli)/[\w/.-]*)`", page)
     named += re.findall(r"`memsys/([\w/.]+)`", EXTENDING.read_text("utf-8"))
-    assert [name for name in named if not (source / name).exists() and "NAME" not in name] == []
+    assert named and [name for name in named if not (source / name).exists() and "NAME" not in name] == []
     rows = [re.findall(r"(\w+)/", line) for line in page.split("```")[1].splitlines()[1:]]
     drawn = {top for top, *_ in rows} | {f"{top}/{inner}" for top, *rest in rows for inner in rest}
     packages = (*source.glob("*/__init__.py"), *source.glob("*/*/__init__.py"))
@@ -143,5 +166,5 @@ def test_each_threat_names_tests_that_exist():
     rows = [line for line in (ROOT / "docs" / "threats.md").read_text("utf-8").splitlines() if line.startswith("|")][2:]
     named = [set(re.findall(r"`(test_\w+)`", row)) for row in rows]
     code = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("test_*.py"))
-    assert all(named)
+    assert named and all(named)
     assert set().union(*named) <= set(re.findall(r"def (test_\w+)", code))

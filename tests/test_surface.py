@@ -1,8 +1,6 @@
 """What is public stays as surface.txt lists it, one promise to a line. Run this file to rewrite the list."""
 
-import argparse
 import ast
-import dataclasses
 import inspect
 import re
 from importlib.metadata import distribution
@@ -11,10 +9,11 @@ from typing import get_args
 import pytest
 from helpers import ROOT
 from pydantic import BaseModel
+from typer.core import TyperGroup
 
 import memsys
 from memsys import pytest_plugin
-from memsys.cli import build_parser
+from memsys.cli import main, root_command
 from memsys.core import records
 from memsys.engine.config import PRESETS
 from memsys.engine.recall.signals import RERANK_SIGNALS, SIGNALS
@@ -31,23 +30,42 @@ from memsys.research.experiment import Experiment
 PIN = ROOT / "tests" / "surface.txt"
 SOURCE = ROOT / "memsys"
 
-# Other modules of memsys use these, so they have no underscore, but users are not promised them.
-INTERNAL = {
-    "Config": {"policy_of"},
-    "Memory": {"__init__", "model_calls", "store"},
-    "MemoryFiles": {"discard", "make_room", "note_use"},
-    "Record": {"normalised", "standing", "corrected_by", "superseded_by"},
-    "Hit": {"of"},
-    "Run": {"is_silent", "write"},
-    "Scope": {"owner", "reaches"},
+# The sections that describe each name. A member or a keyword is promised only if code in one of them shows it.
+SECTIONS = {
+    "Config": ["engine.md#Configuration"],
+    "Hit": ["recall.md#Recall"],
+    "Memory": ["engine.md#The engine", "engine.md#Calls"],
+    "MemoryFiles": ["hermes-memory.md#Memory files"],
+    "Outcome": ["engine.md#Calls"],
+    "Record": ["engine.md#Records"],
+    "Run": ["python.md#Calls", "python.md#A run"],
+    "Scope": ["engine.md#The engine"],
+    **{name: ["python.md#Calls"] for name in ("compare", "evaluate", "gate", "tune")},
 }
+
+
+def code_about(name):
+    """The code spans and blocks of its sections, one to a line."""
+    found = []
+    for page, _, heading in (section.partition("#") for section in SECTIONS[name]):
+        text = (ROOT / "docs" / page).read_text("utf-8")
+        section = re.search(rf"(?ms)^#+ {heading}\n(.*?)(?=^##+ |\Z)", text)[1]
+        found += [code for _, code in re.findall(r"(?s)(```|`)(.+?)\1", section)]
+    return "\n".join(found)
+
+
+def shown_call(name, function, code):
+    """The lines of `call`, less the options that the code does not name."""
+    needed, *options = call(name, function)
+    yield needed
+    yield from (line for line in options if re.search(rf"\b{line.split()[1].partition('=')[0]}\b", code))
 
 
 def call(name, function):
     """What a call needs is one line and each option another, so that only a new option is an addition."""
     given = [one for one in inspect.signature(function).parameters.values() if one.name not in ("self", "cls")]
     needed = [
-        f"{one.name}=" if one.kind is one.KEYWORD_ONLY else "**" * (one.kind is one.VAR_KEYWORD) + one.name
+        f"{one.name}=" if one.kind is one.KEYWORD_ONLY else f"**{one.name}" if one.kind is one.VAR_KEYWORD else one.name
         for one in given
         if one.default is one.empty
     ]
@@ -55,34 +73,37 @@ def call(name, function):
     for place, one in enumerate(given, 1):
         if one.default is not one.empty:
             default = "..." if inspect.isfunction(one.default) else repr(one.default)
-            yield f"{name}: {one.name}={default}" + f", argument {place}" * (one.kind is not one.KEYWORD_ONLY)
+            yield f"{name}: {one.name}={default}" + ("" if one.kind is one.KEYWORD_ONLY else f", argument {place}")
+
+
+def members(name, kind, code):
+    fields = {*getattr(kind, "model_fields", ()), *getattr(kind, "__dataclass_fields__", ())}
+    inherited = {member for base in kind.__bases__ if base.__name__ in memsys.__all__ for member in dir(base)}
+    if re.search(rf"\b{name}\(", code):
+        yield from shown_call(f"{name}.__init__", kind.__init__, code)
+    if f"with {name}" in code:
+        yield from call(f"{name}.__enter__", kind.__enter__)
+    for member in {*dir(kind), *fields} - inherited:
+        value = None if member in fields else getattr(kind, member, None)
+        if inspect.isfunction(value) or inspect.ismethod(value):
+            if re.search(rf"(?m)(?:^|\.){member}\(", code):
+                yield from shown_call(f"{name}.{member}", value, code)
+        elif re.search(rf"(?m)^{'' if name == 'Scope' else '[.]'}{member}$", code):
+            yield f"{name}.{member}"
 
 
 def python_names():
     for name in memsys.__all__:
         kind = getattr(memsys, name)
         if inspect.isfunction(kind):
-            yield from call(name, kind)
+            yield from shown_call(name, kind, code_about(name))
             continue
-        bases = [
-            base.__name__ for base in kind.__bases__ if base.__name__ in memsys.__all__ or base.__module__ == "builtins"
-        ]
         yield name
-        yield from (f"{name} is a {base}" for base in bases if base != "object")
-        if issubclass(kind, Exception):
-            continue
-        fields = {field.name for field in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else ()
-        # Of the data classes, users make only these.
-        special = ("__init__", "__enter__") if not fields or name in ("Scope", "Outcome") else ()
-        for member in vars(kind):
-            if member in INTERNAL.get(name, ()) or (member.startswith(("_", "model_config")) and member not in special):
-                continue
-            value = getattr(kind, member)
-            yield from (
-                call(f"{name}.{member}", value)
-                if inspect.isfunction(value) or inspect.ismethod(value)
-                else [f"{name}.{member}"]
-            )
+        for base in kind.__bases__:
+            if base.__name__ in memsys.__all__ or (base.__module__ == "builtins" and base is not object):
+                yield f"{name} is a {base.__name__}"
+        if not issubclass(kind, Exception):
+            yield from members(name, kind, code_about(name))
 
 
 def keys(model, prefix=""):
@@ -93,32 +114,24 @@ def keys(model, prefix=""):
             if isinstance(kind, type) and issubclass(kind, BaseModel)
         ]
         is_named_by_user = tables and get_args(field.annotation)[:1] == (str,)
-        yield from keys(tables[0], f"{prefix}{name}.{'NAME.' * bool(is_named_by_user)}") if tables else [prefix + name]
+        yield from (
+            keys(tables[0], f"{prefix}{name}.{'NAME.' if is_named_by_user else ''}") if tables else [prefix + name]
+        )
 
 
-def commands(parser):
-    def values(action):
-        value = "VALUE" if action.option_strings else action.dest.upper()
-        count = {None: 1, "?": 1, "*": 1, "+": 1}.get(action.nargs, action.nargs)
-        return f" {value}" * count + "..." * (action.nargs in ("*", "+"))
+def commands(command, path="memsys"):
+    def spelling(one):
+        if one.param_type_name == "argument":
+            return one.name.upper()
+        return one.opts[0] + ("" if one.is_flag else " VALUE" * one.nargs)
 
-    groups = [one for one in parser._actions if isinstance(one, argparse._SubParsersAction)]
-    actions = [one for one in parser._actions if one not in groups and one.dest != "help"]
-    required = (
-        "".join(f" {flag}" for flag in one.option_strings[-1:]) + values(one) for one in actions if one.required
-    )
-    yield parser.prog + "".join(required)
-    for action in actions:
-        for spelling in action.option_strings or [""]:
-            if not action.required:
-                yield f"{parser.prog} [{(spelling + values(action)).strip()}]"
-            yield from (f"{parser.prog}: {spelling or action.dest} takes {one}" for one in action.choices or ())
-    for group in groups:
-        for command in group.choices.values():
-            yield from commands(command)
-
-
-DOCS = "".join(path.read_text("utf-8") for path in (SOURCE.parent / "docs").glob("*.md"))
+    yield " ".join([path, *(spelling(one) for one in command.params if one.required)])
+    for one in command.params:
+        if not one.required:
+            yield f"{path} [{spelling(one)}]"
+        yield from (f"{path}: {one.opts[0]} takes {choice}" for choice in one.type_descriptor.choices or ())
+    for name, action in command.commands.items() if isinstance(command, TyperGroup) else ():
+        yield from commands(action, f"{path} {name}")
 
 
 def reason_codes():
@@ -136,24 +149,18 @@ def variables():
     return {name for path in SOURCE.rglob("*.py") for name in re.findall(r"\bMEMSYS_[A-Z_]+", path.read_text("utf-8"))}
 
 
-def is_shown(line):
-    """Of Python's names, only those that the docs show are promised."""
-    name = re.match(r"[\w.]+", line)[0].rpartition(".")[2]
-    return name.startswith("_") or re.search(rf"[`.]{name}[`(]|\b{name}\(", DOCS)
-
-
 def surface():
     gate = inspect.unwrap(pytest_plugin.memsys_gate)(None, None)
     vocabulary = {name: getattr(records, name) for name in ("MemoryType", "Source", "Sensitivity", "State", "Status")}
     parts = {
-        "python": filter(is_shown, python_names()),
+        "python": python_names(),
         "value": (f"{name} {value}" for name, kind in vocabulary.items() for value in get_args(kind)),
         "reason": reason_codes(),
         "config": ["extends", *keys(memsys.Config)],
         "preset": PRESETS,
         "signal": [*SIGNALS, *RERANK_SIGNALS],
         "experiment": keys(Experiment),
-        "command": commands(build_parser()),
+        "command": commands(root_command()),
         "environment": variables(),
         "pytest": call("memsys_gate", gate),
         "protocol": [
@@ -212,13 +219,26 @@ def test_reason_codes_and_variables_are_documented():
     assert [name for name in {*reason_codes(), *variables()} if not re.search(rf"`\$?{name}`", manual)] == []
 
 
-def test_flags_are_spelt_in_full():
-    with pytest.raises(SystemExit):
-        build_parser().parse_args(["recall", "tea", "--expl"])
+def test_only_what_the_docs_show_is_promised():
+    class Shelf:
+        size = colour = 0
+
+        def put(self, book, *, at=None, force=False): ...
+
+        def dust(self): ...
+
+    shown = set(members("Shelf", Shelf, "put(book)\nat\n.size\ncolour\ndust"))
+    assert shown == {"Shelf.put(book)", "Shelf.put: at=None", "Shelf.size"}
+
+
+def test_flags_are_spelt_in_full(capsys):
+    assert main(["recall", "tea", "--expl"]) == 2
+    assert "No such option" in capsys.readouterr().err
 
 
 def test_docs_and_starter_files_import_only_public_names():
-    templates = (SOURCE / "harness" / "starter" / "templates").glob("*.*")
+    templates = [path for path in SOURCE.glob("**/starter/templates/*") if path.is_file()]
+    assert templates
     for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *templates):
         assert not re.findall(r"(?:from|import) memsys\.\w+", path.read_text("utf-8")), path
 

@@ -1,40 +1,61 @@
-"""The `memsys` command: argument parsing and printing. Commands import their work late, so `--help` is instant."""
+"""The `memsys` command: parsing and printing. Commands import their work late, so that `--help` is quick."""
 
-import argparse
 import io
 import sys
 import traceback
 from collections.abc import Sequence
-from importlib.metadata import version
+from typing import Annotated
 
-from memsys.cli import answering, evaluating, hermes, operating, remembering, researching, resources, serving, systems
-from memsys.cli.printing import escaping_output
+from typer import Exit, Option, TyperException
+from typer.core import TyperGroup
+from typer.main import get_group
+
+from memsys.cli import evaluating, hermes, operating, remembering, researching, resources, serving
+from memsys.cli.parsing import Commands
+from memsys.cli.printing import escaping_output, print_error
 from memsys.core.errors import MemsysError
 
 _FAILED, _INTERRUPTED = 2, 130
 
 
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "memsys", description="Measure, tune and gate the long-term memory of AI agents.", allow_abbrev=False
-    )
-    parser.add_argument("--version", action="version", version=f"memsys {version('memsys')}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (evaluating, answering, systems, researching, resources, remembering, operating, serving, hermes):
-        module.add_commands(commands)
-    return parser
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"memsys {version('memsys')}")
+        raise Exit
+
+
+def _memsys(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Show the version and exit.")] = False,
+) -> None:
+    """Measure, tune and gate the long-term memory of AI agents."""
+
+
+def root_command() -> TyperGroup:
+    root = Commands()
+    root.callback(epilog="`memsys COMMAND --help` has an example.")(_memsys)
+    for module in (evaluating, resources, researching, remembering, operating, serving, hermes):
+        root.add_typer(module.commands)
+    return get_group(root)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Any failure exits with 2, because 1 is the gate's word for a regression."""
+    """Any failure exits with 2, because 1 means a regression. Typer's own `main` gives 1 for a closed pipe."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    root, words = root_command(), list(sys.argv[1:] if arguments is None else arguments)
     with escaping_output():
-        options = build_parser().parse_args(arguments)
         try:
-            return int(options.run(options) or 0)
+            with root.make_context("memsys", words, help_option_names=["-h", "--help"]) as context:
+                return int(root.invoke(context) or 0)
+        except Exit as stop:
+            return stop.exit_code
+        except TyperException as error:
+            failed = getattr(error, "ctx", None)
+            print_error(f"{error.format_message()}\nSee `{failed.command_path if failed else 'memsys'} --help`.")
         except (MemsysError, OSError) as error:
-            print(f"memsys: {error}", file=sys.stderr)
+            print_error(str(error))
         except KeyboardInterrupt:
             return _INTERRUPTED
         except Exception:

@@ -1,110 +1,136 @@
-"""The commands that measure and judge: eval, gate, baseline and compare."""
+"""The commands that measure and judge: eval, gate, baseline, compare and answer."""
 
-import argparse
+import math
+from contextlib import suppress
 from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, BadParameter, Context, Option
 
 from memsys.cli.arguments import (
-    Commands,
-    Options,
-    add_command,
-    add_limits,
-    add_margins,
-    add_run_options,
-    whole_number,
+    ConfigName,
+    DatasetName,
+    Margins,
+    NoCache,
+    OutFolder,
+    RunFolder,
+    Seed,
+    Timeout,
+    bounds_option,
 )
-from memsys.cli.printing import print_table, printable
-from memsys.cli.systems import add_timeout, print_about
+from memsys.cli.parsing import Commands
+from memsys.cli.printing import print_about, print_table, printable
+from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT
 
-_MAX_WORKERS = 256
-
-
-def add_commands(commands: Commands) -> None:
-    parser = add_command(commands, "eval", run_eval, "memsys eval --dataset locomo --system bm25")
-    add_run_options(parser)
-    parser.add_argument("--split", choices=["train", "dev", "test", "all"], help="default: dev, if there is one")
-    parser.add_argument("--system", help="a name from `memsys systems`, module:factory, exec:COMMAND or a server's URL")
-    add_timeout(parser)
-    parser.add_argument("--distractors", type=whole_number, default=0, metavar="N", help="unrelated memories per owner")
-    parser.add_argument("--database", metavar="URL", help="run the engine on PostgreSQL, in temporary schemas")
-    where = parser.add_mutually_exclusive_group()
-    about = "play stories in N processes; auto: as many as cores and memory allow"
-    where.add_argument("--workers", type=_worker_count, metavar="N", help=about)
-    where.add_argument("--scheduler", metavar="ADDRESS", help="play stories on this Dask cluster")
-
-    parser = add_command(commands, "gate", run_gate, "memsys gate runs/latest --margin precision=0.05")
-    parser.add_argument("folder", type=Path, metavar="RUN_DIR")
-    parser.add_argument("--baseline", type=Path, metavar="RUN_DIR", help="default: the one under reports/baseline/")
-    add_margins(parser)
-    add_limits(parser, "the worst that a measure or a cost may be, with or without a baseline")
-
-    parser = add_command(commands, "baseline", run_baseline, "memsys baseline runs/latest")
-    parser.add_argument("folder", type=Path, metavar="RUN_DIR")
-
-    parser = add_command(commands, "compare", run_compare, "memsys compare runs/before runs/after")
-    parser.add_argument("first", type=Path, metavar="A")
-    parser.add_argument("second", type=Path, metavar="B")
+commands = Commands("Measure and judge")
 
 
-def run_eval(options: Options) -> None:
+def _workers(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
+def _price(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise BadParameter(f"{text!r} is not a price such as 0.15")
+
+
+@commands.add("eval", "--dataset locomo --system bm25")
+def evaluate(
+    context: Context,
+    dataset: DatasetName = "stories",
+    split: Annotated[
+        Literal["train", "dev", "test", "all"] | None, Option(help="default: dev, if there is one")
+    ] = None,
+    system: Annotated[str | None, Option(help="from `memsys systems`; or module:factory, exec:COMMAND, a URL")] = None,
+    config: ConfigName = "default",
+    out: OutFolder = None,
+    distractors: Annotated[int, Option(min=0, metavar="N", help="unrelated memories per owner")] = 0,
+    database: Annotated[
+        str | None, Option(metavar="URL", help="run the engine in temporary PostgreSQL schemas")
+    ] = None,
+    workers: Annotated[Any, Option(parser=_workers, metavar="N", help="processes; auto: as many as fit")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="play stories on this Dask cluster")] = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    no_cache: NoCache = False,
+    seed: Seed = 0,
+) -> None:
     """Replay labelled cases on a memory system, and measure it. An interrupted run resumes from its --out."""
     from memsys.harness.evaluate import evaluate
 
-    flags = {name: value for name, value in vars(options).items() if name != "run"}
-    run = evaluate(**flags, track=True, notify=print)
-    print_table(
-        ("measure", "value", "95% interval", "n"),
-        ((name, f"{one.value:.3f}", f"{one.low:.3f} to {one.high:.3f}", one.n) for name, one in run.measures.items()),
-    )
+    run = evaluate(**context.params, track=True, notify=print)
+    rows = ((name, f"{one.value:.3f}", f"{one.low:.3f} to {one.high:.3f}", one.n) for name, one in run.measures.items())
+    print_table(("measure", "value", "95% interval", "n"), rows)
     print("cost:", ", ".join(f"{name} {value:g}" for name, value in run.cost.items()))
-    if run.provenance.about:
-        print_about(run.provenance.about)
+    print_about(run.provenance.about)
     print(f"Report: {run.folder}/report.html")
 
 
-def run_gate(options: Options) -> int:
+@commands.add("gate", "runs/latest --margin precision=0.05")
+def gate(
+    folder: RunFolder,
+    baseline: Annotated[Path | None, Option(metavar="RUN_DIR", help="default: the one under reports/baseline/")] = None,
+    margin: Margins = None,
+    limit: Annotated[list[Any] | None, bounds_option("the worst that a measure or a cost may be")] = None,
+) -> int:
     """Judge a run by its baseline and limits. Exits with 0 for a pass, 1 for a regression and 2 if it cannot judge."""
     from memsys.harness.gate.gate import gate
 
-    verdict = gate(options.folder, options.baseline, margins=dict(options.margin), limits=dict(options.limit))
+    verdict = gate(folder, baseline, margins=dict(margin or ()), limits=dict(limit or ()))
     print(verdict)
     return verdict.result
 
 
-def run_baseline(options: Options) -> None:
+@commands.add("baseline", "runs/latest")
+def baseline(folder: RunFolder) -> None:
     """Accept a run as the baseline that later runs are held to."""
     from memsys.harness.gate.baseline import accept
 
-    print(f"Baseline written to {accept(options.folder)}; commit it.")
+    print(f"Baseline written to {accept(folder)}; commit it.")
 
 
-def run_compare(options: Options) -> None:
+@commands.add("compare", "runs/before runs/after")
+def compare(first: Annotated[Path, Argument(metavar="A")], second: Annotated[Path, Argument(metavar="B")]) -> None:
     """Show the paired differences from run A to run B, and the queries that changed."""
     from memsys.harness.results.compare import cite, differences
 
-    comparison = differences(options.first, options.second)
-    print(f"{comparison.stories} stories in common")
-    print_table(
-        ("measure", "A", "B", "change [95% interval]", ""),
-        (
-            (
-                name,
-                f"{change.before:.3f}",
-                f"{change.after:.3f}",
-                change,
-                "noise" * (change.is_noise and bool(change.value)),
-            )
-            for name, change in comparison.changes.items()
-        ),
+    found = differences(first, second)
+    print(f"{found.stories} stories in common")
+    rows = (
+        (name, f"{one.before:.3f}", f"{one.after:.3f}", one, "noise" if one.is_noise and one.value else "")
+        for name, one in found.changes.items()
     )
-    for title, failures in (("Fail only in B", comparison.broken), ("Fail only in A", comparison.fixed)):
+    print_table(("measure", "A", "B", "change [95% interval]", ""), rows)
+    for title, failures in (("Fail only in B", found.broken), ("Fail only in A", found.fixed)):
         print(f"\n{title}: {len(failures)}")
         for story, failure in failures:
             print(f"  {failure.measure}: {printable(cite(story, failure))}")
 
 
-def _worker_count(text: str) -> int | str:
-    if text == "auto":
-        return text
-    if not text.isdecimal() or not 1 <= int(text) <= _MAX_WORKERS:
-        raise argparse.ArgumentTypeError(f"{text!r} is neither auto nor a number from 1 to {_MAX_WORKERS}")
-    return int(text)
+@commands.add("answer", "runs/latest --sample 100")
+def answer(
+    context: Context,
+    folder: RunFolder,
+    dataset: Annotated[str | None, Option(help="the run's cases; needed if they were a file")] = None,
+    reader: Annotated[
+        str | None,
+        Option(help="a Hugging Face NAME[@REVISION] or folder, or the endpoint's model; default: google/flan-t5-base"),
+    ] = None,
+    endpoint: Annotated[str | None, Option(help="an OpenAI-compatible API; its key is $MEMSYS_LLM_API_KEY")] = None,
+    prices: Annotated[
+        tuple[float, float] | None, Option(parser=_price, metavar="INPUT OUTPUT", help="per million tokens")
+    ] = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    max_tokens: Annotated[int, Option(min=1, metavar="N", help="in an answer")] = 32,
+    batch: Annotated[int, Option(min=1, metavar="N", help="prompts at a time")] = 8,
+    sample: Annotated[int | None, Option(min=1, metavar="N", help="ask only this many questions")] = None,
+    seed: Seed = 0,
+    out: Annotated[Path | None, Option(metavar="DIR", help="default: RUN_DIR")] = None,
+) -> None:
+    """Answer a run's questions with no memory, with the system's memories and with the labelled evidence."""
+    from memsys.harness.answers import summary
+    from memsys.harness.answers.answer import answer
+    from memsys.harness.results.runs import ANSWERS_FILE
+
+    print(f"{summary.as_markdown(answer(**context.params))}\n\nAnswers: {(out or folder) / ANSWERS_FILE}")

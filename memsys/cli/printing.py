@@ -6,7 +6,13 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from typing import Any, TextIO, cast
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO, cast
+
+from memsys.core.files import replacing
+
+if TYPE_CHECKING:
+    from memsys.harness.systems.contract import About
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _BAR_MOVE = re.compile(r"(?:\r|(?:\x1b\[A)+\Z)?")
@@ -44,9 +50,13 @@ def _escaped(text: str) -> str:
     return _CONTROL.sub(lambda char: char[0] if char[0] in "\n\t" else f"\\u{ord(char[0]):04x}", text)
 
 
-def print_json_file(text: str) -> None:
+def print_or_save(json_text: str, file: Path | None) -> None:
     """In UTF-8, whatever the terminal's encoding."""
-    sys.stdout.buffer.write(_escaped(text).encode())
+    if file is None:
+        sys.stdout.buffer.write(_escaped(json_text).encode())
+    else:
+        with replacing(file) as partial:
+            partial.write_bytes(json_text.encode())
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -71,3 +81,15 @@ def say(value: object, words: str, as_json: bool) -> None:
         print_json(value)
     else:
         print(words)
+
+
+def print_error(message: str) -> None:
+    print(f"memsys: {message}", file=sys.stderr)
+
+
+def print_about(about: "About | None") -> None:
+    if about:
+        versions = [f"{name} {version}" for name, version in about.versions.items()]
+        for title, items in (("versions", versions), ("lacks", about.lacks)):
+            if items:
+                print(f"{title}: {printable(', '.join(items))}")

@@ -1,63 +1,61 @@
 """The commands that improve the engine: tune, experiment and leaderboard."""
 
-import sys
 from pathlib import Path
+from typing import Annotated, Any
 
-from memsys.cli.arguments import Commands, Options, add_command, add_limits, add_run_options, whole_number
-from memsys.cli.printing import print_table
+from typer import Context, Option
 
+from memsys.cli.arguments import ConfigName, DatasetName, NoCache, OutFolder, Seed, bounds_option
+from memsys.cli.parsing import Commands
+from memsys.cli.printing import print_error, print_table
 
-def add_commands(commands: Commands) -> None:
-    parser = add_command(commands, "tune", run_tune, "memsys tune --dataset cases.jsonl --trials 100")
-    add_run_options(parser)
-    parser.add_argument("--trials", type=whole_number, default=300, metavar="N", help="in all, counting earlier ones")
-    parser.add_argument("--write", action="store_true", help="search the write thresholds too; much slower")
-    parser.add_argument(
-        "--storage", metavar="URL", help="postgresql://..., for a study that workers share; default: a file in --out"
-    )
-    add_limits(parser, "the most that a constraint may be; default: what the starting config has")
-
-    parser = add_command(commands, "experiment", run_experiment, "memsys experiment experiments/signals.toml")
-    parser.add_argument("file", type=Path, metavar="FILE")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="default: runs/ and the file's name")
-
-    parser = add_command(commands, "leaderboard", run_leaderboard, "memsys leaderboard --system mem0")
-    parser.add_argument("--system", action="append", metavar="NAME", help="run only this one; default: all that can")
-    parser.add_argument("--runs", type=Path, default=Path("runs", "leaderboard"), metavar="DIR", help="reused if there")
-    parser.add_argument("--out", type=Path, default=Path("reports"), metavar="DIR")
+commands = Commands("Research")
 
 
-def run_tune(options: Options) -> None:
+@commands.add("tune", "--dataset cases.jsonl --trials 100")
+def tune(
+    context: Context,
+    dataset: DatasetName = "stories",
+    config: ConfigName = "default",
+    out: Annotated[Path, Option(metavar="DIR")] = Path("runs", "tune"),
+    trials: Annotated[int, Option(min=0, metavar="N", help="in all, counting earlier ones")] = 300,
+    write: Annotated[bool, Option("--write", help="search the write thresholds too; much slower")] = False,
+    storage: Annotated[str | None, Option(help="a PostgreSQL URL that workers share; default: a file in --out")] = None,
+    limit: Annotated[list[Any] | None, bounds_option("the most that a constraint may be; default: as at start")] = None,
+    no_cache: NoCache = False,
+    seed: Seed = 0,
+) -> None:
     """Search for better weights and thresholds, and write best.toml. Run it again to resume."""
     from memsys.research.tuning.study import tune
 
-    flags = {name: value for name, value in vars(options).items() if name not in ("run", "limit", "out")}
-    folder = options.out or Path("runs", "tune")
-    outcome = tune(**flags, out=folder, limits=dict(options.limit), track=True, notify=print)
-    print(f"{len(outcome.trials)} trials, {sum(trial.feasible for trial in outcome.trials)} feasible")
-    if outcome.test:
-        print_table(
-            ("on test", "start", "chosen", "change [95% interval]"),
-            ((name, f"{change.before:.3f}", f"{change.after:.3f}", change) for name, change in outcome.test.items()),
-        )
-    print(outcome.conclusion)
-    print(f"Config: {folder / 'best.toml'}\nReport: {folder / 'report.html'}")
+    flags = {name: value for name, value in context.params.items() if name != "limit"}
+    study = tune(**flags, limits=dict(limit or ()), track=True, notify=print)
+    print(f"{len(study.trials)} trials, {sum(trial.feasible for trial in study.trials)} feasible")
+    if study.test:
+        rows = ((name, f"{change.before:.3f}", f"{change.after:.3f}", change) for name, change in study.test.items())
+        print_table(("on test", "start", "chosen", "change [95% interval]"), rows)
+    print(f"{study.conclusion}\nConfig: {out / 'best.toml'}\nReport: {out / 'report.html'}")
 
 
-def run_experiment(options: Options) -> None:
+@commands.add("experiment", "experiments/signals.toml")
+def experiment(file: Path, out: OutFolder = None) -> None:
     """Fit and compare the variants of the engine that a TOML file describes."""
-    from memsys.research import experiment
+    from memsys.research.experiment import run_experiment
 
-    table, folder = experiment.run_experiment(options.file, options.out)
-    print(table)
-    print(f"Configs and results: {folder}")
+    table, folder = run_experiment(file, out)
+    print(f"{table}\nConfigs and results: {folder}")
 
 
-def run_leaderboard(options: Options) -> int:
+@commands.add("leaderboard", "--system mem0")
+def leaderboard(
+    system: Annotated[list[str] | None, Option(metavar="NAME", help="run only this one; default: all that can")] = None,
+    runs: Annotated[Path, Option(metavar="DIR", help="finished runs there are reused")] = Path("runs", "leaderboard"),
+    out: Annotated[Path, Option(metavar="DIR")] = Path("reports"),
+) -> int:
     """Compare memsys, the baselines and the installed peers on the test splits. Exits with 1 if one could not run."""
     from memsys.harness.leaderboard.build import build_leaderboard
 
-    failures = build_leaderboard(options.system or (), options.runs, options.out, print)
+    failures = build_leaderboard(system or (), runs, out, print)
     for failure in failures:
-        print(f"memsys: no score for {failure}", file=sys.stderr)
+        print_error(f"no score for {failure}")
     return int(bool(failures))

@@ -1,71 +1,115 @@
-"""The commands that start a project, and look after datasets and models."""
+"""The commands that start a project, and prepare datasets, systems and models."""
 
+import sys
 from pathlib import Path
+from typing import Annotated
 
-from memsys.cli.arguments import Commands, Options, add_command, add_config
-from memsys.cli.printing import print_table, printable
+from typer import Argument, Context
 
+from memsys.cli.arguments import ConfigName, Timeout
+from memsys.cli.parsing import Commands
+from memsys.cli.printing import print_about, print_table, printable
+from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT
 
-def add_commands(commands: Commands) -> None:
-    parser = add_command(commands, "init", init, "memsys init my-agent")
-    parser.add_argument("folder", type=Path, nargs="?", default=Path(), metavar="DIR", help="default: here")
+DatasetArgument = Annotated[str, Argument(metavar="NAME_OR_FILE")]
 
-    parser = add_command(commands, "datasets", list_datasets, "memsys datasets validate cases.csv")
-    actions = parser.add_subparsers(title="actions", metavar="ACTION")
-    for name, run in (("describe", describe_dataset), ("validate", validate_dataset)):
-        add_command(actions, name, run, f"memsys datasets {name} stories").add_argument(
-            "dataset", metavar="NAME_OR_FILE"
-        )
-
-    parser = commands.add_parser("models", help="Prepare the models.", epilog="Example: memsys models fetch")
-    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
-    add_config(add_command(actions, "fetch", fetch, "memsys models fetch --config fast"))
+commands = Commands("Set up")
 
 
-def init(options: Options) -> None:
+@commands.add("init", "my-agent")
+def init(folder: Annotated[Path, Argument(metavar="DIR")] = Path()) -> None:
     """Write a starter case file, a memory system to adapt and a CI workflow. No file is overwritten."""
     from memsys.harness.systems.starter import COMMANDS, write_starter
 
-    for path, is_new in write_starter(options.folder).items():
+    for path, is_new in write_starter(folder).items():
         print(f"Wrote {path}" if is_new else f"Kept {path}, which was already there")
-    where = "" if options.folder == Path() else f", in {options.folder}"
+    where = "" if folder == Path() else f", in {folder}"
     print(f"\nNext{where}: measure; if the report looks right, accept the run; then judge each later run by it.")
     print(*(f"  {command}" for command in COMMANDS), sep="\n")
 
 
-def list_datasets(options: Options) -> None:
+def list_datasets(context: Context) -> None:
     """List the named datasets; or describe or validate one."""
-    from memsys.harness.cases.sets.registry import NAMED
+    if not context.invoked_subcommand:
+        from memsys.harness.cases.sets.registry import NAMED
 
-    print_table(("name", "what it is"), ((name, named.summary) for name, named in NAMED.items()))
+        print_table(("name", "what it is"), ((name, named.summary) for name, named in NAMED.items()))
 
 
-def describe_dataset(options: Options) -> None:
+datasets = commands.group("datasets", "validate cases.csv", callback=list_datasets, invoke_without_command=True)
+
+
+@datasets.add("describe", "stories")
+def describe_dataset(dataset: DatasetArgument) -> None:
     """Count a dataset's stories, queries and labels, by split and language."""
     from memsys.harness.audit import describe
     from memsys.harness.cases.sets.registry import load_dataset
 
-    dataset = load_dataset(options.dataset)
-    print(f"{dataset.name}, hash {dataset.hash}\n{describe(dataset).to_string()}")
+    cases = load_dataset(dataset)
+    print(f"{cases.name}, hash {cases.hash}\n{describe(cases).to_string()}")
 
 
-def validate_dataset(options: Options) -> None:
+@datasets.add("validate", "cases.csv")
+def validate_dataset(dataset: DatasetArgument) -> None:
     """Check a dataset's format, and warn of labels that look wrong or that a column gives away."""
     from memsys.harness.audit import warnings
     from memsys.harness.cases.sets.registry import load_dataset
 
-    dataset = load_dataset(options.dataset)
-    for warning in warnings(dataset):
+    cases = load_dataset(dataset)
+    for warning in warnings(cases):
         print(f"warning: {printable(warning)}")
-    rows = sum(len(story.steps) for story in dataset.stories)
-    print(f"Valid: {len(dataset.stories)} stories, {rows} rows, hash {dataset.hash}")
+    rows = sum(len(story.steps) for story in cases.stories)
+    print(f"Valid: {len(cases.stories)} stories, {rows} rows, hash {cases.hash}")
 
 
-def fetch(options: Options) -> None:
+def list_systems(context: Context) -> None:
+    """List the systems that can be evaluated, and what each missing one needs; or install or check one."""
+    if not context.invoked_subcommand:
+        from memsys.harness.systems import registry
+
+        print_table(("name", "state", "what it is"), registry.list_systems())
+        print('\nYour own: module:factory, "exec:COMMAND", or the URL of a memsys server.')
+
+
+systems = commands.group("systems", "install mem0", callback=list_systems, invoke_without_command=True)
+
+
+@systems.add("install", "mem0")
+def install(name: str) -> None:
+    """Build a peer's own environment in your cache folder, with pip."""
+    from memsys.harness.systems.registry import install_system
+
+    print(install_system(name))
+
+
+@systems.add("check", "my_agent.memory:make")
+def check(
+    name: Annotated[str, Argument(help="whatever --system takes")],
+    config: ConfigName = "default",
+    timeout: Timeout = DEFAULT_TIMEOUT,
+) -> int:
+    """Test that a system keeps the harness' contract. Exits with 1 if it does not, and 2 if it cannot start."""
+    from memsys.harness.systems.conformance import check_system
+
+    findings, about, log = check_system(name, config, timeout)
+    print_table(("check", "result", ""), findings)
+    print_about(about)
+    failed = sum(finding.result == "FAIL" for finding in findings)
+    if failed and log:
+        print("Its last output:", *map(printable, log.splitlines()), sep="\n  ", file=sys.stderr)
+    print(f"{failed} of {len(findings)} checks failed." if failed else "It conforms.")
+    return 1 if failed else 0
+
+
+models = commands.group("models", "fetch", help="Prepare the models.")
+
+
+@models.add("fetch", "--config fast")
+def fetch(config: ConfigName = "default") -> None:
     """Download and convert a config's models, or mend them, so that no later command needs the network."""
     from memsys.engine import Config
     from memsys.models.download import cache_folder, fetch_models
 
-    fetch_models(Config.load(options.config).models_needed(), thorough=True)
+    fetch_models(Config.load(config).models_needed(), thorough=True)
     print(f"Ready in {cache_folder() / 'models'}")
     print("For an offline machine, copy that folder into a folder there, and set MEMSYS_CACHE_DIR to the latter.")

@@ -3,7 +3,9 @@
 import io
 import json
 import logging
+import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -88,13 +90,11 @@ def test_printed_json_cannot_drive_the_terminal_and_loses_nothing(run):
         assert (one["text"], one["project"]) == (text, HOSTILE + "home")
 
 
-def test_errors_and_gate_causes_cannot_drive_the_terminal(run, capsys, monkeypatch):
+def test_errors_and_gate_causes_cannot_drive_the_terminal(run, monkeypatch):
     assert "title" in run("list", "--store", HOSTILE, status=2)
     Path("me.json").write_text(json.dumps([{"text": "I keep bees.", HOSTILE: 1}]))
     assert "me.json" in run("import", "me.json", status=2)
-    with pytest.raises(SystemExit):
-        main(["list", HOSTILE])
-    assert "\\u202e" in capsys.readouterr().err
+    assert "\\u202e" in run("list", HOSTILE, status=2)
 
     monkeypatch.setattr("memsys.harness.results.tracking.log_run", lambda *_: "not logged")
     cases = save(story(f"a{HOSTILE}z", write("cat", "My cat is Miso."), query("q", "Who is my cat?", "cat")))
@@ -109,16 +109,16 @@ def test_errors_and_gate_causes_cannot_drive_the_terminal(run, capsys, monkeypat
 
 
 def test_no_way_of_printing_drives_the_terminal_but_a_progress_bar_redraws(run, capsys, monkeypatch):
-    def careless(options):
+    def careless(home):
         print("\r", HOSTILE)
         sys.stderr.writelines([HOSTILE])
         logging.lastResort.handle(logging.makeLogRecord({"msg": HOSTILE}))
         raise ValueError(HOSTILE)
 
-    monkeypatch.setattr("memsys.cli.hermes.status", careless)
+    monkeypatch.setattr("memsys.hermes.status.status", careless)
     assert run("hermes", "status", status=2).count("\\u202e") >= 4
-    monkeypatch.setattr("memsys.cli.hermes.status", lambda _: tqdm(total=1, position=1).close())
-    assert main(["hermes", "status"]) == 0
+    monkeypatch.setattr("memsys.engine.Memory.sweep", lambda _: tqdm(total=1, position=1).close())
+    assert main(["sweep"]) == 0
     drawn = capsys.readouterr().err
     assert "\r" in drawn and "\x1b[A" in drawn and "\\u" not in drawn
 
@@ -139,3 +139,57 @@ def test_the_default_store_is_in_the_users_data_folder(run, monkeypatch, tmp_pat
 def test_piped_bytes_that_are_not_text_are_refused(run, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"S\xe3o Paulo"), "utf-8"))
     assert run("remember", "-", status=2) == "memsys: standard input is not utf-8 text\n"
+
+
+@pytest.mark.parametrize("text", ["- I keep bees.", "-5 degrees kills my bees.", "--user says I keep bees."])
+def test_a_text_may_start_with_a_dash(run, text):
+    run("remember", text, "--consent", "--type", "turn")
+    assert [one["text"] for one in run("list", "--json")] == [text]
+    assert text in run("recall", "--min-score", "0", "--", "--bees")
+
+
+def test_a_value_may_be_joined_to_its_flag(run):
+    run("remember", "I keep bees.", "--user=-ana")
+    for k, count in (("-k=1", 1), ("-k1", 1), ("-k=0", 0)):
+        assert len(run("recall", "Do I keep bees?", k, "--user=-ana", "--min-score=0", "--json")) == count
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "Missing command"),
+        ("tokens", "See `memsys tokens --help`"),
+        ("recal tea", "Did you mean 'recall'"),
+        ("migrate some/model --out --dry-run", "--out lacks a value"),
+        ("forget --all --project", "--project lacks a value"),
+        ("answer run --prices 1 --batch 2", "--prices lacks a value"),
+        ("answer run --prices 1 inf", "not a price"),
+        ("forget", "exactly one of ID, --all"),
+        ("forget 3f2a9c1e --all", "exactly one of ID, --all"),
+        ("migrate --back --finish", "exactly one of"),
+        ("restore monday.bak --ledger a.ledger --no-ledger", "at most one of"),
+        ("eval --workers many", "neither auto nor a number"),
+        ("recall tea -k -1", "'-k'"),
+        ("recall tea --at noon", "not a time"),
+        ("gate run --limit coverage", "MEASURE=NUMBER"),
+        ("hermes add notes text", "'memory', 'user'"),
+    ],
+)
+def test_a_wrong_command_line_exits_with_2_and_does_nothing(run, line, message):
+    assert message in run(*line.split(), status=2)
+    assert not list(Path().iterdir())
+
+
+def test_help_is_in_groups_and_shows_no_password(run, monkeypatch):
+    monkeypatch.setenv("MEMSYS_STORE", "postgresql://ana:made-up@localhost/shop")
+    assert re.search(r"Measure and judge:\n  eval .*Look after a store:\n  backup ", run("-h"), re.DOTALL)
+    assert "MEMSYS_STORE" in run("list", "--help") and "made-up" not in run("list", "--help")
+    assert run("--version").startswith("memsys 0.")
+
+
+def test_a_closed_pipe_is_not_taken_for_a_regression():
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "wb") as pipe:
+        done = subprocess.run([sys.executable, "-um", "memsys", "--version"], stdout=pipe, stderr=subprocess.PIPE)
+    assert done.returncode == 2

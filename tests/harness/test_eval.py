@@ -138,8 +138,8 @@ def test_a_key_in_a_command_or_its_settings_is_not_saved(monkeypatch, capsys):
 
 
 def test_help_loads_no_heavy_library():
-    code = "import sys, memsys.cli; memsys.cli.build_parser(); print({'numpy', 'pydantic'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+    code = "import sys, memsys.cli; memsys.cli.main(['-h']); print({'numpy', 'pydantic', 'rich'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("\nset()\n")
 
 
 @pytest.mark.parametrize(
