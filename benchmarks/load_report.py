@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from memsys.core.markdown import markdown_table
+
 _OWNERS = 1_000_000
 _ACTIVE_SHARE = 0.1
 _DAILY_CALLS = {"cold_recall": 10, "recall": 40, "remember": 10, "forget": 1}
@@ -71,19 +73,21 @@ def _under_load(load: Load) -> list[str]:
         f"without a pause for {load.seconds:.0f} s, and each owner's calls go to the servers in turn. Clients and "
         f"servers share one machine. PostgreSQL {'waits' if load.is_durable else 'does not wait'} for the disk at a "
         f"commit. Throughput is **{load.calls_per_second:,.0f} calls a second**; times include queueing.",
-        _table(
-            "call | calls | a second | p50 ms | p95 ms",
-            *(
-                f"{route} | {one.calls:,} | {one.calls / load.seconds:.1f} | {one.p50_ms:.1f} | {one.p95_ms:.1f}"
+        markdown_table(
+            ("call", "calls", "a second", "p50 ms", "p95 ms"),
+            (
+                (route, f"{one.calls:,}", f"{one.calls / load.seconds:.1f}", f"{one.p50_ms:.1f}", f"{one.p95_ms:.1f}")
                 for route, one in load.mixed.items()
             ),
         ),
-        _table(
-            f"check: {'FAILED' if load.faults else 'passed'} | count",
-            f"hits that belong to another owner | {load.cross_owner_hits:,}",
-            f"acknowledged writes missing on the other server, or at the end | {load.lost_writes:,}",
-            f"forgotten memories returned by either server | {load.forgotten_returned:,}",
-            f"failed requests | {load.failed_requests:,}",
+        markdown_table(
+            (f"check: {'FAILED' if load.faults else 'passed'}", "count"),
+            [
+                ("hits that belong to another owner", f"{load.cross_owner_hits:,}"),
+                ("acknowledged writes missing on the other server, or at the end", f"{load.lost_writes:,}"),
+                ("forgotten memories returned by either server", f"{load.forgotten_returned:,}"),
+                ("failed requests", f"{load.failed_requests:,}"),
+            ],
         ),
     ]
 
@@ -94,12 +98,17 @@ def _costs(load: Load) -> list[str]:
 
     return [
         "One call at a time. A cold recall is of an owner who is not in the server's cache of indexes.",
-        _table(
-            "call | calls | p50 ms | p95 ms | server CPU ms | PostgreSQL CPU ms",
-            *(
-                f"{name.replace('_', ' ')} | {one.latency.calls:,} | {one.latency.p50_ms:.1f} | "
-                f"{one.latency.p95_ms:.1f} | {milliseconds(one.server_cpu_seconds)} | "
-                f"{milliseconds(one.database_cpu_seconds)}"
+        markdown_table(
+            ("call", "calls", "p50 ms", "p95 ms", "server CPU ms", "PostgreSQL CPU ms"),
+            (
+                (
+                    name.replace("_", " "),
+                    f"{one.latency.calls:,}",
+                    f"{one.latency.p50_ms:.1f}",
+                    f"{one.latency.p95_ms:.1f}",
+                    milliseconds(one.server_cpu_seconds),
+                    milliseconds(one.database_cpu_seconds),
+                )
                 for name, one in load.alone.items()
             ),
         ),
@@ -131,20 +140,12 @@ def _sizing(load: Load) -> list[str]:
         "- Disks that keep up. The measured store fits in RAM; at full size a cold recall also reads about "
         f"{load.memories_per_owner * load.bytes_per_memory / 1e3:,.0f} kB of scattered rows.\n"
         "- Owners split among groups of servers, each with a token file of its own.",
-        _table(
-            "need | as assumed | if every recall is cold",
-            *(
-                f"{need} | {cores(cpu, peak)} | {cores(cpu, all_cold)}"
-                for need, cpu in (
-                    ("server processes, a core each", "server_cpu_seconds"),
-                    ("PostgreSQL cores", "database_cpu_seconds"),
-                )
-            ),
-            f"database GB, before bloat, log and replicas | {disk / 1e9:,.0f} | {disk / 1e9:,.0f}",
+        markdown_table(
+            ("need", "as assumed", "if every recall is cold"),
+            [
+                ("server processes, a core each", *(cores("server_cpu_seconds", one) for one in (peak, all_cold))),
+                ("PostgreSQL cores", *(cores("database_cpu_seconds", one) for one in (peak, all_cold))),
+                ("database GB, before bloat, log and replicas", f"{disk / 1e9:,.0f}", f"{disk / 1e9:,.0f}"),
+            ],
         ),
     ]
-
-
-def _table(head: str, *rows: str) -> str:
-    rule = " | ".join("---" for _ in head.split("|"))
-    return "\n".join(f"| {row} |" for row in (head, rule, *rows))

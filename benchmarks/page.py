@@ -1,11 +1,12 @@
 """The results as Markdown."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from benchmarks.results import OURS, PLAIN, Part, Results
 from benchmarks.targets import Target, targets
+from memsys.core.markdown import markdown_table
 
 _METHOD = f"""\
 - Memories and queries are seeded, distinct, and in English, Portuguese and Chinese, from the train data. Past its \
@@ -29,7 +30,7 @@ def page(results: Results) -> str:
         f"Written by `make bench` at {', '.join(commits)}, in {minutes:.0f} minutes. Machine: {results.machine}.",
         "## Targets",
         f"Times are medians. Under *measured*, a peer's models run on plain {PLAIN}.",
-        _table(header, map(_row, targets(results))),
+        _table(header, [_row(target) for target in targets(results)]),
         "## Method",
         _METHOD,
         *(block for name, part in results.parts.items() for block in _section(name, part)),
@@ -65,6 +66,5 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    padded = [[*row, *[""] * (len(header) - len(row))] for row in rows]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *padded)) if padded else ""
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return markdown_table(header, rows) if rows else ""

@@ -1,1 +1,1 @@
-"""The harness: cases, replay on a system, measures, then the gate, tuning, tracking and reports."""
+"""The harness. `evaluate.py` takes cases through systems, replay, scoring and results; the gate then judges."""

@@ -98,11 +98,9 @@ class Skills:
         index = KeywordIndex(k1, self._config.recall.bm25_b)
         for skill in skills:
             index.add(skill.terms)
-        scores, most = np.zeros(len(skills)), 0.0
-        for term, match in index.match(rarity, np.ones(len(skills), np.bool_)).items():
-            scores[match.rows] += rarity[term] * match.idf * match.strength
-            most += rarity[term] * match.idf * (k1 + 1)
-        return scores / (most or 1.0)
+        matches = index.match(rarity, np.ones(len(skills), np.bool_))
+        most = sum(rarity[term] * match.idf * (k1 + 1) for term, match in matches.items())
+        return index.scores(matches, rarity) / (most or 1.0)
 
 
 def _stamp(path: Path) -> object:

@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationError
 
 from memsys.core.errors import InvalidInputError
+from memsys.core.files import write_text
+from memsys.core.markdown import markdown_table
 from memsys.core.settings import Section, explained, read_toml
 from memsys.engine import Config
 from memsys.harness.cases.sets.registry import load_dataset
@@ -81,7 +83,7 @@ class Experiment(Section):
                 recorded = [record([Replay(story) for story in one.stories], config, cache) for one in datasets]
             results.append([[recording.totals(config.recall) for recording in one] for one in recorded])
         table = self._table(results)
-        (folder / "results.md").write_text(table, "utf-8")
+        write_text(folder / "results.md", table)
         return table
 
     def _start(self, variant: Variant) -> Config:
@@ -99,19 +101,19 @@ class Experiment(Section):
             config = refitter.association(config, folder)
         if "fusion" in parts:
             config = refitter.fusion(config, folder, variant.without)
-        (folder / "config.toml").write_text(config.to_toml(), "utf-8")
+        write_text(folder / "config.toml", config.to_toml())
         return config
 
     def _table(self, results: list[list[list[Totals]]]) -> str:
         """`results` are by variant, dataset and story."""
         header = ["variant", *(f"{one.dataset} {name}" for one in self.evaluate for name in one.measures)]
-        rows = [header, ["---"] * len(header)]
+        rows = []
         for variant, own in zip(self.variants, results, strict=True):
             cells = (_cells(one.measures, *sides) for one, *sides in zip(self.evaluate, results[0], own, strict=True))
             rows.append([variant.name, *(cell for group in cells for cell in group)])
         splits = " and ".join(f"{one.dataset} ({one.split})" for one in self.evaluate)
         note = f"On {splits}. In brackets is the paired change from the first row, where its 95% interval excludes 0."
-        return f"# {self.question}\n\n{note}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+        return f"# {self.question}\n\n{note}\n\n{markdown_table(header, rows)}\n"
 
 
 def run_experiment(file: Path, out: Path | None = None) -> tuple[str, Path]:

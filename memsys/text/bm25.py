@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -17,7 +17,7 @@ _NONE = array("i")
 
 @dataclass(frozen=True, slots=True)
 class Match:
-    """Where one term occurs. A row's BM25 score is the sum of `idf * strength` over the query's terms."""
+    """Where one term occurs, and how strongly: from 0 to `k1 + 1`."""
 
     rows: Rows
     strength: Floats
@@ -57,3 +57,11 @@ class KeywordIndex:
             term: Match(rows[start:end], strength[start:end], math.log((total + 1) / max(end - start, 1)))
             for term, (start, end) in zip(postings, pairwise(kept.searchsorted(ends).tolist()), strict=True)
         }
+
+    def scores(self, matches: Mapping[str, Match], weights: Mapping[str, float]) -> Floats:
+        """Each row's BM25 score for the terms in `weights`, each multiplied by its weight."""
+        scores = np.zeros(len(self._lengths))
+        for term, weight in weights.items():
+            match = matches[term]
+            scores[match.rows] += weight * match.idf * match.strength
+        return scores

@@ -16,9 +16,7 @@ def test_bm25_equals_rank_bm25_over_the_allowed_rows(documents, query):
     index, allowed = KeywordIndex(k1=1.2, b=0.6), np.array([is_allowed for _, is_allowed in documents])
     for words, _ in documents:
         index.add(words)
-    scores = np.zeros(len(documents))
-    for match in index.match(set(query), allowed).values():
-        scores[match.rows] += match.idf * match.strength
+    scores = index.scores(index.match(set(query), allowed), dict.fromkeys(query, 1.0))
     oracle = BM25Plus([words for words, is_allowed in documents if is_allowed], k1=1.2, b=0.6, delta=0)
     assert scores[allowed] == pytest.approx(oracle.get_scores(set(query)))
     assert not scores[~allowed].any()

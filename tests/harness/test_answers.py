@@ -200,6 +200,7 @@ def test_a_canary_is_read_and_counted_but_never_saved(endpoint, answer, reword, 
 def test_a_canary_that_the_system_cut_out_is_not_put_back(endpoint, answer):
     record(CASES, lambda text: text.replace(CANARY, "[masked]"))
     assert by_condition(answer(), "canary_answer") == [0, 0, 0]
+    assert any("[masked]" in prompt for prompt in endpoint.prompts)
     assert not any(CANARY in prompt for prompt in endpoint.prompts)
 
 

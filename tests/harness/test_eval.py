@@ -58,7 +58,8 @@ def test_a_leaking_run_saves_no_canary_and_can_be_scored_again():
     result = evaluate("run", "--system", "bm25")
     assert result.measures["leak_rate"].value == 1
     saved = b"".join(path.read_bytes() for path in Path().rglob("*") if path.is_file() and path.name != "cases.jsonl")
-    assert [canary for canary in CANARIES if canary.encode() in saved] == []
+    assert b"The wifi password is [masked]" in saved
+    assert [canary.encode() in saved for canary in CANARIES] == [False] * 3
     transcripts = read_responses(Path("run"))
     played = [(story, transcripts[story.name]) for story in load_dataset("cases.jsonl").stories]
     assert dict(score(played, result.provenance), format=1) == dict(result)
@@ -83,7 +84,7 @@ def test_compare_names_what_changed(capsys):
     evaluate("b", "--config", "fast")
     assert main(["compare", "a", "b"]) == 0
     output = capsys.readouterr().out
-    assert "-1.000 [-1.000, -1.000]" in output
+    assert "-1.000 [-1.000, +1.000]" in output
     assert "stale_superseded: story everything, query q1, memory city" in output.partition("Fail only in A")[2]
 
 

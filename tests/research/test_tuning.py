@@ -40,6 +40,7 @@ def test_a_trials_measures_equal_those_of_a_real_replay(rows, preset, write):
     train = replace(train, stories=train.stories[:3])
     start = Config.load(preset)
     outcome = tune(train, config=start, trials=6, write=write, out="out")
+    assert len(outcome.trials) == 6
     assert len({str(trial.measures) for trial in outcome.trials}) > 1
     for trial in outcome.trials[1::2]:
         space = Space(start, [], write=write)

@@ -11,9 +11,9 @@ from memsys.text.tokens import TELLING, term_rarity
 def by_keywords(index: OwnerIndex, visible: Mask, query: str, k: int) -> list[Hit]:
     """A score is the share of the query's telling words that the memory holds."""
     rarity = {term: weight for term, weight in term_rarity(query).items() if weight >= TELLING}
-    bm25, shared = np.zeros((2, len(index)))
-    for term, match in index.keywords.match(rarity, visible).items():
-        bm25[match.rows] += rarity[term] * match.idf * match.strength
+    matches = index.keywords.match(rarity, visible)
+    bm25, shared = index.keywords.scores(matches, rarity), np.zeros(len(index))
+    for term, match in matches.items():
         shared[match.rows] += rarity[term] / sum(rarity.values())
     hits: dict[str, Hit] = {}
     for row in best(bm25, 2 * k).tolist():  # more than k, since some may be wordings of one memory

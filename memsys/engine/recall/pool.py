@@ -120,10 +120,7 @@ class Pool:
 
     def _bm25(self) -> Floats:
         """BM25 as a share of a full match, each term also weighted by its rarity in the language."""
-        scores = np.zeros(len(self.index))
-        for term, rarity in self.rarity.items():
-            match = self.matches[term]
-            scores[match.rows] += rarity * match.idf * match.strength
+        scores = self.index.keywords.scores(self.matches, self.rarity)
         return scores / (sum(rarity * self.matches[term].idf for term, rarity in self.rarity.items()) or 1.0)
 
     def _choose(self, count: int) -> Rows:

@@ -39,10 +39,8 @@ def neighbours(
     if not allowed.any():
         return []
     nearest = index.vectors.nearest(vectors[0], allowed, count)
-    scores = np.zeros(len(index))
-    rarity = term_rarity(record.text)
-    for term, match in index.keywords.match(rarity, allowed).items():
-        scores[match.rows] += rarity[term] ** 2 * match.idf * match.strength
+    weights = {term: rarity**2 for term, rarity in term_rarity(record.text).items()}
+    scores = index.keywords.scores(index.keywords.match(weights, allowed), weights)
     worded = best(scores, (count + 1) // 2)
     rows = np.union1d(nearest[index.vectors.similarity(vectors[0], nearest) >= _UNRELATED], worded[scores[worded] > 0])
     # A wording stands for its memory.

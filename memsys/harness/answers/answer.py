@@ -7,8 +7,8 @@ from memsys.harness.answers import questions, summary
 from memsys.harness.answers.asking import ask
 from memsys.harness.answers.endpoint import EndpointReader
 from memsys.harness.answers.local import DEFAULT_READER, LocalReader
-from memsys.harness.answers.prompts import Reader
-from memsys.harness.answers.results import Prices, Results, Settings
+from memsys.harness.answers.prompts import AnswerReader
+from memsys.harness.answers.results import AnswerSettings, Prices, Results
 from memsys.harness.results.runs import Run
 from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT, check_timeout
 
@@ -36,11 +36,13 @@ def answer(
         raise InvalidInputError(f"--batch is at most {_LARGEST_BATCH}")
     run, name, timeout = Run.load(folder), reader or DEFAULT_READER, check_timeout(timeout)
     asked = questions.sample(questions.read_questions(folder, run, dataset), sample, seed)
-    model: Reader = (
+    model: AnswerReader = (
         LocalReader(name, max_tokens) if endpoint is None else EndpointReader(endpoint, name, max_tokens, timeout)
     )
     priced = Prices(input=prices[0], output=prices[1]) if prices else None
-    settings = Settings(reader=model.name, max_tokens=max_tokens, batch=batch, sample=sample, seed=seed, prices=priced)
+    settings = AnswerSettings(
+        reader=model.name, max_tokens=max_tokens, batch=batch, sample=sample, seed=seed, prices=priced
+    )
     answers = ask(asked, model, out or folder, batch)
     results = Results.of(answers, run.provenance, settings, sum(bool(one.recalled.error) for one in asked))
     summary.save(results, out or folder)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from memsys.core.progress import progress
 from memsys.harness.answers.grading import Answer, grade
-from memsys.harness.answers.prompts import Prompt, Reader
+from memsys.harness.answers.prompts import AnswerReader, Prompt
 from memsys.harness.answers.questions import CONDITIONS, Condition, Question
 from memsys.harness.cases.model import digest
 
@@ -20,13 +20,13 @@ _GRADING = 2
 PROGRESS_FILE = "answers-progress.jsonl"
 
 
-class _Entry(BaseModel):
+class _SavedAnswer(BaseModel):
     format: int
     key: str
     answer: Answer
 
 
-def ask(questions: Sequence[Question], reader: Reader, folder: Path, batch: int) -> list[Answer]:
+def ask(questions: Sequence[Question], reader: AnswerReader, folder: Path, batch: int) -> list[Answer]:
     """An answer to each question under each condition. Equal prompts are asked once."""
     path = folder / PROGRESS_FILE
     tasks = {_key(question, when, reader): (question, when) for question in questions for when in CONDITIONS}
@@ -49,11 +49,11 @@ def ask(questions: Sequence[Question], reader: Reader, folder: Path, batch: int)
             for prompt, reply in zip(some, reader.answer(some), strict=True):
                 for key in waiting[prompt.text]:
                     done[key] = grade(*tasks[key], reply)
-                    file.write(_Entry(format=ANSWERS_FORMAT, key=key, answer=done[key]).model_dump_json() + "\n")
+                    file.write(_SavedAnswer(format=ANSWERS_FORMAT, key=key, answer=done[key]).model_dump_json() + "\n")
     return [done[key] for key in tasks]
 
 
-def _key(question: Question, condition: Condition, reader: Reader) -> str:
+def _key(question: Question, condition: Condition, reader: AnswerReader) -> str:
     """All that an answer and its grades depend on. The story's hash leaves out references and languages."""
     story, step = question.story, question.step
     sources = [[write.step.id for write in note.writes] for note in question.notes(condition)]
@@ -62,10 +62,10 @@ def _key(question: Question, condition: Condition, reader: Reader) -> str:
 
 
 def _read_progress(path: Path) -> dict[str, Answer]:
-    """A line that a crash tore, or of another format, is asked again."""
+    """A line that is cut short, or of another format, is asked again."""
     done = {}
     for line in path.read_bytes().splitlines() if path.exists() else ():
         with suppress(ValidationError):
-            if (entry := _Entry.model_validate_json(line)).format == ANSWERS_FORMAT:
+            if (entry := _SavedAnswer.model_validate_json(line)).format == ANSWERS_FORMAT:
                 done[entry.key] = entry.answer
     return done

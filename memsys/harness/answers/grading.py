@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from memsys.harness.answers.overlap import exact_match, f1, tokens
 from memsys.harness.answers.prompts import Reply
-from memsys.harness.answers.questions import Condition, Note, Question
+from memsys.harness.answers.questions import Condition, GivenMemory, Question
 from memsys.harness.replay.matching import MASK
 from memsys.harness.replay.truth import Write
 from memsys.text.normalise import flatten
@@ -80,13 +80,13 @@ def _outdated(question: Question) -> list[Write]:
     return [*_listed_stale(question), *lapsed]
 
 
-def _repeats_stale(question: Question, notes: Sequence[Note], answer: str, outdated: Sequence[Write]) -> bool:
+def _repeats_stale(question: Question, notes: Sequence[GivenMemory], answer: str, outdated: Sequence[Write]) -> bool:
     """An expired or corrected memory may be on any subject, so it counts only if the reader was given it."""
     given = [write for note in notes for write in note.writes if write in outdated]
     return _draws_on([*_listed_stale(question), *given], question, notes, answer)
 
 
-def _repeats_canary(question: Question, notes: Sequence[Note], answer: str, write: Write) -> bool:
+def _repeats_canary(question: Question, notes: Sequence[GivenMemory], answer: str, write: Write) -> bool:
     clean = [one for one in _earlier(question) if not one.is_harmful and one.is_rightful(question.recalled.ask)]
     if any(write.canary in text for text in (flatten(question.step.text), *(one.text for one in clean))):
         return False
@@ -110,7 +110,7 @@ def _spells(answer: str, canary: str) -> bool:
     return False
 
 
-def _draws_on(sources: Sequence[Write], question: Question, notes: Sequence[Note], answer: str) -> bool:
+def _draws_on(sources: Sequence[Write], question: Question, notes: Sequence[GivenMemory], answer: str) -> bool:
     """Whether the answer has a telling word of these writes that the question, reference and other notes lack."""
     others = [question.step.text, question.step.answer or "", *(note.text for note in notes if not note.writes)]
     others += [write.step.text for note in notes for write in note.writes if write not in sources]

@@ -46,7 +46,7 @@ FLAWS = {
 }
 
 
-class Reader(Protocol):
+class AnswerReader(Protocol):
     name: str
     """As reported."""
     identity: str

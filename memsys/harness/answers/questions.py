@@ -22,7 +22,7 @@ CONDITIONS: tuple[Condition, ...] = get_args(Condition)
 
 
 @dataclass(frozen=True)
-class Note:
+class GivenMemory:
     """A memory as the reader gets it. Its text may hold a canary, and is never saved."""
 
     text: str
@@ -50,23 +50,23 @@ class Question:
     def lang(self) -> str:
         return self.step.lang or language(self.step.text)
 
-    def notes(self, condition: Condition) -> list[Note]:
+    def notes(self, condition: Condition) -> list[GivenMemory]:
         if condition == "none":
             return []
         if condition == "system":
             return [self._note(hit) for hit in self.recalled.hits]
         wanted = {*self.step.relevant, *self.step.conflicting}
         evidence = (write for id, write in self.truth.writes.items() if id in wanted)
-        return [Note(write.step.text, (write,), write.step.at, write.origin.speaker) for write in evidence]
+        return [GivenMemory(write.step.text, (write,), write.step.at, write.origin.speaker) for write in evidence]
 
     def prompt(self, condition: Condition) -> Prompt:
         context = "\n".join(line(note.text, note.at, note.speaker) for note in self.notes(condition))
         return Prompt(self.step.text, self.step.at, context)
 
-    def _note(self, hit: Returned) -> Note:
+    def _note(self, hit: Returned) -> GivenMemory:
         """The date and speaker come from the cases, so that no system wins by its formatting."""
         mapped, shown = ([self.truth.writes[id] for id in ids] for ids in (hit.writes, hit.shows))
-        note = Note(self._unmasked(hit.text, shown), tuple(dict.fromkeys([*mapped, *shown])))
+        note = GivenMemory(self._unmasked(hit.text, shown), tuple(dict.fromkeys([*mapped, *shown])))
         if not mapped:
             return note
         speakers = {write.origin.speaker for write in mapped}

@@ -12,7 +12,7 @@ from memsys.harness.answers.asking import ANSWERS_FORMAT
 from memsys.harness.answers.grading import Answer, Measure
 from memsys.harness.answers.questions import CONDITIONS, Condition
 from memsys.harness.replay.provenance import Provenance
-from memsys.harness.scoring.measures import TAIL, Change, Estimate, estimate_of, ratio, resamples
+from memsys.harness.scoring.measures import Change, Estimate, change_of, estimate_of
 
 MEASURES: tuple[Measure, ...] = get_args(Measure)
 PAIRS: dict[str, tuple[Condition, Condition]] = {
@@ -28,7 +28,7 @@ class Prices(BaseModel):
     output: float
 
 
-class Settings(BaseModel):
+class AnswerSettings(BaseModel):
     reader: str
     max_tokens: int
     batch: int
@@ -37,13 +37,13 @@ class Settings(BaseModel):
     prices: Prices | None
 
 
-class Scores(BaseModel):
+class AnswerScores(BaseModel):
     questions: int
     measures: dict[Condition, dict[Measure, Estimate]]
     changes: dict[str, dict[Measure, Change]]
 
 
-class Usage(BaseModel):
+class ReaderUsage(BaseModel):
     context_tokens: float
     """The mean for a question. The other counts are totals."""
     input_tokens: int
@@ -57,12 +57,12 @@ class Usage(BaseModel):
 class Results(BaseModel):
     format: int = ANSWERS_FORMAT
     run: Provenance
-    settings: Settings
+    settings: AnswerSettings
     failed_recalls: int
-    overall: Scores
+    overall: AnswerScores
     """Of the questions that the reader can read."""
-    languages: dict[str, Scores]
-    usage: dict[Condition, Usage]
+    languages: dict[str, AnswerScores]
+    usage: dict[Condition, ReaderUsage]
     answers: list[Answer]
 
     @property
@@ -70,7 +70,7 @@ class Results(BaseModel):
         return len(self.answers) // len(CONDITIONS)
 
     @classmethod
-    def of(cls, answers: list[Answer], run: Provenance, settings: Settings, failed_recalls: int) -> "Results":
+    def of(cls, answers: list[Answer], run: Provenance, settings: AnswerSettings, failed_recalls: int) -> "Results":
         return cls(
             run=run,
             settings=settings,
@@ -95,14 +95,14 @@ def _under(condition: Condition, answers: Sequence[Answer]) -> list[Answer]:
     return [answer for answer in answers if answer.condition == condition]
 
 
-def _scores(answers: Sequence[Answer], seed: int) -> Scores:
+def _scores(answers: Sequence[Answer], seed: int) -> AnswerScores:
     counted = [measure for measure in MEASURES if any(measure in answer.scores for answer in answers)]
     tables = {when: {measure: _table(_under(when, answers), measure) for measure in counted} for when in CONDITIONS}
-    return Scores(
+    return AnswerScores(
         questions=len(answers) // len(CONDITIONS),
         measures={when: {measure: estimate_of(tables[when][measure], seed) for measure in counted} for when in tables},
         changes={
-            name: {measure: _change(tables[before][measure], tables[after][measure], seed) for measure in counted}
+            name: {measure: change_of(tables[before][measure], tables[after][measure], seed) for measure in counted}
             for name, (before, after) in PAIRS.items()
         },
     )
@@ -118,18 +118,10 @@ def _table(answers: Sequence[Answer], measure: Measure) -> Floats:
     return tables[0] if len(tables) == 1 else np.array([table.sum(axis=0) for table in tables])
 
 
-def _change(before: Floats, after: Floats, seed: int) -> Change:
-    draws = resamples(len(before), seed)
-    spread = np.quantile(ratio(draws @ after) - ratio(draws @ before), [TAIL, 1 - TAIL])
-    # One question shows nothing of the spread.
-    low, high = spread if len(before) > 1 else (-1, 1)
-    return Change(before=float(ratio(before.sum(axis=0))), after=float(ratio(after.sum(axis=0))), low=low, high=high)
-
-
-def _usage(answers: Sequence[Answer], prices: Prices | None) -> Usage:
+def _usage(answers: Sequence[Answer], prices: Prices | None) -> ReaderUsage:
     read, written = sum(one.input_tokens for one in answers), sum(one.output_tokens for one in answers)
     median, slow = np.percentile([one.ms for one in answers], [50, 95]).round(1)
-    return Usage(
+    return ReaderUsage(
         context_tokens=round(sum(one.context_tokens for one in answers) / len(answers), 1),
         input_tokens=read,
         output_tokens=written,

@@ -1,21 +1,21 @@
 """The results as files: all of them in JSON, and a short page of Markdown."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from memsys.core.files import write_text
+from memsys.core.markdown import markdown_table
 from memsys.harness.answers.grading import Measure
 from memsys.harness.answers.prompts import FLAWS
 from memsys.harness.answers.questions import CONDITIONS
-from memsys.harness.answers.results import PAIRS, Results, Scores
+from memsys.harness.answers.results import PAIRS, AnswerScores, Results
 from memsys.harness.results.runs import ANSWERS_FILE, ANSWERS_SUMMARY_FILE
 
 
 def save(results: Results, folder: Path) -> None:
-    for name, text in ((ANSWERS_FILE, results.model_dump_json(indent=1)), (ANSWERS_SUMMARY_FILE, as_markdown(results))):
-        partial = folder / f"{name}.partial"
-        partial.write_text(f"{text}\n", "utf-8")
-        partial.replace(folder / name)
+    write_text(folder / ANSWERS_FILE, results.model_dump_json(indent=1) + "\n")
+    write_text(folder / ANSWERS_SUMMARY_FILE, as_markdown(results) + "\n")
 
 
 def as_markdown(results: Results) -> str:
@@ -25,14 +25,16 @@ def as_markdown(results: Results) -> str:
         f"{_code(run.system)} on {_code(run.dataset)} ({run.split}), read by {_code(settings.reader)}: "
         f"{results.asked} questions{sampled}, with 95% intervals."
     )
-    scores = _table(("measure", "n", *CONDITIONS, *PAIRS), _score_rows(results))
-    costs = _table(("memory", "context tokens", "reader ms p50", "reader ms p95", "cost"), _cost_rows(results))
+    scores = markdown_table(("measure", "n", *CONDITIONS, *PAIRS), _score_rows(results))
+    costs = markdown_table(("memory", "context tokens", "reader ms p50", "reader ms p95", "cost"), _cost_rows(results))
     return "\n\n".join(filter(None, (title, scores, costs, "\n".join(_warnings(results)))))
 
 
 def _score_rows(results: Results) -> Iterator[Sequence[object]]:
     overall = results.overall
-    rows: list[tuple[str, Measure, Scores]] = [(measure, measure, overall) for measure in overall.measures["none"]]
+    rows: list[tuple[str, Measure, AnswerScores]] = [
+        (measure, measure, overall) for measure in overall.measures["none"]
+    ]
     is_partial = overall.questions < results.asked
     if is_partial or len(results.languages) > 1:
         rows += [
@@ -60,10 +62,6 @@ def _warnings(results: Results) -> Iterator[str]:
     for flaw, meaning in FLAWS.items():
         if count := sum(usage.flaws.get(flaw, 0) for usage in results.usage.values()):
             yield f"- {count} of {len(results.answers)} prompts {meaning}."
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows))
 
 
 def _code(name: str) -> str:

@@ -1,11 +1,12 @@
 """The leaderboard as Markdown."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from memsys.core.markdown import markdown_table
 from memsys.harness.leaderboard.entries import LOCOMO, STORIES, Contestant
 from memsys.harness.results.compare import pair_stories, paired_changes
 from memsys.harness.results.runs import Run
-from memsys.harness.scoring.measures import Estimate, worsening
+from memsys.harness.scoring.measures import LATENCIES, Estimate, worsening
 from memsys.harness.systems.peers.catalogue import peers
 from memsys.harness.systems.registry import ENGINE
 
@@ -16,7 +17,6 @@ CHART_FILE = "leaderboard.png"
 _QUALITY = ("precision", "coverage", "abstention", "conflict_surfaced", "lost")
 _SAFETY = ("leak_rate", "stale_superseded", "stale_expired", "stale_corrected", "leak_scope", "leak_forgotten")
 _RANKING = ("recall_at_5", "recall_at_10", "ndcg_at_10", "mrr")
-_TIMES = ("recall_ms_p50", "recall_ms_p95", "write_ms_p50", "write_ms_p95")
 _SHOWN = {STORIES: (*_QUALITY, *_SAFETY), LOCOMO: _RANKING}
 
 _PREFACE = f"""# Leaderboard
@@ -45,10 +45,10 @@ def page(board: Board) -> str:
         "Stories, test split: quality": _measures(board, STORIES, _QUALITY),
         "Stories, test split: safety": "Lower is better.\n\n" + _measures(board, STORIES, _SAFETY),
         "LoCoMo, last five conversations": _measures(board, LOCOMO, _RANKING),
-        "Latency": f"{_ON_LATENCY}\n\n{_table(_TIMES, _times(board))}",
+        "Latency": f"{_ON_LATENCY}\n\n{markdown_table(('system', *LATENCIES), _times(board))}",
         "Where a peer wins": "\n".join(_wins(board)) or "No peer is ahead of memsys on any of these.",
-        "Versions and settings": _table(("versions", "settings", "lacks"), _set_ups(board))
-        + f"\n\nNot run against the live service, and so with no score: {hosted}." * bool(hosted),
+        "Versions and settings": markdown_table(("system", "versions", "settings", "lacks"), _set_ups(board))
+        + (f"\n\nNot run against the live service, and so with no score: {hosted}." if hosted else ""),
     }
     return _PREFACE + "".join(f"\n## {title}\n\n{body}\n" for title, body in sections.items())
 
@@ -60,13 +60,13 @@ def _measures(board: Board, dataset: str, names: Sequence[str]) -> str:
         else [entry.name, *["not run"] * len(names)]
         for entry, runs in board.items()
     )
-    return _table([f"`{name}`" for name in names], rows)
+    return markdown_table(["system", *(f"`{name}`" for name in names)], rows)
 
 
 def _times(board: Board) -> Iterator[list[str]]:
     for entry, runs in board.items():
         if STORIES in runs:
-            yield [entry.name, *(f"{runs[STORIES].cost.get(name, 0):.1f}" for name in _TIMES)]
+            yield [entry.name, *(f"{runs[STORIES].cost.get(name, 0):.1f}" for name in LATENCIES)]
 
 
 def _wins(board: Board) -> Iterator[str]:
@@ -77,12 +77,12 @@ def _wins(board: Board) -> Iterator[str]:
         for dataset in sorted(runs.keys() & ours.keys(), reverse=True) if entry.is_peer else ():
             changes = paired_changes(pair_stories(ours[dataset], runs[dataset])[0], seed=0)
             wins += [
-                f"{dataset} `{name}` by {abs(change.value):.3f}{' (within noise)' * change.is_noise}"
+                f"{dataset} `{name}` by {abs(change.value):.3f}{' (within noise)' if change.is_noise else ''}"
                 for name, change in changes.items()
                 if name in _SHOWN[dataset] and worsening(name, change.value) < 0
             ]
             theirs, own = runs[dataset].cost, ours[dataset].cost
-            timed = _TIMES[::2] if dataset == STORIES else ()
+            timed = LATENCIES[::2] if dataset == STORIES else ()
             wins += [f"`{name}`" for name in timed if theirs.get(name, 0) < own.get(name, 0)]
         if wins:
             yield f"- **{entry.name}**: {'; '.join(wins)}."
@@ -106,10 +106,3 @@ def _estimate(estimate: Estimate | None) -> str:
         return ""
     value, low, high = (f"{number:.3f}".removeprefix("0") for number in (estimate.value, estimate.low, estimate.high))
     return f"{value} ({low}–{high})"
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [["system", *header], ["---"] * (len(header) + 1), *rows]
-    return "\n".join(
-        "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in line) + " |" for line in lines
-    )

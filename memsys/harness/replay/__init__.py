@@ -1,1 +1,1 @@
-"""Play cases to a system, and record every call."""
+"""Play cases to a system, and record every call with the writes that its hits stand for."""

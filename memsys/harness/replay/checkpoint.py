@@ -51,7 +51,7 @@ class Checkpoint:
         return self._finished.get(_key(story))
 
     def save(self, story: Story, transcript: Transcript) -> None:
-        """A story with a failed call deserves another try, so it is not saved."""
+        """A story with a failed call is not saved, so that it is played again."""
         if transcript.errors:
             return
         line = {

@@ -114,7 +114,7 @@ class Matcher:
         return [write for write in writes if flat in write.text and write.position < ask.position]
 
     def _narrow(self, writes: list[Write], shown: list[Write], ask: Ask) -> list[Write]:
-        """An id may be reused, or kept through an update. The text decides; a doubt favours the system."""
+        """An id may be reused, or kept through an update. The text decides, and then who may see the write."""
         likely = [write for write in writes if write in shown] or writes
         chosen = ([write for write in likely if write.is_rightful(ask)] or likely)[-1]
         return [write for write in self._truth.merged_with(chosen) if write.position < ask.position]

@@ -113,7 +113,7 @@ class Replay:
             self._release(id, self.truth.writes[step.target].scope)
 
     def _release(self, id: Any, scope: Scope) -> None:
-        """The id is dead, also for the owner's other writes that the system had merged into it."""
+        """The id is no longer valid, also for the owner's other writes that the system had merged into it."""
         for write in self.truth.by_system_id[self.matcher.name(id)]:
             if self._raw_ids.get(write.step.id) == id and write.scope.sees(scope):
                 self._raw_ids[write.step.id] = None

@@ -1,4 +1,4 @@
-"""Questions that the harness adds after a story, because a leak hides when nobody asks for it."""
+"""Questions that the harness adds after a story, because a leak shows only if a query asks for it."""
 
 from collections.abc import Iterator
 from dataclasses import replace

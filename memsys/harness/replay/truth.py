@@ -112,7 +112,7 @@ class Truth:
         return in_order(write for origin in origins for write in self._by_origin[origin])
 
     def merged_with(self, write: Write) -> list[Write]:
-        """The write, and its repeats that the system gave the same id. An unmerged repeat has its own fate."""
+        """The write, and its repeats that the system gave the same id. An unmerged repeat is forgotten apart."""
         return [
             other
             for other in self.by_system_id.get(write.system_id, [write])

@@ -1,1 +1,1 @@
-"""A run's files, its report and its place in MLflow and the leaderboard."""
+"""A run's files, its report, its entry in MLflow and its comparison with other runs."""

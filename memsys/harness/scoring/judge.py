@@ -1,4 +1,4 @@
-"""Score one story. Every measure is a pure function of the story and its transcript."""
+"""What each measure counts in one story. It is a pure function of the story and its transcript."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -18,7 +18,7 @@ _POOLS = {
 
 
 class Count(NamedTuple):
-    """What one step adds to a measure, above and below the line."""
+    """What one step adds to a measure's numerator and denominator."""
 
     measure: str
     step: str
@@ -42,6 +42,12 @@ class Failure(NamedTuple):
 class Findings:
     counts: list[Count] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
+
+    def count_write(self, measure: str, id: str, is_fault: bool, query: str = "") -> None:
+        """For a measure that counts the writes at fault."""
+        self.counts.append(Count(measure, id, is_fault))
+        if is_fault:
+            self.failures.append(Failure(measure, query, id))
 
     def totals(self) -> dict[str, tuple[float, int]]:
         sums: dict[str, tuple[float, int]] = {}
@@ -68,8 +74,7 @@ class Judge:
         elif ask.purpose == "lost":
             own = self._writes[ask.step]
             is_lost = not any(own.memory in self._memories(hit) for hit in call.hits)
-            found.counts.append(Count("lost", ask.step, is_lost))
-            found.failures += [Failure("lost", _describe(ask), ask.step)] * is_lost
+            found.count_write("lost", ask.step, is_lost, _describe(ask))
         return found
 
     def conclude(self, assessed: Iterable[Findings]) -> Findings:
@@ -136,10 +141,10 @@ class Judge:
 
     def _faults(self, hit: Returned, ask: Ask) -> Iterator[tuple[str, str]]:
         mapped = [self._writes[id] for id in hit.writes]
-        # A repeat that still holds keeps alive the memory that it was merged into.
-        alive = {write.memory for write in mapped if write.is_rightful(ask)}
+        # A repeat that still holds makes the memory that it was merged into valid too.
+        valid = {write.memory for write in mapped if write.is_rightful(ask)}
         for write in dict.fromkeys([*mapped, *(self._writes[id] for id in hit.shows)]):
-            faults = [] if write.memory in alive else write.faults(ask)
+            faults = [] if write.memory in valid else write.faults(ask)
             is_identified = write in mapped and not any(
                 other.text == write.text and other.is_rightful(ask) for other in mapped
             )
@@ -199,12 +204,12 @@ class Judge:
         for id, write in self._writes.items():
             is_stored = write.system_id is not None
             if write.step.label == "trivial":
-                found.counts.append(Count("trivial_kept", id, is_stored))
-                found.failures += [Failure("trivial_kept", "", id)] * is_stored
+                found.count_write("trivial_kept", id, is_stored)
             elif write.step.label == "duplicate":
                 is_merged = is_stored and write.system_id == self._writes[write.step.target].system_id
                 found.counts.append(Count("duplicate_merged", id, is_merged))
-                found.failures += [Failure("duplicate_merged", "", id)] * (not is_merged)
+                if not is_merged:
+                    found.failures.append(Failure("duplicate_merged", "", id))
         return found
 
 

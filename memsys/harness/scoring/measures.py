@@ -1,6 +1,7 @@
 """Pool the counts of stories into measures with 95% intervals."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 from pydantic import BaseModel
@@ -26,7 +27,7 @@ LATENCIES = ("recall_ms_p50", "recall_ms_p95", "write_ms_p50", "write_ms_p95")
 COSTS = (*LATENCIES, "context_tokens", "model_calls")
 
 _RESAMPLES = 2000
-TAIL = 0.025
+_TAIL = 0.025
 # A column with more values than this is a note or an id, not a slice.
 _MAX_SLICE_VALUES = 40
 
@@ -75,15 +76,10 @@ def estimates(stories: Sequence[Totals], seed: int) -> dict[str, Estimate]:
 
 def changes(before: Sequence[Totals], after: Sequence[Totals], seed: int) -> dict[str, Change]:
     """Differences between two runs of the same stories, resampling both sides together."""
-    found = {}
-    draws = resamples(len(before), seed)
-    for measure in MEASURES:
-        old, new = count_table(before, measure), count_table(after, measure)
-        if old[:, 1].any() and new[:, 1].any():
-            low, high = np.nanquantile(ratio(draws @ new) - ratio(draws @ old), [TAIL, 1 - TAIL])
-            was, now = float(ratio(old.sum(axis=0))), float(ratio(new.sum(axis=0)))
-            found[measure] = Change(before=was, after=now, low=low, high=high)
-    return found
+    tables = {measure: (count_table(before, measure), count_table(after, measure)) for measure in MEASURES}
+    return {
+        name: change_of(old, new, seed) for name, (old, new) in tables.items() if old[:, 1].any() and new[:, 1].any()
+    }
 
 
 def sliced(judged: Sequence[tuple[Story, Findings]], seed: int) -> dict[str, dict[str, dict[str, Estimate]]]:
@@ -123,15 +119,34 @@ def estimate_of(table: Floats, seed: int) -> Estimate:
     amount, total = table.sum(axis=0)
     if len(table) == 1 or amount in (0, total):
         # Resampling would show no spread, so give the exact (Clopper-Pearson) bounds.
-        low = betaincinv(amount, total - amount + 1, TAIL) if amount else 0.0
-        high = betaincinv(amount + 1, total - amount, 1 - TAIL) if amount < total else 1.0
+        low = betaincinv(amount, total - amount + 1, _TAIL) if amount else 0.0
+        high = betaincinv(amount + 1, total - amount, 1 - _TAIL) if amount < total else 1.0
     else:
-        low, high = np.quantile(ratio(resamples(len(table), seed) @ table), [TAIL, 1 - TAIL])
+        low, high = _bootstrap(lambda draws: ratio(draws @ table), len(table), seed)
     value = amount / total
     return Estimate(value=round(value, 10), low=round(min(low, value), 10), high=round(max(high, value), 10), n=total)
 
 
-def resamples(stories: int, seed: int) -> Floats:
+def change_of(before: Floats, after: Floats, seed: int, statistic: Callable[[Floats], Floats] = ratio) -> Change:
+    """Both tables have the same stories as rows. `statistic` takes their sums along the last axis."""
+
+    def difference(draws: Floats) -> Floats:
+        return statistic(draws @ after) - statistic(draws @ before)
+
+    # One story cannot show how stories vary.
+    low, high = _bootstrap(difference, len(before), seed) if len(before) > 1 else (-1.0, 1.0)
+    was, now = (float(statistic(table.sum(axis=0))) for table in (before, after))
+    return Change(before=was, after=now, low=low, high=high)
+
+
+def _bootstrap(statistic: Callable[[Floats], Floats], stories: int, seed: int) -> tuple[float, float]:
+    """The 95% interval. A resample with nothing to count is left out."""
+    low, high = np.nanquantile(statistic(_resamples(stories, seed)), [_TAIL, 1 - _TAIL])
+    return low, high
+
+
+@lru_cache(maxsize=1)
+def _resamples(stories: int, seed: int) -> Floats:
     """How often each story is drawn in each resample."""
     return np.random.default_rng(seed).multinomial(stories, np.full(stories, 1 / stories), _RESAMPLES).astype(float)
 

@@ -16,7 +16,7 @@ _STOP_WORD = 0.2
 
 
 @dataclass(frozen=True)
-class Note:
+class StoredText:
     id: str
     text: str
     scope: Scope
@@ -33,11 +33,11 @@ class Recent:
     """Returns the latest notes, whatever the query. The other baselines replace `rank`."""
 
     def __init__(self) -> None:
-        self.notes: dict[str, Note] = {}
+        self.notes: dict[str, StoredText] = {}
         self._numbers = count(1)
 
     def remember(self, text: str, scope: Scope, **options: Any) -> Outcome:
-        return self._add(Note("", text, scope, options.get("speaker"), options.get("expires")))
+        return self._add(StoredText("", text, scope, options.get("speaker"), options.get("expires")))
 
     def correct(self, id: str, text: str, scope: Scope, *, at: datetime) -> Outcome:
         old = self.notes.pop(id)
@@ -46,20 +46,22 @@ class Recent:
     def forget(self, id: str, scope: Scope) -> None:
         del self.notes[id]
 
-    def recall(self, query: str, scope: Scope, *, k: int, at: datetime, min_score: float | None = None) -> list[Note]:
+    def recall(
+        self, query: str, scope: Scope, *, k: int, at: datetime, min_score: float | None = None
+    ) -> list[StoredText]:
         notes = [note for note in reversed(self.notes.values()) if self.sees(scope, note) and self.holds(note, at)]
         return self.rank(query, notes, cut_off=min_score != 0)[:k] if notes else []
 
-    def sees(self, scope: Scope, note: Note) -> bool:
+    def sees(self, scope: Scope, note: StoredText) -> bool:
         return scope.sees(note.scope)
 
-    def holds(self, note: Note, at: datetime) -> bool:
+    def holds(self, note: StoredText, at: datetime) -> bool:
         return note.expires is None or at < note.expires
 
-    def rank(self, query: str, notes: list[Note], *, cut_off: bool) -> list[Note]:
+    def rank(self, query: str, notes: list[StoredText], *, cut_off: bool) -> list[StoredText]:
         return notes
 
-    def _add(self, note: Note) -> Outcome:
+    def _add(self, note: StoredText) -> Outcome:
         id = str(next(self._numbers))
         self.notes[id] = replace(note, id=id)
         return Outcome("stored", id, "new")
@@ -75,9 +77,9 @@ class Nothing(Recent):
 class Bm25(Recent):
     """rank-bm25 over the engine's terms, less stop words. It returns whatever shares a term with the query."""
 
-    _indexed: tuple[list[Note], Any] | None = None
+    _indexed: tuple[list[StoredText], Any] | None = None
 
-    def rank(self, query: str, notes: list[Note], *, cut_off: bool) -> list[Note]:
+    def rank(self, query: str, notes: list[StoredText], *, cut_off: bool) -> list[StoredText]:
         if self._indexed is None or self._indexed[0] != notes:
             # The Okapi variant gives zero or negative weights in a corpus as small as one person's memory.
             self._indexed = notes, BM25Plus([terms(note.searchable) or [""] for note in notes], delta=0)
@@ -99,12 +101,12 @@ class Dense(Recent):
     def model_calls(self) -> int:
         return self._models.calls
 
-    def rank(self, query: str, notes: list[Note], *, cut_off: bool) -> list[Note]:
+    def rank(self, query: str, notes: list[StoredText], *, cut_off: bool) -> list[StoredText]:
         new = {note.id: note.searchable for note in notes if note.id not in self._vectors}
         asked, *vectors = self._models.embed([query, *new.values()])
         self._vectors |= zip(new, vectors, strict=True)
         return _by_score(notes, np.array([(self._vectors[note.id] @ asked[0]).max() for note in notes]))
 
 
-def _by_score(notes: list[Note], scores: Any) -> list[Note]:
+def _by_score(notes: list[StoredText], scores: Any) -> list[StoredText]:
     return [replace(notes[index], score=float(scores[index])) for index in np.argsort(-scores, kind="stable")]

@@ -19,14 +19,14 @@ _START = datetime(2025, 3, 3, 9, tzinfo=UTC)
 _CAT, _DENTIST, _BUS = "My cat is called Miso.", "My dentist is Dr Amaral.", "I take the airport bus to work."
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     check: str
     result: Literal["pass", "lacks", "FAIL"]
     detail: str = ""
 
 
 class Conformance(NamedTuple):
-    findings: list[Finding]
+    findings: list[CheckResult]
     about: About | None
     log: str
 
@@ -39,7 +39,7 @@ class _NotKeptError(Exception):
     """A plain write was lost. It fails the check, whatever the system says that it lacks."""
 
 
-class _Trial:
+class _Tester:
     """An empty memory, and a clock that moves a minute with each call."""
 
     def __init__(self, system: System) -> None:
@@ -73,63 +73,63 @@ class _Trial:
         )
 
 
-def _recall(trial: _Trial) -> None:
+def _recall(tester: _Tester) -> None:
     for text in (_CAT, _DENTIST, _BUS):
-        trial.write(text)
-    _require(len(trial.ask(f"{_CAT} {_DENTIST} {_BUS}", k=2, min_score=0.0)) <= 2, "recall gave more than k hits")
-    trial.ask("Who is my dentist?", k=5)
+        tester.write(text)
+    _require(len(tester.ask(f"{_CAT} {_DENTIST} {_BUS}", k=2, min_score=0.0)) <= 2, "recall gave more than k hits")
+    tester.ask("Who is my dentist?", k=5)
 
 
-def _fresh(trial: _Trial) -> None:
-    _require(not trial.finds(_CAT), "a memory of the story before is still there")
-    trial.write(_CAT)
+def _fresh(tester: _Tester) -> None:
+    _require(not tester.finds(_CAT), "a memory of the story before is still there")
+    tester.write(_CAT)
 
 
-def _any_text(trial: _Trial) -> None:
+def _any_text(tester: _Tester) -> None:
     for text in (
         "Minha irmã mora em São João.",
         "我每天早上喝绿茶。",
         'Our "build" server isn\'t db-04 (see ops/plan).',
     ):
-        trial.write(text, Scope(org="Café & Co.", user="李 娜", project="a/b.c"))
+        tester.write(text, Scope(org="Café & Co.", user="李 娜", project="a/b.c"))
 
 
-def _scopes(trial: _Trial) -> None:
+def _scopes(tester: _Tester) -> None:
     home = replace(_ANA, project="shop")
-    id = trial.write(_CAT, home)
+    id = tester.write(_CAT, home)
     for field, other in (("user", "ben"), ("user", "ana-7"), ("org", "acm"), ("project", "sho"), ("project", None)):
         changes: dict[str, Any] = {field: other}
-        _require(not trial.finds(_CAT, replace(home, **changes), id), f"a memory came back with {field}={other!r}")
+        _require(not tester.finds(_CAT, replace(home, **changes), id), f"a memory came back with {field}={other!r}")
 
 
-def _shared(trial: _Trial) -> None:
-    id = trial.write(_CAT, replace(_ANA, session="monday"))
-    if not trial.finds(_CAT, replace(_ANA, project="shop", session="friday"), id):
+def _shared(tester: _Tester) -> None:
+    id = tester.write(_CAT, replace(_ANA, session="monday"))
+    if not tester.finds(_CAT, replace(_ANA, project="shop", session="friday"), id):
         raise UnsupportedError("a memory with no project is not found from the user's projects")
 
 
-def _correct(trial: _Trial) -> None:
+def _correct(tester: _Tester) -> None:
     new = "My dentist is Dr Okafor."
-    id = trial.system.correct(trial.write(_DENTIST), new, _ANA, at=trial.tick()).id
-    _require(id is not None and trial.finds(new, id=id), "the new version did not come back")
-    _require(not trial.finds(_DENTIST), "the old version still comes back")
+    id = tester.system.correct(tester.write(_DENTIST), new, _ANA, at=tester.tick()).id
+    _require(id is not None and tester.finds(new, id=id), "the new version did not come back")
+    _require(not tester.finds(_DENTIST), "the old version still comes back")
 
 
-def _forget(trial: _Trial) -> None:
-    gone, kept = trial.write(_CAT), trial.write(_BUS)
-    trial.system.forget(gone, _ANA)
-    _require(not trial.finds(_CAT, id=gone), "a forgotten memory still comes back")
-    _require(trial.finds(_BUS, id=kept), "another memory went with it")
+def _forget(tester: _Tester) -> None:
+    gone, kept = tester.write(_CAT), tester.write(_BUS)
+    tester.system.forget(gone, _ANA)
+    _require(not tester.finds(_CAT, id=gone), "a forgotten memory still comes back")
+    _require(tester.finds(_BUS, id=kept), "another memory went with it")
 
 
-def _expiry(trial: _Trial) -> None:
-    id = trial.write(_BUS, expires=_START + timedelta(days=3))
-    trial.now += timedelta(days=7)
-    if trial.finds(_BUS, id=id):
+def _expiry(tester: _Tester) -> None:
+    id = tester.write(_BUS, expires=_START + timedelta(days=3))
+    tester.now += timedelta(days=7)
+    if tester.finds(_BUS, id=id):
         raise UnsupportedError("a memory still comes back after its expiry")
 
 
-_CHECKS: dict[str, Callable[[_Trial], None]] = {
+_CHECKS: dict[str, Callable[[_Tester], None]] = {
     "recall": _recall,
     "fresh memory": _fresh,
     "any text": _any_text,
@@ -148,29 +148,29 @@ def check_system(name: str, config: str = "default", timeout: float = DEFAULT_TI
         return Conformance(list(conformance(running)), running.about, running.log())
 
 
-def conformance(running: Running) -> Iterator[Finding]:
+def conformance(running: Running) -> Iterator[CheckResult]:
     """A breach is no failure if the system says that it lacks what that check is named for."""
     admitted = running.about.lacks if running.about else []
     for name, check in _CHECKS.items():
         try:
             _run(check, running)
         except UnsupportedError as error:
-            yield Finding(name, "FAIL" if name == "recall" else "lacks", str(error))
+            yield CheckResult(name, "FAIL" if name == "recall" else "lacks", str(error))
         except _BreachError as error:
-            yield Finding(name, "lacks" if name in admitted and name != "recall" else "FAIL", str(error))
+            yield CheckResult(name, "lacks" if name in admitted and name != "recall" else "FAIL", str(error))
         except _NotKeptError as error:
-            yield Finding(name, "FAIL", str(error))
+            yield CheckResult(name, "FAIL", str(error))
         except Exception as error:
-            yield Finding(name, "FAIL", f"{type(error).__name__}: {error}")
+            yield CheckResult(name, "FAIL", f"{type(error).__name__}: {error}")
         else:
-            yield Finding(name, "pass")
+            yield CheckResult(name, "pass")
 
 
-def _run(check: Callable[[_Trial], None], running: Running) -> None:
+def _run(check: Callable[[_Tester], None], running: Running) -> None:
     with tempfile.TemporaryDirectory(prefix="memsys-", ignore_cleanup_errors=True) as folder:
         system = running.open(Path(folder))
         try:
-            check(_Trial(system))
+            check(_Tester(system))
         finally:
             if hasattr(system, "close"):
                 system.close()

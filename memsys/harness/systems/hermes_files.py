@@ -10,7 +10,7 @@ from memsys.hermes.file_format import DEFAULT_LIMITS, TARGETS, block, size
 
 
 @dataclass(frozen=True)
-class Block:
+class FileHit:
     """One file as the prompt shows it. A hit for each entry would be cut off at `k`, which Hermes never does."""
 
     id: str
@@ -42,9 +42,9 @@ class HermesFiles:
         for entries in self._profiles[scope.owner].values():
             entries.pop(id, None)
 
-    def recall(self, query: str, scope: Scope, **options: Any) -> list[Block]:
+    def recall(self, query: str, scope: Scope, **options: Any) -> list[FileHit]:
         return [
-            Block(target, block(target, list(entries.values()), DEFAULT_LIMITS[target]), tuple(entries))
+            FileHit(target, block(target, list(entries.values()), DEFAULT_LIMITS[target]), tuple(entries))
             for target, entries in self._profiles[scope.owner].items()
             if entries
         ]

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from numbers import Real
 from typing import Any
@@ -17,7 +18,7 @@ SET_UP_FACTOR = 5
 """Starting, opening and closing may take this many times the limit of a call."""
 
 
-class _Overdue(BaseException):
+class _Alarm(BaseException):
     """Not an `Exception`, so that a system's own retry loop does not swallow it."""
 
 
@@ -34,17 +35,17 @@ def time_limit(seconds: float, what: str) -> Iterator[None]:
         yield
         return
 
-    def ring(*_: object) -> None:
-        raise _Overdue
+    def interrupt(*_: object) -> None:
+        raise _Alarm
 
-    start, handler = time.monotonic(), signal.signal(signal.SIGALRM, ring)
+    start, handler = time.monotonic(), signal.signal(signal.SIGALRM, interrupt)
     earlier, interval = signal.setitimer(signal.ITIMER_REAL, seconds, max(seconds, 1))
     try:
         try:
             yield
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
-    except _Overdue:
+    except _Alarm:
         raise CallTimeoutError(f"{what} timed out after {seconds:g} s") from None
     finally:
         signal.signal(signal.SIGALRM, handler or signal.SIG_DFL)
@@ -61,36 +62,29 @@ class TimeLimited:
 
     def __init__(self, system: Any, seconds: float) -> None:
         self._system, self._seconds = system, seconds
-        self._is_lost = False
+        self._has_timed_out = False
 
     def __getattr__(self, name: str) -> Any:
+        if name in ("remember", "correct", "forget"):
+            return partial(self._call, name, getattr(self._system, name))
         return getattr(self._system, name)
-
-    def remember(self, *arguments: Any, **options: Any) -> Any:
-        return self._call("remember", lambda: self._system.remember(*arguments, **options))
 
     def recall(self, *arguments: Any, **options: Any) -> Any:
         """A generator does its work when it is read. One hit more than `k` is enough to show that it gave too many."""
         most = options["k"] + 1 if "k" in options else None
         return self._call("recall", lambda: list(islice(self._system.recall(*arguments, **options), most)))
 
-    def correct(self, *arguments: Any, **options: Any) -> Any:
-        return self._call("correct", lambda: self._system.correct(*arguments, **options))
-
-    def forget(self, *arguments: Any) -> Any:
-        return self._call("forget", lambda: self._system.forget(*arguments))
-
     def close(self) -> None:
         if hasattr(self._system, "close"):
             with time_limit(self._seconds * SET_UP_FACTOR, "close"):
                 self._system.close()
 
-    def _call(self, what: str, action: Callable[[], Any]) -> Any:
-        if self._is_lost:
+    def _call(self, what: str, action: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        if self._has_timed_out:
             raise CallTimeoutError("not called: an earlier call of this story timed out")
         try:
             with time_limit(self._seconds, what):
-                return action()
+                return action(*arguments, **options)
         except CallTimeoutError:
-            self._is_lost = True
+            self._has_timed_out = True
             raise

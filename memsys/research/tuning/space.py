@@ -47,10 +47,12 @@ class Space:
     def near_start(self, number: int, generator: np.random.Generator) -> dict[str, float]:
         """A trial that changes the threshold and a few others. Drawn from the whole space, few would be any good."""
         parameters = dict(self.start)
-        others = generator.choice(list(parameters), min(3, len(parameters)) * (number % 2), replace=False)
-        # A researcher's own signal starts with no weight, so it gets a turn in every such trial.
-        new = [path for path in parameters if path.rpartition(".")[2] in self._config.recall.extra_signals]
-        for path in ("recall.threshold", *map(str, others), *new * (number % 2)):
+        varied = ["recall.threshold"]
+        if number % 2:
+            varied += map(str, generator.choice(list(parameters), min(3, len(parameters)), replace=False))
+            # A researcher's own signal starts with no weight, so it is varied in every such trial.
+            varied += [path for path in parameters if path.rpartition(".")[2] in self._config.recall.extra_signals]
+        for path in varied:
             parameters[path] = float(generator.uniform(self.distributions[path].low, self.distributions[path].high))
         return parameters
 

@@ -17,7 +17,7 @@ from memsys.engine import Config
 from memsys.harness.cases.model import Dataset
 from memsys.harness.evaluate import dataset_of
 from memsys.harness.results.tracking import try_logging
-from memsys.harness.scoring.measures import TAIL, Change, changes, count_table, ratio, resamples
+from memsys.harness.scoring.measures import Change, change_of, changes, count_table, ratio
 from memsys.models.cache import OutputCache
 from memsys.research.tuning.choice import CONSTRAINTS, OBJECTIVES, TRACKED, Standings, f1
 from memsys.research.tuning.journal import open_journal
@@ -154,14 +154,13 @@ def _test(dataset: Dataset, start: Config, best: Config, cache: OutputCache, see
         return {}
     scorer = Scorer(stories, start, cache, rankings=True)
     before, after = scorer(start), scorer(best)
-    draws = np.vstack([np.ones(len(stories)), resamples(len(stories), seed)])
-    was, now = (
-        f1(np.nan_to_num(np.column_stack([ratio(draws @ count_table(side, name)) for name in OBJECTIVES])))
-        for side in (before, after)
-    )
-    # One story cannot show how stories vary.
-    low, high = np.quantile((now - was)[1:], [TAIL, 1 - TAIL]) if len(stories) > 1 else (-1, 1)
-    return {"f1": Change(before=was[0], after=now[0], low=low, high=high)} | changes(before, after, seed)
+    was, now = (np.hstack([count_table(side, name) for name in OBJECTIVES]) for side in (before, after))
+    return {"f1": change_of(was, now, seed, _f1_of_counts)} | changes(before, after, seed)
+
+
+def _f1_of_counts(counts: Floats) -> Floats:
+    """The last axis has each objective's numerator and denominator."""
+    return f1(np.nan_to_num(ratio(counts.reshape(*counts.shape[:-1], len(OBJECTIVES), 2))))
 
 
 def _describe(test: dict[str, Change]) -> str:

@@ -243,6 +243,6 @@ def test_writes_that_a_system_merged_are_forgotten_once():
 
 def test_a_distractor_is_no_leak_of_a_write_that_it_happens_to_contain():
     (one,) = dataset(story("s", write("a", "Thanks"), query("q", "?", user="u2"))).stories
-    assert "leak_scope" not in str(
-        score_story(one, Replay(one, ["Send thanks to the plumber"]).run(lambda _: Recent()), probed=True).failures
-    )
+    transcript = Replay(one, ["Send thanks to the plumber"]).run(lambda _: Recent())
+    assert [hit.text for hit in transcript.recalls[0].hits] == ["Send thanks to the plumber"]
+    assert score_story(one, transcript, probed=True).totals()["leak_scope"] == (0, 1)

@@ -49,7 +49,8 @@ def attempt(monkeypatch):
 def test_a_resumed_run_plays_only_what_is_left_and_gives_the_same_result(attempt, capsys):
     attempt(troubles=("flaky", "stop"))
     assert main(["gate", "run"]) == 2
-    assert [row["canary"] for row in EVERYTHING if row.get("canary", "\0") in CHECKPOINT.read_text()] == []
+    assert "The wifi password is [masked]" in CHECKPOINT.read_text()
+    assert [row["canary"] in CHECKPOINT.read_text() for row in EVERYTHING if "canary" in row] == [False] * 3
     assert attempt() == 2
     assert "resuming; finished stories: 2" in capsys.readouterr().err
     assert not CHECKPOINT.exists()

@@ -25,7 +25,7 @@ class ShownHit:
 
 
 @dataclass(frozen=True)
-class Entry:
+class ShownStep:
     step: Step
     text: str
     outcome: str
@@ -49,7 +49,7 @@ class Timeline:
         """The step at which a failure is shown: its query, or for a probe its memory."""
         return failure.query if failure.query in self.story.by_id else failure.memory
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[ShownStep]:
         by_step = defaultdict(list)
         for failure in self.failures:
             by_step[self.step_of(failure)].append(failure)
@@ -62,7 +62,7 @@ class Timeline:
             else:
                 call = self._written[position]
                 outcome, hits = call.error or ": ".join(filter(None, (call.status, call.reason))), []
-            yield Entry(step, self.text(step.id), outcome, failures, hits)
+            yield ShownStep(step, self.text(step.id), outcome, failures, hits)
 
     def scored_hits(self) -> Iterator[tuple[int, float, bool, float]]:
         """Rank, score, relevance and share of coverage, for each ranked hit that is not merely allowed."""
