@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from memsys.harness.gate.gate import gate
     from memsys.harness.results.compare import compare
     from memsys.harness.results.runs import Run
-    from memsys.hermes.files import MemoryFiles
+    from memsys.hermes.files.memory_files import MemoryFiles
     from memsys.research.tuning.study import tune
 
 __all__ = [
@@ -46,7 +46,7 @@ _HOMES = {
     "harness.results.compare": ("compare",),
     "harness.results.runs": ("Run",),
     "research.tuning.study": ("tune",),
-    "hermes.files": ("MemoryFiles",),
+    "hermes.files.memory_files": ("MemoryFiles",),
 }
 
 

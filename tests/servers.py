@@ -10,8 +10,8 @@ import pytest
 import urllib3
 
 from memsys import Config
-from memsys.serve.app import create_app, listen, server_for
-from memsys.serve.service import Service
+from memsys.serve.http.app import create_app, listen, server_for
+from memsys.serve.http.service import Service
 from memsys.serve.tokens import TokenFile
 
 

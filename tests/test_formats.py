@@ -44,10 +44,10 @@ from memsys.harness.cases.sets.registry import load_dataset
 from memsys.harness.gate.gate import gate
 from memsys.harness.results.runs import Run, read_responses
 from memsys.harness.scoring.score import score
-from memsys.hermes.history import History
-from memsys.hermes.mirror import MirroredFiles
+from memsys.hermes.files.mirror import MirroredFiles
+from memsys.hermes.files.usage import Usage
+from memsys.hermes.history.search import History
 from memsys.hermes.plugin.settings import Settings
-from memsys.hermes.usage import Usage
 from memsys.research.experiment import Experiment
 from memsys.research.tuning.results import Study
 from memsys.serve.flags import Flags

@@ -66,8 +66,8 @@ def serve(
     """Serve the HTTP API and the review page."""
     from memsys.core.records import Scope
     from memsys.engine import Config
-    from memsys.serve.app import create_app, listen, server_for
-    from memsys.serve.service import Service
+    from memsys.serve.http.app import create_app, listen, server_for
+    from memsys.serve.http.service import Service
 
     reviewer, tokens = Scope(org=org, user="default" if user is None else user), options.token_file()
     # The server raises a service manager's SIGTERM again when it is done. The clean-up below must still run.
@@ -168,7 +168,7 @@ def mcp(
     consent: Annotated[bool, Option("--consent", help="keep sensitive data; the model cannot grant this")] = False,
 ) -> None:
     """Give an MCP client one person's memory, over standard input and output."""
-    from memsys.serve.tools import create_server
+    from memsys.serve.mcp import create_server
 
     scope = person.scope
     with person.open(create=True) as memory:

@@ -10,9 +10,9 @@ from memsys.core.files import replacing
 from memsys.core.locations import is_url
 from memsys.engine import Config, Memory
 from memsys.hermes import sharing
+from memsys.hermes.config import HermesConfig
 from memsys.hermes.plugin.failures import clear_failures
 from memsys.hermes.plugin.settings import Settings, data_folder, settings_file
-from memsys.hermes.selection import HermesConfig
 from memsys.hermes.workspace import catch_up, read_settings
 from memsys.models.download import cache_folder, fetch_models
 

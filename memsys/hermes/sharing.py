@@ -12,11 +12,11 @@ from urllib.parse import unquote
 from dotenv import dotenv_values
 
 from memsys.core.errors import InvalidInputError
-from memsys.hermes.history_progress import Progress
+from memsys.hermes.config import HermesConfig
+from memsys.hermes.history.progress import Progress
+from memsys.hermes.history.state_db import reading
 from memsys.hermes.scopes import LOCAL_PLATFORMS, LOCAL_USER
-from memsys.hermes.selection import HermesConfig
-from memsys.hermes.skill_files import strings
-from memsys.hermes.state_db import reading
+from memsys.hermes.skills.files import strings
 
 ALLOWED = "memory.memsys_allow_sharing"
 _EARLIER = "memory.memsys_restores"

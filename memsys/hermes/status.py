@@ -13,12 +13,12 @@ from memsys.core.errors import InvalidInputError, MemsysError, StoreError
 from memsys.core.locations import is_url
 from memsys.core.records import Scope
 from memsys.engine import Config, Memory
-from memsys.hermes.file_format import TARGETS
-from memsys.hermes.files import read_entries
+from memsys.hermes.config import HermesConfig
+from memsys.hermes.files.format import TARGETS
+from memsys.hermes.files.memory_files import read_entries
 from memsys.hermes.install import NAME, plugin_files, plugin_folder
 from memsys.hermes.plugin.failures import failures_since
 from memsys.hermes.plugin.settings import data_folder
-from memsys.hermes.selection import HermesConfig
 from memsys.hermes.sharing import exposure
 from memsys.hermes.workspace import read_settings
 
@@ -76,7 +76,7 @@ def _check_sharing(home: Path) -> None:
 
 def _check_worker(home: Path) -> None:
     settings = read_settings(home)
-    command, environment = settings.command("-c", "import memsys.hermes.service"), settings.worker_environment()
+    command, environment = settings.command("-c", "import memsys.hermes.worker.service"), settings.worker_environment()
     try:
         probe = subprocess.run(command, input=b"", capture_output=True, env=environment, timeout=_PROBE_SECONDS)
     except (OSError, subprocess.TimeoutExpired) as error:

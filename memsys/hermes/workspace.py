@@ -8,13 +8,13 @@ from pathlib import Path
 from memsys.core.errors import InvalidInputError
 from memsys.core.records import Hit, Outcome, Record, Scope
 from memsys.engine import Config, Memory
-from memsys.hermes.forgetting import Watch
-from memsys.hermes.history import History
-from memsys.hermes.history_progress import Progress
-from memsys.hermes.mirror import MirroredFiles
+from memsys.hermes.files.mirror import MirroredFiles
+from memsys.hermes.history.losses import Watch
+from memsys.hermes.history.progress import Progress
+from memsys.hermes.history.search import History
 from memsys.hermes.plugin.settings import Settings, SettingsError, data_folder
 from memsys.hermes.scopes import Caller, local_scope
-from memsys.hermes.skills import Skills
+from memsys.hermes.skills.search import Skills
 from memsys.hermes.statements import unsaid
 
 _SIMILAR = 3

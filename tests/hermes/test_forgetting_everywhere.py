@@ -13,12 +13,12 @@ from starlette.testclient import TestClient
 
 from memsys import Config, MemsysError, Scope
 from memsys.cli import main
-from memsys.hermes.files import read_entries
+from memsys.hermes.files.memory_files import read_entries
 from memsys.hermes.install import install
-from memsys.hermes.tools import Tools
+from memsys.hermes.worker.tools import Tools
 from memsys.hermes.workspace import Workspace
-from memsys.serve.app import create_app
-from memsys.serve.service import Service
+from memsys.serve.http.app import create_app
+from memsys.serve.http.service import Service
 from memsys.serve.tokens import TokenFile
 
 CAT, REWORDED = "My cat is called Plumvortex.", "Our tabby answers to Zindlewick."

@@ -8,8 +8,8 @@ from provider_support import record_chat
 
 from memsys.cli import main
 from memsys.hermes import sharing
-from memsys.hermes.selection import HermesConfig
-from memsys.hermes.service import Request, Service
+from memsys.hermes.config import HermesConfig
+from memsys.hermes.worker.service import Request, Service
 
 TWO = "TELEGRAM_ALLOWED_USERS=1,2\n"
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from helpers import day, everything
 from mcp import Client, StdioServerParameters
 
-from memsys.serve.tools import create_server
+from memsys.serve.mcp import create_server
 
 ARGUMENTS = ["-m", "memsys", "mcp", "--config", "fast", "--org", "acme", "--user", "ana", "--project", "home"]
 

@@ -2,9 +2,9 @@
 
 import asyncio
 
-from memsys.serve.app import create_app
-from memsys.serve.door import ERRORS
-from memsys.serve.tools import create_server
+from memsys.serve.http.app import create_app
+from memsys.serve.http.middleware import ERRORS
+from memsys.serve.mcp import create_server
 
 # A "!" marks what a caller must give. A name with a capital is a shape.
 SCOPED = "project session"

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from memsys.core.records import Outcome, Owner, Scope
-from memsys.hermes.file_format import DEFAULT_LIMITS, TARGETS, block, size
+from memsys.hermes.files.format import DEFAULT_LIMITS, TARGETS, block, size
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Hermes' two built-in files, `MEMORY.md` and `USER.md`."""

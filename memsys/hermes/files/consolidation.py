@@ -1,0 +1,111 @@
+"""Make room in a memory file. No entry leaves before the engine holds its very text."""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+
+from memsys.core.checks import MAX_TEXT_CHARS
+from memsys.core.clock import now
+from memsys.core.errors import NotFoundError
+from memsys.core.records import Record, Scope, Source
+from memsys.engine import Memory
+from memsys.hermes.files.format import DELIMITER, MemoryFile, size
+from memsys.hermes.files.usage import Usage
+from memsys.hermes.plugin.settings import data_folder
+from memsys.hermes.statements import SHORTEST_STATEMENT, digest, repeats, statements, telling_words, without
+
+FULL_PERCENT = 80
+# Well below the trigger, so that the next few writes need no consolidation.
+ROOMY_PERCENT = 70
+SOURCE_OF: dict[str, Source] = {"memory": "agent", "user": "user"}
+
+
+def moved_folder(home: Path) -> Path:
+    """Where there is a mirror, an empty file here tells it that the entry of that digest was moved, not removed."""
+    return data_folder(home) / "moved"
+
+
+def merged(first: str, second: str) -> str | None:
+    """One entry that says what both do, if they overlap.
+
+    Entries that only share a topic stay apart: joining them saves two characters, and Hermes replaces whole entries.
+    """
+    shorter, longer = sorted((second, first), key=len)
+    if repeats(shorter, longer):
+        return longer
+    shared = set(statements(first)) & set(statements(second))
+    if any(len(telling_words(statement)) >= SHORTEST_STATEMENT for statement in shared):
+        return f"{first}\n{without(second, shared)}".strip()
+    return None
+
+
+class Consolidation:
+    """One pass over one file. The engine is written with the file unlocked, so each step looks at the file again."""
+
+    def __init__(self, file: MemoryFile, memory: Memory, scope: Scope) -> None:
+        self._file, self._memory = file, memory
+        # An entry outlives the session that happened to move it.
+        self._scope = replace(scope, session=None)
+        self._usage = Usage(file.home, file.target)
+        self._left: list[str] = []
+
+    def run(self, needed: int) -> list[str]:
+        limit, entries = self._file.limit(), self._file.read()
+        room = limit - (needed + len(DELIMITER) if needed else 0)
+        is_crowded = size(entries) * 100 >= limit * FULL_PERCENT or size(entries) > room
+        # In shadow mode the engine recalls nothing, so what moved there would be out of reach.
+        if not is_crowded or self._memory.config.policy_of(self._scope.org).shadow:
+            return []
+        for first, second in combinations(entries, 2):
+            if {first, second}.isdisjoint(self._left) and (both := merged(first, second)):
+                self._exchange([entry for entry in (first, second) if entry != both], both)
+        for entry in self._usage.least_first(self._file.read()):
+            if size(self._file.read()) <= min(room, limit * ROOMY_PERCENT // 100):
+                break
+            self._exchange([entry], None)
+        self._usage.update(self._file.read())
+        return self._left
+
+    def _exchange(self, leaving: list[str], heir: str | None) -> None:
+        copies = {entry: self._copy(entry) for entry in leaving if not self._is_held(entry)}
+        is_done = False
+        if all(map(self._is_held, leaving)):
+            with self._file.editing() as entries:
+                if is_done := set(leaving) <= set(entries):
+                    for entry in leaving:
+                        with suppress(FileNotFoundError):
+                            (moved_folder(self._file.home) / digest(entry)).touch(mode=0o600)
+                    place = entries.index(leaving[0])
+                    entries[place:place] = [heir] if heir and heir not in entries else []
+                    entries[:] = [entry for entry in entries if entry not in leaving]
+        if is_done:
+            self._left += leaving
+            if heir:
+                self._usage.inherit(heir, leaving)
+            return
+        # The guard changed or withheld a copy, or someone removed the entry meanwhile.
+        for id in filter(None, copies.values()):
+            with suppress(NotFoundError):
+                self._memory.forget(id, self._scope)
+
+    def _copy(self, entry: str) -> str | None:
+        """Imported, because `remember` could fold it into a near repeat. An old note must retire no other claim."""
+        if len(entry) > MAX_TEXT_CHARS:
+            return None
+        offered = [{"text": entry, "source": SOURCE_OF[self._file.target]}]
+        id = self._memory.import_(json.dumps(offered), self._scope)[0].id
+        for record in self._memory.memories(self._scope):
+            if id and record.replaced_by == id:
+                self._memory.reinstate(record.id, self._scope)
+        return id
+
+    def _is_held(self, entry: str) -> bool:
+        return any(record.text == entry and self._lasts(record) for record in self._memory.memories(self._scope))
+
+    def _lasts(self, record: Record) -> bool:
+        """An outdated record counts: copying its text again would revive it."""
+        is_passing = record.expires is not None or record.type in self._memory.config.retention_days
+        is_kept = record.standing(now()) not in ("quarantined", "expired")
+        return is_kept and not is_passing and self._scope.sees(record.scope)

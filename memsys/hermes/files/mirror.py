@@ -1,0 +1,252 @@
+"""Keep the engine in step with the built-in files.
+
+Hermes reports only some of its writes and no hand edits, so the files themselves are compared with a record of them.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import BaseModel, Field, ValidationError
+
+from memsys.core.clock import local_now, now
+from memsys.core.errors import MemsysError, NotFoundError, StoreError
+from memsys.core.files import replacing
+from memsys.core.records import Owner, Record, Scope, key_of
+from memsys.core.versions import versions
+from memsys.engine import Memory
+from memsys.hermes.files.consolidation import Consolidation, moved_folder
+from memsys.hermes.files.format import TARGETS, MemoryFile, tidy
+from memsys.hermes.files.memory_files import MemoryFiles
+from memsys.hermes.history.losses import Loss
+from memsys.hermes.plugin.settings import data_folder
+from memsys.hermes.scopes import local_scope
+from memsys.hermes.statements import digest, statements, without
+
+MIRROR_FORMAT = 1
+
+BeforeErasing = Callable[[list[Record], list[str], list[str]], None]
+"""Is told what goes with a removed entry, the entries that remain, and those of them that are new."""
+
+
+class Copy(BaseModel):
+    """An entry's counterpart in the engine."""
+
+    owner: Owner | None
+    id: str | None = None
+    """None if the guard refused the entry, or nobody owns it."""
+    confirmed: datetime | None = None
+    """The memory's own, as the mirror left it. If it has moved on, the memory no longer rests on the file alone.
+
+    Where there is no memory, when the entry was found.
+    """
+    is_filed: bool = True
+    """False if the entry was reported but is in no file, so that only another report removes it."""
+
+
+class State(BaseModel):
+    format: int = Field(default=MIRROR_FORMAT, le=MIRROR_FORMAT)
+    copies: dict[str, Copy] = {}
+    """By the entry's digest, so that this file holds no text."""
+
+
+class MirroredFiles(MemoryFiles):
+    def __init__(self, home: Path, memory: Memory, before_erasing: BeforeErasing = lambda *_: None) -> None:
+        super().__init__(home, memory, local_scope(home))
+        self._store = memory.store
+        self._path = data_folder(home) / "mirror.json"
+        self.lock = FileLock(f"{self._path}.lock", mode=0o600)
+        self._before_erasing = before_erasing
+        self._authors: dict[str, Scope | None] = {}
+
+    def note_author(self, entry: str, scope: Scope | None) -> None:
+        """All users share the files, but a copy belongs to the one whose agent wrote it; by default the local user."""
+        if entry := tidy(entry):
+            self._authors[digest(entry)] = scope
+
+    def is_behind(self) -> bool:
+        return self._entries().keys() != {key for key, copy in self._read().copies.items() if copy.is_filed}
+
+    def follow_report(self, unfiled: str, old_text: str, scope: Scope) -> None:
+        """A program that drives Hermes' `MemoryManager` itself may report writes and keep no files."""
+        if not unfiled and all(copy.is_filed for copy in self._read().copies.values()):
+            return
+        with self._copies() as copies:
+            self._follow_files(copies)  # a move that was cut short must not be taken for a removal later
+            named = [
+                copy
+                for copy in copies.values()
+                if old_text and not copy.is_filed and copy.owner == scope.owner
+                if (record := self._record(copy)) and old_text in record.text
+            ]
+            if len(named) == 1:
+                named[0].is_filed = True  # and, being in no file, removed
+                self._follow_files(copies)
+            if entry := tidy(unfiled):
+                key = digest(*scope.owner, entry)
+                copies[key] = self._copy(entry, scope, copies).model_copy(update={"is_filed": False})
+
+    def discard_as(self, text: str, scope: Scope) -> None:
+        """Other gateway users' entries are spared. Not so the local user's, which anyone's review may have written."""
+        copies, forgotten, spared = self._read().copies, set(statements(tidy(text))), []
+        for key, (_, entry) in self._entries().items():
+            author = self._authors.get(key, self._scope)
+            owner = copies[key].owner if key in copies else author and author.owner
+            if owner not in (None, scope.owner, self._scope.owner):
+                spared.append(entry)
+            elif forgotten <= {*statements(entry)}:
+                self.note_author(without(entry, forgotten), owner and _scope(owner))
+        self.discard(text, spared)
+
+    def reconcile(self, losses: Sequence[Loss] = ()) -> None:
+        with self._copies() as copies:
+            self._follow_engine(copies)
+            for loss in losses:
+                self._follow_loss(loss, copies)
+            self._follow_files(copies)
+
+    def make_room(self, target: str, needed: int = 0) -> list[str]:
+        return self.make_room_as(self._scope, target, needed)
+
+    def make_room_as(self, scope: Scope, target: str, needed: int = 0) -> list[str]:
+        """What moves is out of everyone else's reach, so this runs only if all the entries are that user's."""
+        with self.lock:
+            with self._copies() as copies:
+                self._follow_files(copies)
+            if any(copy.is_filed and copy.owner != scope.owner for copy in copies.values()):
+                return []
+            before = self.entries(target)
+            try:
+                return Consolidation(MemoryFile(self._home, target), self._memory, scope).run(needed)
+            finally:
+                for merged in set(self.entries(target)).difference(before):
+                    self._authors.setdefault(digest(merged), scope)
+                with self._copies() as copies:
+                    self._follow_files(copies)
+
+    def _follow_engine(self, copies: dict[str, Copy]) -> None:
+        for key, (target, entry) in self._entries().items():
+            copy = copies.get(key)
+            if not (copy and copy.owner and copy.id):
+                continue
+            record = self._store.get(copy.owner, copy.id)
+            if record is None:
+                reasons = {one.id: one.reason for one in self._store.tombstones.stored(key_of(copy.owner))}
+                # Of an erased session, what was also said elsewhere lives on under another id.
+                is_held = any(one.text == entry for one in self._store.records(copy.owner))
+                if reasons.get(copy.id) in ("forget", "erase") and not is_held:
+                    self.discard_as(entry, _scope(copy.owner))
+                elif copy.id not in reasons or is_held:  # or another store, or an older backup: copy it again
+                    self._authors[key] = _scope(copy.owner)
+                    del copies[key]
+            elif record.state == "corrected":
+                latest = versions(partial(self._store.get, copy.owner), record)[-1]
+                try:
+                    self.replace(target, entry, latest.text)
+                except MemsysError:  # the wrong text must go, even if the right one does not fit
+                    self.discard_as(entry, _scope(copy.owner))
+                del copies[key]
+                copies[digest(latest.text)] = Copy(owner=copy.owner, id=latest.id)
+
+    def _follow_loss(self, loss: Loss, copies: dict[str, Copy]) -> None:
+        erased = loss.erasures.get(None)
+        for key, (_, entry) in self._entries().items():
+            for quotation in filter(None, (trace.quotation(entry) for trace in loss.traces)):
+                self.discard_as(quotation, loss.scope)
+            # An entry that the guard refused, or whose copy has expired, has no memory to go with.
+            if erased and (copy := copies.get(key)) and copy.owner == loss.scope.owner and not self._record(copy):
+                found = copy.confirmed or datetime.fromtimestamp(self._path.stat().st_mtime, UTC)
+                if found <= erased:
+                    self.discard_as(entry, loss.scope)
+
+    def _follow_files(self, copies: dict[str, Copy]) -> None:
+        entries = self._entries()
+        moved_folder(self._home).mkdir(mode=0o700, exist_ok=True)
+        moved = {path.name for path in moved_folder(self._home).iterdir()} - entries.keys()
+        kept = {copies[key].id for key in moved & copies.keys()}
+        for copy in copies.values():
+            if copy.id and copy.id in kept:
+                copy.confirmed = None
+        # Removals go first, or a reworded entry would count as a repeat of the one that it replaces.
+        for key in copies.keys() - entries.keys():
+            if copies[key].is_filed or not self._record(copies[key]):
+                if key not in moved:
+                    self._erase_copy(key, copies, {other: entry for other, (_, entry) in entries.items()})
+                del copies[key]
+        for key, (_, entry) in entries.items():
+            if key not in copies:
+                copies[key] = self._copy(entry, self._authors.get(key, self._scope), copies)
+            self._authors.pop(key, None)
+
+    def _erase_copy(self, key: str, copies: dict[str, Copy], entries: dict[str, str]) -> None:
+        copy = copies[key]
+        if not (copy.id and (record := self._record(copy))):
+            return
+        scope = _scope(record.scope.owner)
+        others = {other for other, one in copies.items() if one.id == copy.id} - {key}
+        is_whole = self._rests_on_file(copy) and all(copies[other].is_filed for other in others)
+        doomed = self._memory.would_forget(copy.id, scope)
+        if not is_whole:  # only the entry's own wording goes
+            doomed = [one for one in doomed if one.repeats and one.source == "agent" and digest(one.text) == key]
+        self._before_erasing(doomed, [*entries.values()], [entries[new] for new in entries.keys() - copies.keys()])
+        with suppress(NotFoundError):
+            for id in [copy.id] if is_whole else [one.id for one in doomed]:
+                if id != copy.id:
+                    self._memory.split(id, scope)
+                self._memory.forget(id, scope)
+        for other in others & entries.keys() if is_whole else ():  # merged with it, so copied again
+            self._authors[other] = scope
+            del copies[other]
+
+    def _copy(self, entry: str, scope: Scope | None, copies: dict[str, Copy]) -> Copy:
+        if scope is None:
+            return Copy(owner=None)
+        mine = {copy.id for copy in copies.values() if copy.owner == scope.owner and self._rests_on_file(copy)}
+        outcome = self._memory.remember(entry, scope, source="agent", at=local_now())
+        copy = Copy(owner=scope.owner, id=outcome.id, confirmed=None if outcome.id else now())
+        if (record := self._record(copy)) and (outcome.status != "reinforced" or outcome.id in mine):
+            for one in (copy, *copies.values()):
+                if one.id == outcome.id:
+                    one.confirmed = record.confirmed
+        return copy
+
+    def _rests_on_file(self, copy: Copy) -> bool:
+        """Not if it was also said in a chat, before or since."""
+        record = self._record(copy)
+        return record is not None and record.confirmed == copy.confirmed
+
+    def _record(self, copy: Copy) -> Record | None:
+        return self._store.get(copy.owner, copy.id) if copy.owner and copy.id else None
+
+    def _entries(self) -> dict[str, tuple[str, str]]:
+        return {digest(entry): (target, entry) for target in TARGETS for entry in self.entries(target)}
+
+    def _read(self) -> State:
+        try:
+            return State.model_validate_json(self._path.read_bytes())
+        except FileNotFoundError:
+            return State()
+        except ValidationError:
+            raise StoreError(f"{self._path} is damaged or of a newer format; delete it to mirror afresh") from None
+
+    @contextmanager
+    def _copies(self) -> Iterator[dict[str, Copy]]:
+        with self.lock:
+            state = self._read()
+            before = state.model_dump_json()
+            try:
+                yield state.copies
+            finally:
+                if (after := state.model_dump_json()) != before:
+                    with replacing(self._path) as partial_file:
+                        partial_file.write_text(after, "utf-8")
+            for path in moved_folder(self._home).glob("*"):
+                if path.name not in state.copies:
+                    path.unlink()
+
+
+def _scope(owner: Owner) -> Scope:
+    return Scope(org=owner[0], user=owner[1])

@@ -1,0 +1,1 @@
+"""Hermes' past conversations: importing them, searching them and forgetting in them."""

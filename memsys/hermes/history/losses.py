@@ -1,0 +1,99 @@
+"""Find out what the store has lost, whoever erased or corrected it, so that the files and the history lose it too."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from memsys.core.clock import from_micros
+from memsys.core.records import Owner, Record, Scope
+from memsys.engine import Store
+from memsys.hermes.history.progress import Progress
+from memsys.hermes.history.traces import Trace
+from memsys.hermes.statements import digest, unsaid
+
+
+@dataclass
+class Loss:
+    scope: Scope
+    traces: list[Trace] = field(default_factory=list)
+    erasures: dict[str | None, datetime] = field(default_factory=dict)
+    """When each session was erased; None stands for the whole user."""
+
+
+class Watch:
+    """Keeps a trace of every memory and wording, since by the time that one is missed, its text is gone."""
+
+    def __init__(self, store: Store, progress: Progress, local: Scope) -> None:
+        self._store, self._progress, self._local = store, progress, local
+        self._seen: dict[Owner, object] = {}
+
+    def is_behind(self, owner: Owner | None = None) -> bool:
+        return any(self._stamp(one) != self._seen.get(one) for one in ([owner] if owner else self._owners()))
+
+    def note(self, owner: Owner) -> None:
+        """Take the traces of an owner's new memories now, and not at the next look for losses."""
+        self._traces(owner, self._store.records(owner))
+
+    @contextmanager
+    def losses(self) -> Iterator[list[Loss]]:
+        """They are given again, after a crash too, until the block has ended without an error."""
+        stamps = {owner: stamp for owner in self._owners() if (stamp := self._stamp(owner)) != self._seen.get(owner)}
+        compared = {owner: self._compare(owner) for owner in stamps}
+        yield [loss for loss, _, _ in compared.values() if loss.traces or loss.erasures]
+        for owner, (_, handled, gone) in compared.items():
+            self._progress.watch(owner, dict.fromkeys(handled, ""), gone)
+        self._seen |= stamps
+
+    def _owners(self) -> set[Owner]:
+        stored = {owner for owner in self._store.owners() if owner[0] == self._local.org}
+        return {self._local.owner, *stored, *self._progress.owners()}
+
+    def _stamp(self, owner: Owner) -> object:
+        """Erasing a scope that has no memories leaves a tombstone and nothing else."""
+        erased = [one for one in self._store.tombstones.stored(digest(*owner)) if one.reason == "scope"]
+        return self._store.head(owner), erased, erased and self._progress.sessions(owner)
+
+    def _traces(self, owner: Owner, records: Iterable[Record]) -> dict[str, str]:
+        salt, watched = self._progress.salt(), self._progress.watched(owner)
+        fresh = {one.id: Trace.of(one.text, salt).model_dump_json() for one in records if one.id not in watched}
+        self._progress.watch(owner, fresh)
+        return watched | fresh
+
+    def _compare(self, owner: Owner) -> tuple[Loss, set[str], set[str]]:
+        """What is lost, the keys that say it has been dealt with, and the keys that are then of no more use."""
+        with self._store.reading(owner):
+            records = {record.id: record for record in self._store.records(owner)}
+            tombstones = self._store.tombstones.stored(digest(*owner))
+        salt, watched = self._progress.salt(), self._traces(owner, records.values())
+        loss, handled = Loss(Scope(org=owner[0], user=owner[1])), set()
+
+        erased = {one.id: one.at for one in tombstones if one.reason == "scope"}
+        for session in (None, *self._progress.sessions(owner)) if erased else ():
+            if at := erased.get(digest(None, session)):
+                handled.add(key := f"erased {digest(session)} {at}")
+                if key not in watched:
+                    loss.erasures[session] = from_micros(at)
+
+        forgotten = [one.id for one in tombstones if one.reason in ("forget", "erase") and watched.get(one.id)]
+        loss.traces += [Trace.model_validate_json(watched[id]) for id in forgotten]
+        if loss.traces and loss.erasures:  # what was also said in another session lives on
+            living = [Trace.model_validate_json(watched[id]).sentences for id in records]
+            loss.traces = [trace for trace in loss.traces if trace.sentences not in living]
+
+        for record in records.values():
+            if correction := _correction(record, records):
+                handled.add(key := f"corrected {record.id}")
+                if key not in watched and (wrong := unsaid(record.text, [correction])):
+                    loss.traces.append(Trace.of(wrong, salt, unsaid(correction, [record.text])))
+        return loss, handled - watched.keys(), watched.keys() - handled - records.keys()
+
+
+def _correction(record: Record, records: dict[str, Record]) -> str:
+    """The latest text, if this memory, or the one that it is a wording of, was corrected."""
+    first = latest = records.get(record.repeats or "", record)
+    for _ in records:  # an import may bring a loop
+        if latest.state != "corrected" or latest.replaced_by not in records:
+            break
+        latest = records[latest.replaced_by]
+    return "" if latest is first else latest.text

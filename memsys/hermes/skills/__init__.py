@@ -1,0 +1,1 @@
+"""Hermes' skills, and the search among them."""

@@ -1,0 +1,1 @@
+"""The process that holds the models and serves the plug-in's requests."""

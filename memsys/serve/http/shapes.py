@@ -1,0 +1,214 @@
+"""The bodies of requests and responses. No request has a field for an org or a user."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Field, StrictBool
+from starlette.responses import Response
+
+from memsys.core import records
+from memsys.core.records import MemoryType, Sensitivity, Source, State, Status, as_json
+from memsys.core.settings import Chance, Section
+from memsys.serve.flags import Kind
+from memsys.serve.http.reasons import Reason, reasons
+
+View = Literal["current", "review", "past"]
+MAX_RESULTS = 1_000
+MAX_MESSAGES = 200
+
+
+def as_text(media_type: str) -> dict[str, Any]:
+    """A route's options for a reply that is not JSON. Its errors still are."""
+    return {"response_class": Response, "responses": {200: {"content": {media_type: {"schema": {"type": "string"}}}}}}
+
+
+class Scoped(Section):
+    project: str | None = None
+    session: str | None = None
+
+
+class Timed(Scoped):
+    at: datetime | None = Field(None, description="Now by default; UTC if it has no zone.")
+
+
+class Remember(Timed):
+    text: str
+    type: MemoryType = "fact"
+    source: Source | None = Field(None, description="By default `agent` for an agent's token, and else `user`.")
+    speaker: str | None = None
+    confidence: Chance = 1.0
+    expires: datetime | None = None
+    consent: StrictBool = False
+
+
+class Message(Section):
+    role: str
+    content: str
+    id: str | None = None
+    at: datetime | None = None
+
+
+class Extract(Timed):
+    messages: Annotated[list[Message], Field(max_length=MAX_MESSAGES)]
+    consent: StrictBool = False
+
+
+class Recall(Timed):
+    query: str
+    k: Annotated[int, Field(ge=0, le=MAX_RESULTS)] = 5
+    min_score: Chance | None = None
+    types: list[MemoryType] | None = None
+    max_sensitivity: Sensitivity | None = None
+
+
+class Context(Recall):
+    max_tokens: Annotated[int, Field(ge=0)] = 800
+
+
+class Correct(Timed):
+    id: str
+    text: str
+    consent: StrictBool = False
+
+
+class Forget(Scoped):
+    id: str
+
+
+class One(Section):
+    id: str
+
+
+class Resolve(One):
+    against: str | None = Field(None, description="The one side to supersede; by default, all the others.")
+
+
+class Erase(Scoped):
+    confirm: Literal["erase"] = Field(description="So that an empty body cannot erase a whole user.")
+
+
+class Browse(Section):
+    view: View = "current"
+    contains: Annotated[str, Field(max_length=256)] = ""
+    offset: Annotated[int, Field(ge=0)] = 0
+    limit: Annotated[int, Field(ge=0, le=MAX_RESULTS)] = 50
+
+
+class Report(One):
+    kind: Kind
+    query: str | None = Field(None, description="The search, for `irrelevant` and `missed`, and maybe `outdated`.")
+    project: str | None = Field(None, description="Where the search was made.")
+    other: str | None = Field(None, description="The newer memory for `outdated`, or the twin for `duplicate`.")
+    secret: str | None = Field(None, description="For `secret`, that part of the text. Only its place is stored.")
+
+
+class Problem(BaseModel):
+    error: str = Field(description="A stable code.")
+    message: str
+
+
+class Outcome(BaseModel, from_attributes=True):
+    status: Status
+    id: str | None
+    reason: str
+    redacted: bool
+
+
+class Outcomes(BaseModel):
+    outcomes: list[Outcome]
+
+
+class Record(BaseModel):
+    id: str
+    text: str
+    type: MemoryType
+    source: Source
+    speaker: str | None
+    project: str | None
+    session: str | None
+    created: datetime
+    confirmed: datetime
+    valid_until: datetime | None
+    retired: datetime | None
+    state: State
+    sensitivity: Sensitivity
+    confidence: float
+    corrects: str | None
+    maybe_replaced_by: str | None = Field(description="A newer memory that may replace it.")
+    conflicts_with: list[str]
+    derived_from: str | None
+
+    @classmethod
+    def of(cls, record: records.Record, **more: object) -> Self:
+        return cls.model_validate(as_json(record) | more)
+
+
+class Hit(Record):
+    score: float
+    signals: dict[str, float] = Field(description="For diagnosis. A later version may add to them.")
+    why: dict[Reason, float] = Field(
+        description="What each reason adds to the log-odds. A negative one speaks against."
+    )
+
+    @classmethod
+    def explained(cls, hit: records.Hit) -> Self:
+        return cls.of(hit, why=reasons(hit.signals))
+
+
+class Hits(BaseModel):
+    hits: list[Hit]
+
+
+class Block(BaseModel):
+    context: str
+
+
+class Entry(Record):
+    standing: State | Literal["expired"]
+    rivals: list[Record] = Field([], description="The other sides of its conflict that still hold.")
+    wordings: list[Record] = Field([], description="The other wordings that were merged into it.")
+    replaced_in: list[str] = Field([], description="The projects in which a change has replaced it.")
+
+
+class History(BaseModel):
+    memories: list[Entry]
+
+
+class Listing(History):
+    org: str
+    user: str
+    total: int = Field(description="How many match, over all pages.")
+    counts: dict[View, int]
+    projects: list[str]
+
+
+class Export(BaseModel):
+    memsys_export: int
+    org: str
+    user: str
+    memories: list[dict[str, Any]] = Field(description="Whole records, in the format that `memsys_export` numbers.")
+
+
+class Flag(BaseModel):
+    id: str
+    at: datetime
+    kind: Kind
+    query: str | None
+    memory: Record
+
+
+class Flags(BaseModel):
+    flags: list[Flag]
+
+
+class Sandbox(BaseModel):
+    id: str
+
+
+class SandboxToken(BaseModel):
+    token: str
+    seconds: int = Field(description="How long it lasts at most.")
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
