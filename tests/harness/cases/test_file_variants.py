@@ -49,51 +49,46 @@ def workbook(rows, change=lambda sheet: None):
 
 
 @pytest.mark.parametrize(
-    ("texts", "codec", "name"),
+    ("texts", "codec"),
     [
-        (PORTUGUESE, "cp1252", "Windows-1252"),
-        (["I don’t pay €5.", "Lunch at the café."], "cp1252", "Windows-1252"),
-        (SIMPLIFIED, "gbk", "GB18030"),
-        (TRADITIONAL[:3], "gbk", "GB18030"),
-        (["我今天很高兴😀，因为要放假了。"], "gb18030", "GB18030"),
-        (TRADITIONAL, "cp950", "Big5"),
+        (PORTUGUESE, "cp1252"),
+        (PORTUGUESE, "mac-roman"),
+        (["I don’t pay €5.", "Lunch at the café."], "cp1252"),
+        (SIMPLIFIED, "gb18030"),
+        (TRADITIONAL[:3], "gb18030"),
+        (["我今天很高兴😀，因为要放假了。"], "gb18030"),
+        ([*TRADITIONAL, "謝謝～"], "cp950"),
+        (["Я живу в Москве."], "cp1251"),
+        (["私は東京に住んでいます。"], "cp932"),
+        (["나는 서울에 살고 있습니다."], "cp949"),
+        (["Mieszkam w Łodzi i lubię żółty ser."], "cp1250"),
     ],
 )
-def test_a_code_page_is_read_and_announced(texts, codec, name, capsys):
+def test_a_code_page_is_read_and_announced(texts, codec, capsys):
     assert load(table(*texts).encode(codec)).stories == load(table(*texts)).stories
-    assert capsys.readouterr().err.count(f"was read as {name}") == 1
+    assert capsys.readouterr().err.count(f"was read as {codec}") == 1
 
 
 @pytest.mark.parametrize(
     ("texts", "codec"),
     [(PORTUGUESE, "cp1252"), (PORTUGUESE, "mac-roman"), (SIMPLIFIED, "gbk"), (TRADITIONAL, "cp950")],
 )
-def test_a_single_sentence_is_read_right_or_refused(texts, codec):
-    for text in texts:
-        try:
-            assert load(table(text).encode(codec)).stories[0].steps[0].text == text
-        except InvalidInputError as error:
-            assert "Save the file as UTF-8" in str(error)
-
-
-@pytest.mark.parametrize(
-    ("text", "codec"),
-    [
-        ("Я живу в Москве.", "cp1251"),
-        ("私は東京に住んでいます。", "cp932"),
-        ("나는 서울에 살고 있습니다.", "cp949"),
-        ("Mieszkam w Łodzi i lubię żółty ser.", "cp1250"),
-    ],
-)
-def test_another_code_page_is_refused(text, codec):
-    with pytest.raises(InvalidInputError, match=r"row 2: not UTF-8.*Save the file as UTF-8"):
-        load(table(text).encode(codec))
+def test_a_single_sentence_is_read_right(texts, codec):
+    assert [load(table(text).encode(codec)).stories[0].steps[0].text for text in texts] == texts
 
 
 @pytest.mark.parametrize("start", [b"", codecs.BOM_UTF8])
-def test_mixed_encodings_are_refused(start):
-    with pytest.raises(InvalidInputError, match="row 3: damaged, or in a mix of encodings"):
-        load(start + table("São Paulo").encode() + "\ns,write,2026-01-06,u1,b,Belém".encode("cp1252"))
+@pytest.mark.parametrize("count", [1, 300])
+def test_mixed_encodings_are_refused(start, count):
+    with pytest.raises(InvalidInputError, match=f"row {count + 2}: damaged, or in a mix of encodings"):
+        load(start + table(*["São Paulo"] * count).encode() + "\ns,write,2026-01-06,u1,b,Belém e eu".encode("cp1252"))
+
+
+def test_utf8_is_read_whatever_it_begins_with_or_declares(capsys):
+    for title in ("BM25 cases", "ID3 tags", "%PDF-notes", '<meta charset="cp1251">'):
+        for texts in (PORTUGUESE, ["I keep bees."]):
+            assert load(f"{title}\n{table(*texts)}").stories == load(table(*texts)).stories
+    assert capsys.readouterr().err == ""
 
 
 @pytest.mark.parametrize(
@@ -130,15 +125,20 @@ def test_every_way_to_write_a_time_gives_the_same_hash(written):
 @given(
     st.datetimes(datetime.fromisoformat("1971-01-01"), datetime.fromisoformat("2068-01-01")),
     st.sampled_from(["%d/%m/%Y %H:%M", "%m/%d/%y %I:%M %p", "%d %b %Y %H:%M", "%B %d, %Y %I:%M%p", "%Y.%m.%d %Hh%M"]),
+    st.sampled_from(["", "UTC"]),
     st.sampled_from(["", "+08:00", "-03:30"]),
 )
-def test_a_time_survives_being_written(moment, form, offset):
+def test_a_time_survives_being_written(moment, form, zone, offset):
     expected = datetime.fromisoformat(moment.isoformat(timespec="minutes") + (offset or "Z"))
-    assert read_time(f"{moment:{form}} {offset}", month_first=form.startswith("%m")) == expected
+    assert read_time(f"{moment:{form}} {zone}{offset}", month_first=form.startswith("%m")) == expected
 
 
 @pytest.mark.parametrize(
-    "written", ["3", "2026", "March 2026", "25/03", "31/02/2026", "2026-03-25 14:30 EST", "2026-03-25 25:00", "soon"]
+    "written",
+    [
+        *("3", "2026", "March 2026", "25/03", "31/02/2026", "2026-03-25 14:30 EST", "2026-03-25 25:00", "soon"),
+        *("25/03 14.30", "2026-03-05 -03", "5 3 2026"),
+    ],
 )
 def test_no_part_of_a_time_is_guessed(written):
     with pytest.raises(InvalidInputError, match=f"row 2, column 'at': '{written}' is not a time; write"):

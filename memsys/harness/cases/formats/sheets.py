@@ -1,7 +1,6 @@
 """Read an xlsx workbook as its author saw it: `007`, `50%` and merged cells included."""
 
 import re
-import sys
 import warnings
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -16,6 +15,7 @@ from openpyxl.utils.escape import unescape  # type: ignore[import-untyped]
 from openpyxl.worksheet._reader import WorkSheetParser  # type: ignore[import-untyped]
 
 from memsys.core.errors import InvalidInputError
+from memsys.core.progress import warn
 from memsys.harness.cases.formats.rows import Row, is_header, under_header
 
 # A number format that pads with zeros or adds fixed text, such as 000, 000\-000 or "U"000.
@@ -39,7 +39,7 @@ def sheet_rows(path: Path) -> list[Row]:
                 _check_computed(sheet, origin)
                 found += under_header(origin, grid)
             elif rows:
-                print(f"memsys: {origin} is left out: it has no header with 'case' and 'op'", file=sys.stderr)
+                warn(f"{origin} is left out: it has no header with 'case' and 'op'")
     return found
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from memsys.core.errors import InvalidInputError
+from memsys.core.progress import warn
 from memsys.core.records import check_name
 from memsys.harness.cases.formats.rows import Row
 from memsys.harness.cases.formats.times import TIME_COLUMNS, is_month_first, read_time
@@ -49,11 +49,11 @@ def parse_stories(rows: Sequence[Row], origin: str) -> tuple[Story, ...]:
 
 
 def _warn_of_misspelt_columns(rows: Sequence[Row], origin: str) -> None:
-    """An unknown column is a slice, so a slip in `relevant` would leave every query without an answer."""
+    """An unknown column is a slice, so a typo in `relevant` would leave every query without an answer."""
     given, known = {column for row in rows for column in row.cells}, Step.model_fields.keys() - {"extra"}
     for column in sorted(given - known):
         for meant in get_close_matches(column, known - given, n=1, cutoff=0.8):
-            print(f"memsys: {origin}: column {column!r} is only a slice; did you mean {meant!r}?", file=sys.stderr)
+            warn(f"{origin}: column {column!r} is only a slice; did you mean {meant!r}?")
 
 
 def _step(row: Row, parsers: Parsers) -> Step:
@@ -72,7 +72,7 @@ def _step(row: Row, parsers: Parsers) -> Step:
         fault = error.errors()[0]
         problem = "it is needed" if fault["type"] == "missing" else f"{fault['msg']}, not {fault['input']!r:.30}"
         raise row.error(str(fault["loc"][0]), problem) from None
-    for column in (*_NEEDED[step.op], *["target"] * (step.label == "duplicate")):
+    for column in (*_NEEDED[step.op], "target") if step.label == "duplicate" else _NEEDED[step.op]:
         if not getattr(step, column):
             raise row.error(column, f"this {step.op} row needs it")
     if step.canary is not None and not (flatten(step.canary) and flatten(step.canary) in flatten(step.text)):
@@ -104,14 +104,14 @@ def _check_links(step: Step, earlier: set[str], story: Story, row: Row, stories:
 def _hint(id: str, story: Story, stories: Sequence[Story]) -> str:
     """The likely reason why an id leads nowhere."""
     if id in story.by_id:
-        return "; steps run in order of 'at'" * story.by_id[id].is_memory
+        return "; steps run in order of 'at'" if story.by_id[id].is_memory else ""
     for other in story.by_id:
         if other.lstrip("0").removesuffix(".0") == id.lstrip("0").removesuffix(".0"):
             return f"; was it or {other!r} saved as a number? If so, {_AS_TEXT}"
-    for twin in stories:
-        if id in twin.by_id and _keyword(twin.name) == _keyword(story.name):
-            return f"; it is in case {twin.name!r}, which is spelt differently"
-    return "; separate ids with |" * bool(re.search("[,;，；、 ]", id))
+    for similar in stories:
+        if id in similar.by_id and _keyword(similar.name) == _keyword(story.name):
+            return f"; it is in case {similar.name!r}, which is spelt differently"
+    return "; separate ids with |" if re.search("[,;，；、 ]", id) else ""
 
 
 def _encodable(text: str) -> str:

@@ -4,13 +4,13 @@ import csv
 import io
 import json
 import re
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from memsys.core.errors import InvalidInputError
+from memsys.core.progress import warn
 from memsys.harness.cases.formats.decoding import read_text
 from memsys.harness.cases.formats.rows import Row, is_header, row_of, under_header
 from memsys.models.download import disable_telemetry
@@ -131,7 +131,7 @@ def _folder_rows(path: Path) -> Iterator[Row]:
         read = {Path(file).resolve() for files in splits.values() for file in files}
         for file in sorted(path.iterdir()):
             if file.suffix.lower() in _SUFFIXES and not file.name.startswith(".") and file.resolve() not in read:
-                print(f"memsys: {file} is left out: its name puts it in no split", file=sys.stderr)
+                warn(f"{file} is left out: its name puts it in no split")
     for name, rows in parts.items():
         for row in rows:
             if len(parts) > 1 and row.cells:

@@ -48,7 +48,7 @@ def read_time(cell: Any, *, month_first: bool = False) -> datetime:
 
 
 @dataclass(frozen=True)
-class _Written:
+class _NumericDate:
     """A date such as 01/02/2026."""
 
     row: Row
@@ -65,7 +65,7 @@ def is_month_first(rows: Sequence[Row]) -> bool:
     """One date with a day above 12 settles it for the file. With none, or with both kinds, the file is refused."""
     cells = [(row, column, row.cells[column]) for row in rows for column in TIME_COLUMNS if column in row.cells]
     dates = [
-        _Written(row, column, int(found["day"]), int(found["month"]), found["year"])
+        _NumericDate(row, column, int(found["day"]), int(found["month"]), found["year"])
         for row, column, cell in cells
         if (found := _YEAR_LAST.match(_plain(cell)))
     ]
@@ -76,8 +76,8 @@ def is_month_first(rows: Sequence[Row]) -> bool:
         one, other = month_first[0], day_first[0]
         problem = f"{one} has the month first, but {other} ({other.row.place}) has the day first"
         raise one.row.error(one.column, f"{problem}. {fix}")
-    for one in () if day_first or month_first else dates:
-        if one.first != one.second and max(one.first, one.second) <= 12:
+    for one in dates:
+        if not (day_first or month_first) and one.first != one.second and max(one.first, one.second) <= 12:
             year = _full_year(one.year)
             readings = f"{year}-{one.second:02}-{one.first:02} or {year}-{one.first:02}-{one.second:02}"
             raise one.row.error(one.column, f"{one} is ambiguous: day and month could be {readings}. {fix}")
@@ -93,7 +93,7 @@ def is_month_first(rows: Sequence[Row]) -> bool:
     return bool(month_first)
 
 
-def _may_be_year_first(dates: Sequence[_Written]) -> bool:
+def _may_be_year_first(dates: Sequence[_NumericDate]) -> bool:
     """As in 26/03/02. In a file of stories the year varies less than the day."""
     firsts, lasts = {one.first for one in dates}, {one.year for one in dates}
     return all(len(last) == 2 and int(last) <= 31 for last in lasts) and len(firsts) <= len(lasts)
@@ -118,7 +118,7 @@ def _from_number(text: str) -> datetime:
 
 
 def _from_text(text: str, month_first: bool) -> datetime:
-    """Not by dateutil, which fills in a missing day or year, and drops a time zone that it does not know."""
+    """Not by dateutil, which reads "25/03 14.30" as a day in 2014, "2026-03-05 -03" as 3 am and "UTC+8" as UTC-8."""
     if re.match(r"\d{4}-?\d\d-?\d\d[t ]\d\d", text):
         with suppress(ValueError):
             return datetime.fromisoformat(text.upper())
@@ -151,4 +151,4 @@ def _hour(clock: re.Match[str]) -> int:
         return hour
     if (half, hour) == ("晚上", 12):  # midnight, but of which day?
         raise ValueError
-    return hour % 12 + 12 * half.startswith(("p", "下午", "晚上"))
+    return hour % 12 + (12 if half.startswith(("p", "下午", "晚上")) else 0)

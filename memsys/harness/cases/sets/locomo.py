@@ -15,7 +15,7 @@ DATA = PublicData(
     "79fa87e90f04081343b8c8debecb80a9a6842b76a7aa537dc9fdf651ea698ff4",
     "CC BY-NC 4.0, non-commercial",
 )
-# Category 5 is left out: its questions have false premises, and its evidence points at the lure.
+# Category 5 is left out: its questions have false premises, and its evidence points at a misleading turn.
 CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
 _TRAINING_CONVERSATIONS = 5
 

@@ -6,7 +6,6 @@ Written from the format that its repository documents, and untested on the real 
 import json
 import os
 import re
-import sys
 import textwrap
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -16,6 +15,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from memsys.core.checks import MAX_TEXT_CHARS
 from memsys.core.errors import InvalidInputError
+from memsys.core.progress import warn
 from memsys.harness.cases.formats.decoding import read_text
 from memsys.harness.cases.formats.times import read_time
 from memsys.harness.cases.model import Step, Story, stories_of
@@ -81,7 +81,7 @@ def read(path: Path) -> tuple[Story, ...]:
     if not any(steps.values()):
         raise InvalidInputError(f"{path}: no question has a turn marked has_answer")
     if left_out := sum(not story for story in steps.values()):
-        print(f"memsys: {path}: left out {left_out} questions with no turn marked has_answer", file=sys.stderr)
+        warn(f"{path}: left out {left_out} questions with no turn marked has_answer")
     return stories_of([step for story in steps.values() for step in story])
 
 
