@@ -74,7 +74,7 @@ def test_a_class_from_a_cell_resumes_in_a_new_process_unless_what_it_uses_change
     assert Run.load("run").provenance.system == "__main__:Mine"
 
 
-@pytest.mark.parametrize("workers", [1])
+@pytest.mark.parametrize("workers", [1, 2])
 def test_a_class_from_a_cell_has_a_time_limit_here_and_on_workers(workers):
     save(BEES + story("hangs", write("a", "Tea."), query("q", "hang", "a")))
     assert len(in_a_cell(workers=workers, timeout=1)) == 2

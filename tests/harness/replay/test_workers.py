@@ -1,11 +1,14 @@
 """Local workers and a real Dask cluster give what a serial run gives, whatever happens to a worker."""
 
+import atexit
+import importlib
 import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -15,10 +18,11 @@ import pytest
 from distributed import LocalCluster
 from helpers import EVERYTHING, ROOT, query, save, story, write
 
-from memsys import Config
+from memsys import Config, InvalidInputError, evaluate
 from memsys.cli import main
 from memsys.engine.fitted.files import SHIPPED
-from memsys.harness.replay.workers import cluster, machine
+from memsys.harness.replay.workers import cluster, machine, workers
+from memsys.harness.systems.baselines import Recent
 
 # A system in the working folder. It notes each process that opens it, and does what some queries say.
 MOODY = """
@@ -47,6 +51,9 @@ class Moody(Recent):
             if what == "kill parent":
                 os.kill(os.getppid(), signal.SIGKILL)
                 time.sleep(60)
+            if not os.fork():
+                Path(NOTES, f"{os.getpid()}.pid").touch()
+                time.sleep(600)
             os.kill(os.getpid(), signal.SIGKILL)
         return super().recall(query, scope, **options)
 """
@@ -69,9 +76,9 @@ def moody(monkeypatch, tmp_path):
     sys.modules.pop("moody", None)
 
 
-def local_cluster(workers):
+def local_cluster(count):
     return LocalCluster(
-        n_workers=workers,
+        n_workers=count,
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address=None,
@@ -158,7 +165,7 @@ def test_workers_use_postgresql_and_leave_no_schema_or_password(server, capfd):
 def test_a_story_that_ends_every_worker_is_named_and_the_rest_is_kept(capsys):
     Path("cue").write_text("always die")
     assert main(command("--workers", "2")) == 2
-    assert "story cue: it ended 3 workers in a row" in capsys.readouterr().err
+    assert "story cue: it ended 3 workers in a row, the last with status SIGKILL" in capsys.readouterr().err
     Path("cue").unlink()
     resumed = result()
     assert "resuming; finished stories: 3" in capsys.readouterr().err
@@ -179,15 +186,20 @@ def test_workers_end_with_their_parent(sent, status):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("version", "and this machine other; install the same"), ("code_version", "differs")]
+    ("module", "name", "message"),
+    [(cluster, "version", "and this machine other; install the same"), (workers, "code_version", "differs")],
 )
-def test_a_cluster_with_another_memsys_is_refused_and_logs_no_secret(scheduler, monkeypatch, capfd, name, message):
-    monkeypatch.setattr(cluster, name, lambda _: "other")
+def test_a_cluster_with_another_memsys_is_refused_and_logs_no_secret(
+    scheduler, monkeypatch, capfd, module, name, message
+):
+    monkeypatch.setattr(module, name, lambda _: "other")
     database = f"postgresql://app:hunter2@/postgres?host={Path.cwd()}"
     assert main(command(*scheduler, "--system", "memsys", "--config", "fast", "--database", database)) == 2
     assert message in capfd.readouterr().err
     with cluster._connected(scheduler[1]) as client:
         logs = str([client.get_worker_logs(), client.get_scheduler_logs(), client.get_events()])
+    assert "Start worker at" in logs
+    assert "Tr0ut" in str(CASES)
     assert [secret for secret in ("hunter2", "Tr0ut") if secret in logs] == []
 
 
@@ -216,6 +228,46 @@ def test_workers_play_the_working_folders_system_and_not_an_installed_copy(monke
     Path("installed/moody.py").write_text("raise ImportError('an old release')")
     monkeypatch.setenv("PYTHONPATH", str(Path("installed").resolve()), prepend=os.pathsep)
     assert result("--workers", "2") == result()
+
+
+def test_a_file_named_as_a_standard_module_does_not_stop_the_workers():
+    for name in ("queue", "email", "secrets"):
+        Path(f"{name}.py").write_text("raise ImportError('not the standard module')")
+    assert result("--workers", "2") == result()
+
+
+def test_a_class_with_no_module_plays_on_workers_and_imports_from_the_working_folder(scheduler, monkeypatch):
+    Path("installed").mkdir()
+    Path("installed/moody.py").write_text("raise ImportError('an old release')")
+    monkeypatch.syspath_prepend("installed")
+    monkeypatch.syspath_prepend(Path.cwd())
+
+    class Local(importlib.import_module("moody").Moody):
+        pass
+
+    serial = evaluate(save(CASES), Local)
+    assert serial.measures["coverage"].value > 0
+    for where in ({"workers": 2}, {"scheduler": scheduler[1]}):
+        assert evaluate(save(CASES), Local, **where).stories == serial.stories
+    assert len(players()) > 1
+    Local.lock = threading.Lock()
+    with pytest.raises(InvalidInputError, match=r"cannot be sent to workers.*lock"):
+        evaluate(save(CASES), Local, workers=2)
+
+
+def test_a_system_that_grows_keeps_its_worker_and_its_exit_handlers_run():
+    class Growing(Recent):
+        def __init__(self, folder):
+            super().__init__()
+            with Path("opened").open("a") as file:
+                print(os.getpid(), file=file)
+            atexit.register(Path(f"{os.getpid()}.ended").touch)
+            if Path("opened").read_text().split().count(str(os.getpid())) == 2:
+                Growing.model = b"x" * 400_000_000
+                time.sleep(1.1)  # loky looks at a worker's size once a second
+
+    assert evaluate(save(asking(*"abcdefgh")), Growing, workers=2).failed_calls == 0
+    assert len(set(Path("opened").read_text().split())) == len(list(Path().glob("*.ended"))) <= 2
 
 
 def test_the_memory_limit_of_an_enclosing_control_group_counts(monkeypatch, tmp_path):

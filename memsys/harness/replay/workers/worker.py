@@ -1,96 +1,88 @@
-"""The worker program. It reads an order and then stories, one JSON line each, and answers each story with a line.
-
-Stories get a process of their own even on Dask, because time limits work only on a main thread.
-"""
+"""What runs in a worker process. The setup and the stories come as bytes, to be loaded once the folder is entered."""
 
 import atexit
-import json
+import multiprocessing
 import os
+import pickle
 import signal
+import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+import traceback
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cache
+from multiprocessing.connection import Connection
 from pathlib import Path
-from queue import Empty, SimpleQueue
-from typing import IO
+from typing import Any
 
-import psutil
-from pydantic import BaseModel, TypeAdapter
+from joblib.externals.loky import process_executor
 
 from memsys.core.errors import MemsysError
-from memsys.harness.cases.model import Story
-from memsys.harness.replay.job import Job, Playback
-from memsys.harness.replay.versions import code_version
-from memsys.harness.replay.workers.crew import EXIT_SECONDS, WorkerError
-from memsys.models.cache import OutputCache
 
-STORY, PLAYBACK = TypeAdapter(Story), TypeAdapter(Playback)
-# A Dask worker outlives a client that was killed, and should get its memory back.
-_IDLE_SECONDS = 120
+EXIT_SECONDS = 10
+
+_setup = b""
+_playing = threading.Lock()
 
 
-class Order(BaseModel):
-    job: Job
-    cached: bool
-    code: str | None = None
-    """The `code_version` that a worker on another machine must have."""
+class WorkerError(MemsysError):
+    """The workers cannot go on. The stories that they finished are in the checkpoint."""
 
 
-def main() -> None:
-    requests, replies = _private_pipes()
-    # Registered first, so that it runs after the system's own exit handlers.
-    atexit.register(_end_children)
-    sys.path.append(str(Path.cwd()))
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    lines: SimpleQueue[bytes] = SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, lines), daemon=True).start()
-    with suppress(KeyboardInterrupt, BrokenPipeError, Empty):
-        for reply in _replies(lines):
-            replies.write(json.dumps(reply).encode() + b"\n")
-            replies.flush()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
-def _replies(lines: SimpleQueue[bytes]) -> Iterator[object]:
-    order = Order.model_validate(json.loads(lines.get()))
-    try:
-        with order.job.started(OutputCache(on_disk=order.cached)) as (running, play):
-            if order.code not in (None, code_version(running.files or ())):
-                raise WorkerError("its code of memsys or of the system differs from this machine's; install the same")
-            while True:
-                story = STORY.validate_python(json.loads(lines.get(timeout=_IDLE_SECONDS)))
-                yield PLAYBACK.dump_python(play(story), mode="json", exclude_defaults=True)
-    except MemsysError as error:
-        yield {"error": str(error)}
-
-
-def _private_pipes() -> tuple[IO[bytes], IO[bytes]]:
-    """Out of the system's reach: what it prints goes to standard error, and it reads nothing."""
-    pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+def prepare(setup: bytes, folder: Path, stop_signal: Connection) -> None:
+    """`setup` loads as a function that gives a context manager, whose value plays a story."""
+    global _setup
+    _setup = setup
+    # The working folder comes last, so that a user's queue.py or email.py hides no module that memsys needs.
+    sys.path[:] = [*(entry for entry in sys.path if Path(entry) != Path.cwd()), str(folder)]
+    os.chdir(folder)
+    del os.environ["PYTHONSAFEPATH"]
+    # The system reads nothing, and what it prints goes to standard error.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    return pipes
+    # loky would replace a worker that grows by 300 MB, as loading a model does, and be the system's start method too.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+    multiprocessing.set_start_method(None, force=True)
+    # In a process group of its own, which a shell kills when the worker ends. loky sees no death while a fork lives.
+    os.setsid()
+    shell: Any = subprocess.Popen(["/bin/sh", "-c", "read line; kill -KILL 0"], stdin=subprocess.PIPE)
+    os.register_at_fork(after_in_child=shell.stdin.close)
+    signal.signal(signal.SIGINT, _interrupt)
+    threading.Thread(target=_watch, args=(stop_signal, os.getppid()), daemon=True).start()
 
 
-def _listen(requests: IO[bytes], lines: SimpleQueue[bytes]) -> None:
-    """The input ends when the parent is done, interrupted or dead. The system gets a moment to clean up."""
-    for line in requests:
-        lines.put(line)
+def play(story: bytes) -> bytes | WorkerError:
+    try:
+        with _playing:
+            return pickle.dumps(_player()(pickle.loads(story)))
+    except (MemsysError, KeyboardInterrupt) as error:
+        return WorkerError(f"a worker cannot play it: {error}")
+    except BaseException as error:
+        traceback.print_exc()
+        return WorkerError(f"it was lost ({type(error).__name__}); see the workers' logs")
+
+
+@cache
+def _player() -> Callable[[object], object]:
+    stack = ExitStack()
+    player: Callable[[object], object] = stack.enter_context(pickle.loads(_setup)())
+    atexit.register(stack.close)
+    return player
+
+
+def _interrupt(*_: object) -> None:
+    """An idle worker is left for loky to end, since loky kills one that it finds interrupted."""
+    if _playing.locked():
+        raise KeyboardInterrupt
+
+
+def _watch(stop_signal: Connection, parent: int) -> None:
+    """The pipe closes when the parent is done, interrupted or dead. loky's workers would outlive a dead parent."""
+    stop_signal.poll(None)
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-    time.sleep(EXIT_SECONDS)
-    _end_children()
+    deadline = time.monotonic() + EXIT_SECONDS
+    while time.monotonic() < deadline and (_playing.locked() or os.getppid() == parent):
+        time.sleep(0.05)
     os._exit(1)
-
-
-def _end_children() -> None:
-    """The parent does this too, unless it was killed."""
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error, OSError):
-            if os.getpgid(child.pid) == os.getpid():
-                child.kill()
-
-
-if __name__ == "__main__":
-    main()

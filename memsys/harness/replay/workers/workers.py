@@ -1,29 +1,30 @@
 """Hand out stories and collect what was played."""
 
-import json
+import pickle
 import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
+
+import cloudpickle
 
 from memsys.core.errors import InvalidInputError
 from memsys.harness.cases.model import Story
 from memsys.harness.replay.job import Job, Playback
-from memsys.harness.replay.workers.crew import Crew, WorkerError
+from memsys.harness.replay.versions import code_version
+from memsys.harness.replay.workers.cluster import Submit, on_cluster
 from memsys.harness.replay.workers.machine import cores
-from memsys.harness.replay.workers.worker import PLAYBACK, STORY, Order
+from memsys.harness.replay.workers.pool import WorkerPool
+from memsys.harness.replay.workers.worker import WorkerError
+from memsys.harness.systems.registry import EXEC
+from memsys.models.cache import OutputCache
 
 _CHECK_SECONDS = 2
-
-
-@dataclass(frozen=True)
-class Executor:
-    submit: Callable[[bytes], Future[bytes]]
-    check: Callable[[], None] = lambda: None
-    """Raises if there is no point in waiting."""
+_FITTED = ".memsys-fitted"
 
 
 @dataclass(frozen=True)
@@ -43,53 +44,71 @@ class Workers:
         self, job: Job, stories: Sequence[Story], files: Sequence[Path]
     ) -> Generator[tuple[Story, Playback], None, None]:
         """In the order in which they finish. `files` are the system's code. Closing the iterator ends the workers."""
-        done: SimpleQueue[Future[bytes]] = SimpleQueue()
-        with self._executor(Order(job=job, cached=self.cached), files) as executor:
-            pending = {}
+        done: SimpleQueue[Future[bytes | WorkerError]] = SimpleQueue()
+        with self._local(job) if self.scheduler is None else self._remote(job, files) as (submit, check):
             # The longest first, so that none is left to run alone at the end.
-            for story in sorted(stories, key=lambda story: -len(story.steps)):
-                future = executor.submit(line_of(STORY.dump_python(story, mode="json", exclude_defaults=True)))
-                pending[future] = story
+            pending = {submit(pickle.dumps(one)): one for one in sorted(stories, key=lambda one: -len(one.steps))}
+            for future in pending:
                 future.add_done_callback(done.put)
             while pending:
                 try:
                     future = done.get(timeout=_CHECK_SECONDS)
                 except Empty:
-                    executor.check()
+                    check()
                 else:
                     story = pending.pop(future)
                     yield story, _playback(story, future)
 
-    def _executor(self, order: Order, files: Sequence[Path]) -> AbstractContextManager[Executor]:
-        if self.scheduler is None:
-            return _local(order, self.count)
-        from memsys.harness.replay.workers.cluster import on_cluster
+    @contextmanager
+    def _local(self, job: Job) -> Iterator[tuple[Submit, Callable[[], None]]]:
+        setup, threads = self._setup(job, None), ThreadPoolExecutor(self.count)
+        with closing(WorkerPool(setup, max(1, cores() // self.count), Path.cwd())) as pool:
+            try:
+                yield lambda story: threads.submit(pool.play, story), lambda: None
+            finally:
+                threads.shutdown(wait=False, cancel_futures=True)
 
-        return on_cluster(self.scheduler, order, files)
+    def _remote(self, job: Job, files: Sequence[Path]) -> AbstractContextManager[tuple[Submit, Callable[[], None]]]:
+        """The config's fitted models and the working folder's code are sent. Installed code is only compared."""
+        if isinstance(job.system, str) and job.system.startswith(EXEC):
+            raise InvalidInputError("an exec: command cannot be sent to a Dask cluster; use --workers")
+        here = Path.cwd()
+        own = [file for file in files if file.is_relative_to(here) and "site-packages" not in file.parts]
+        sent = {str(file.relative_to(here)): file.read_bytes() for file in {*own, *here.glob("*.py")}}
+        if job.config.fitted and (fitted := list(Path(job.config.fitted).glob("*.npz"))):
+            sent |= {f"{_FITTED}/{file.name}": file.read_bytes() for file in fitted}
+            job = job.model_copy(update={"config": job.config.replace({"fitted": _FITTED})})
+        return on_cluster(str(self.scheduler), self._setup(job, code_version(files)), sent)
 
-
-def line_of(value: object) -> bytes:
-    return json.dumps(value).encode() + b"\n"
+    def _setup(self, job: Job, code: str | None) -> bytes:
+        """cloudpickle sends a factory that has no module, such as a class in a notebook cell, by value."""
+        try:
+            return pickle.dumps(partial(_started, cloudpickle.dumps(job), callable(job.system), self.cached, code))
+        except Exception as error:
+            raise InvalidInputError(
+                f"the system cannot be sent to workers ({error}). Create that value in the factory, or use no workers"
+            ) from None
 
 
 @contextmanager
-def _local(order: Order, count: int) -> Iterator[Executor]:
-    crew, pool = Crew(line_of(order.model_dump(mode="json")), max(1, cores() // count)), ThreadPoolExecutor(count)
-    try:
-        yield Executor(lambda story: pool.submit(crew.play, story))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        crew.dismiss()
+def _started(job: bytes, by_value: bool, cached: bool, code: str | None) -> Iterator[Callable[[Story], Playback]]:
+    """Runs in a worker. `code` is the version that one on another machine must have."""
+    if by_value:  # its imports look in the working folder first, as they did in the notebook
+        sys.path.insert(0, str(Path.cwd()))
+    with pickle.loads(job).started(OutputCache(on_disk=cached)) as (running, play):
+        if code and code != code_version(running.files or ()):
+            raise WorkerError("its code of memsys or of the system differs from this machine's; install the same")
+        yield play
 
 
-def _playback(story: Story, future: Future[bytes]) -> Playback:
+def _playback(story: Story, future: Future[bytes | WorkerError]) -> Playback:
     try:
-        reply = json.loads(future.result())
+        if isinstance(reply := future.result(), WorkerError):
+            raise reply
     except WorkerError as error:
         raise WorkerError(f"story {story.name}: {error}") from None
     except Exception as error:
         # The message is left out: Dask's may quote the task, with its cases.
         raise WorkerError(f"story {story.name} was lost ({type(error).__name__}); see the workers' logs") from None
-    if "error" in reply:
-        raise WorkerError(f"a worker cannot play: {reply['error']}")
-    return PLAYBACK.validate_python(reply)
+    playback: Playback = pickle.loads(reply)
+    return playback
