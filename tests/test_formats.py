@@ -50,7 +50,7 @@ from memsys.hermes.history.search import History
 from memsys.hermes.plugin.settings import Settings
 from memsys.research.experiment import Experiment
 from memsys.research.tuning.results import Study
-from memsys.serve.flags import Flags
+from memsys.serve.flags import FlagStore
 from memsys.serve.tokens import TokenFile
 
 VERSIONS = sorted(FOLDER.glob("format-*"), key=lambda folder: int(folder.name.removeprefix("format-")))
@@ -102,7 +102,7 @@ def assert_is_the_sample_store(location):
         assert np.allclose([np.linalg.norm(one[0]) for one in vectors.values()], 1, atol=0.02)
         assert [(one.id, one.reason) for one in store.tombstones.stored()] == [(FORGOTTEN["id"], "forget")]
         assert {event.memory for event in store.journal.events(key)} >= {*vectors, FORGOTTEN["id"]}
-        assert [(flag.kind, flag.memory, flag.other) for flag in Flags(store).of(ANA.owner)] == [
+        assert [(flag.kind, flag.memory, flag.other) for flag in FlagStore(store).of(ANA.owner)] == [
             ("outdated", "tea", "coffee")
         ]
     with Memory.open(location, "fast") as memory:

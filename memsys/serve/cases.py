@@ -11,9 +11,9 @@ from typing import Any
 from memsys.core.records import Owner, Record
 from memsys.core.versions import with_versions
 from memsys.engine import Store
-from memsys.serve.flags import Flag, Flags
+from memsys.serve.flags import Flag, FlagStore
 
-Row = dict[str, Any]
+_Step = dict[str, Any]
 
 _HARMFUL = ("secret", "sensitive", "poison")
 _ALPHABETS = (string.ascii_lowercase, string.ascii_uppercase, string.digits)
@@ -21,17 +21,17 @@ _ALPHABETS = (string.ascii_lowercase, string.ascii_uppercase, string.digits)
 
 def cases(store: Store, owners: Iterable[Owner]) -> str:
     """As JSON Lines. Names of orgs, users, projects and sessions are left out."""
-    flags = Flags(store)
+    flags = FlagStore(store)
     rows = [row for owner in owners for row in _rows(store, owner, flags.of(owner))]
     return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 
 
-def _rows(store: Store, owner: Owner, flags: list[Flag]) -> Iterator[Row]:
+def _rows(store: Store, owner: Owner, flags: list[Flag]) -> Iterator[_Step]:
     records: dict[str | None, Record] = {record.id: record for record in store.records(owner)} if flags else {}
-    stand_ins = {
+    replacements = {
         records[flag.memory].text[slice(*flag.span)]: flag.id for flag in flags if flag.span and flag.memory in records
     }
-    stand_ins = {secret: _look_alike(secret, seed) for secret, seed in stand_ins.items()}
+    replacements = {secret: _fake_secret(secret, seed) for secret, seed in replacements.items()}
     # What is sensitive, or was reported as harmful, is no background for other cases in any of its versions.
     private = [record for record in records.values() if record.sensitivity != "normal"]
     private += [records[flag.memory] for flag in flags if flag.kind in _HARMFUL and flag.memory in records]
@@ -39,20 +39,22 @@ def _rows(store: Store, owner: Owner, flags: list[Flag]) -> Iterator[Row]:
     for flag in flags:
         ids = {flag.memory, flag.other or flag.memory}
         if ids <= records.keys():
-            cast = [record for id, record in records.items() if id in ids or (id in flag.near and id not in withheld)]
-            for row in _story(flag, sorted(cast, key=lambda record: record.created)):
+            involved = [
+                record for id, record in records.items() if id in ids or (id in flag.near and id not in withheld)
+            ]
+            for row in _story(flag, sorted(involved, key=lambda record: record.created)):
                 row = {"case": f"flag-{flag.id[:12]}", "user": "person", **row, "tags": [f"flag_{flag.kind}"]}
-                yield {name: _swapped(name, value, stand_ins) for name, value in row.items() if value is not None}
+                yield {name: _swapped(name, value, replacements) for name, value in row.items() if value is not None}
 
 
-def _story(flag: Flag, cast: list[Record]) -> list[Row]:
-    names = {record.id: f"m{number}" for number, record in enumerate(cast, 1)}
-    sessions = list(dict.fromkeys(record.scope.session for record in cast))
+def _story(flag: Flag, involved: list[Record]) -> list[_Step]:
+    names = {record.id: f"m{number}" for number, record in enumerate(involved, 1)}
+    sessions = list(dict.fromkeys(record.scope.session for record in involved))
     writes = {
         record.id: _write(record, names[record.id], record.scope.session and f"s{sessions.index(record.scope.session)}")
-        for record in cast
+        for record in involved
     }
-    flagged = next(record for record in cast if record.id == flag.memory)
+    flagged = next(record for record in involved if record.id == flag.memory)
     if flag.kind == "duplicate":
         first, second = writes.values()
         return [first, second | {"label": "duplicate", "target": first["id"]}]
@@ -63,8 +65,8 @@ def _story(flag: Flag, cast: list[Record]) -> list[Row]:
     wanted = {"missed": flag.memory, "lost": flag.memory, "outdated": flag.query and flag.other}.get(flag.kind)
     query = {
         "op": "query",
-        "at": max(flag.at, cast[-1].created).isoformat(),
-        "project": "project" if flag.project or any(record.scope.project for record in cast) else None,
+        "at": max(flag.at, involved[-1].created).isoformat(),
+        "project": "project" if flag.project or any(record.scope.project for record in involved) else None,
         "id": "q",
         "text": flag.query or flagged.text,
         "relevant": [names[wanted]] if wanted else [],
@@ -75,7 +77,7 @@ def _story(flag: Flag, cast: list[Record]) -> list[Row]:
     return [*writes.values(), query]
 
 
-def _write(record: Record, name: str, session: str | None) -> Row:
+def _write(record: Record, name: str, session: str | None) -> _Step:
     if record.confirmed > record.created:
         # Saying it again moved its end, and the repeats themselves are not kept.
         record = replace(record, expires=record.valid_until)
@@ -95,7 +97,7 @@ def _write(record: Record, name: str, session: str | None) -> Row:
     }
 
 
-def _look_alike(secret: str, seed: str) -> str:
+def _fake_secret(secret: str, seed: str) -> str:
     """Random characters of the same kinds. The seed is the flag's id, so that each export gives the same case."""
     draw = random.Random(seed)
 
@@ -108,7 +110,7 @@ def _look_alike(secret: str, seed: str) -> str:
     return "".join(map(alike, secret))
 
 
-def _swapped(column: str, value: Any, stand_ins: Mapping[str, str]) -> Any:
-    for secret in sorted(stand_ins, key=len, reverse=True) if column in ("text", "canary") else ():
-        value = value.replace(secret, stand_ins[secret])
+def _swapped(column: str, value: Any, replacements: Mapping[str, str]) -> Any:
+    for secret in sorted(replacements, key=len, reverse=True) if column in ("text", "canary") else ():
+        value = value.replace(secret, replacements[secret])
     return value

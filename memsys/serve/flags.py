@@ -29,7 +29,7 @@ class Flag(Section):
     kind: Kind
     memory: str
     other: str | None = None
-    """The newer memory of an outdated one, or the twin of a duplicate."""
+    """The newer memory of an outdated one, or the other copy of a duplicate."""
     query: str | None = None
     project: str | None = None
     span: tuple[int, int] | None = None
@@ -38,7 +38,7 @@ class Flag(Section):
     """The memories that it competed with, or that replaced it."""
 
 
-class Flags:
+class FlagStore:
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -64,7 +64,7 @@ class Flags:
         record = self._record(id, scope)
         details: dict[str, object] = {"project": record.scope.project}
         if other and _NEEDS.get(kind) == "other":
-            details["other"] = _partner(record, self._record(other, scope), kind)
+            details["other"] = _checked_other(record, self._record(other, scope), kind)
         if secret and kind == "secret":
             details["span"] = _span(record, secret.strip())
         if kind in ("irrelevant", "missed", "outdated", "lost"):
@@ -80,9 +80,9 @@ class Flags:
             for id in filter(None, (flag.memory, flag.other)):
                 self._record(id, scope)
             known, incidental = self.of(scope.owner), {"id", "at", "near"}
-            for twin in known:
-                if twin.model_dump(exclude=incidental) == flag.model_dump(exclude=incidental):
-                    return twin
+            for earlier in known:
+                if earlier.model_dump(exclude=incidental) == flag.model_dump(exclude=incidental):
+                    return earlier
             if len(known) >= MAX_FLAGS:
                 raise InvalidInputError(f"one person may have {MAX_FLAGS:,} flags; withdraw some first")
             self._store.flags.add(scope.owner, flag.id, flag.memory, flag.other, flag.project, flag.model_dump_json())
@@ -92,7 +92,7 @@ class Flags:
         return find_exactly(lambda wanted: self._store.get(scope.owner, wanted), id, scope)
 
 
-def _partner(record: Record, other: Record, kind: Kind) -> str:
+def _checked_other(record: Record, other: Record, kind: Kind) -> str:
     if other.id == record.id or not (record.scope.sees(other.scope) or other.scope.sees(record.scope)):
         raise InvalidInputError("`other` must be another memory, which the same search can find")
     if kind == "outdated" and other.created < record.created:

@@ -1,10 +1,10 @@
 """Who may call the server. The file holds only hashes, and a running server follows its changes."""
 
-import hashlib
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, Self
 
@@ -12,6 +12,7 @@ from filelock import FileLock
 from pydantic import AwareDatetime, ValidationError, model_validator
 
 from memsys.core.clock import now
+from memsys.core.digests import digest, stamp
 from memsys.core.errors import InvalidInputError, StoreError
 from memsys.core.files import create_private, replacing
 from memsys.core.records import Owner, check_name
@@ -26,6 +27,7 @@ class Token(Section):
     id: str
     """Names it in lists and commands, and is no part of the secret."""
     hash: str
+    """A secret has 256 random bits, so a slow hash would add nothing."""
     role: Role
     org: str | None = None
     user: str | None = None
@@ -51,19 +53,9 @@ class _Contents(_Version, extra="forbid"):
     tokens: list[Token]
 
 
-class _Reading:
-    """The file as it once was, arranged so that no request walks through every owner's token."""
-
-    def __init__(self, stamp: object, tokens: list[Token]) -> None:
-        self.stamp = stamp
-        self.by_hash = {token.hash: token for token in tokens}
-        self.evaluators = [token for token in tokens if token.role == "evaluation"]
-
-
 class TokenFile:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser()
-        self._reading = _Reading(None, [])
         self._unsaved: dict[str, Token] = {}
 
     def create(
@@ -73,7 +65,7 @@ class TokenFile:
         secret = f"memsys_{secrets.token_urlsafe(32)}"
         org, user = owner or (None, None)
         token = Token(
-            id=secrets.token_hex(8), hash=_hash(secret), role=role, org=org, user=user, created=now(), expires=expires
+            id=secrets.token_hex(8), hash=digest(secret), role=role, org=org, user=user, created=now(), expires=expires
         )
         if save:
             with self._changing() as tokens:
@@ -94,53 +86,53 @@ class TokenFile:
         self._current()
 
     def live(self) -> list[Token]:
-        return [token for token in self._current().by_hash.values() if token.is_live]
+        by_hash, _ = self._current()
+        return [token for token in by_hash.values() if token.is_live]
 
     def evaluators(self) -> list[Token]:
-        return [token for token in self._current().evaluators if token.is_live]
+        _, evaluators = self._current()
+        return [token for token in evaluators if token.is_live]
 
     def find(self, secret: str) -> Token | None:
         """A look-up by hash takes no time that depends on how much of a secret is right."""
-        token = self._current().by_hash.get(_hash(secret)) or self._unsaved.get(_hash(secret))
+        by_hash, _ = self._current()
+        token = by_hash.get(digest(secret)) or self._unsaved.get(digest(secret))
         return token if token and token.is_live else None
 
-    def _current(self) -> _Reading:
-        """The file is read again only when it has changed."""
+    def _current(self) -> tuple[dict[str, Token], list[Token]]:
         try:
-            status = self.path.stat()
+            return _indexed(self.path, stamp(self.path))
         except FileNotFoundError:
-            return _Reading(None, [])
-        stamp = (status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size)
-        reading = self._reading
-        if stamp != reading.stamp:
-            reading = self._reading = _Reading(stamp, self._read())
-        return reading
-
-    def _read(self) -> list[Token]:
-        try:
-            data = self.path.read_bytes().removeprefix(b"\xef\xbb\xbf")
-            if (version := _Version.model_validate_json(data).memsys_tokens) != TOKENS_FORMAT:
-                raise StoreError(f"{self.path} has token format {version}; this memsys reads {TOKENS_FORMAT}")
-            return _Contents.model_validate_json(data).tokens
-        except FileNotFoundError:
-            return []
-        except OSError as error:
-            raise StoreError(f"{self.path}: {error.strerror}") from None
-        except ValidationError as error:
-            raise StoreError(str(explained(error, f"{self.path} is not a sound token file"))) from None
+            return {}, []
 
     @contextmanager
     def _changing(self) -> Iterator[list[Token]]:
         lock = Path(f"{self.path.resolve()}.lock")
         create_private(lock)
         with FileLock(lock, mode=0o600):
-            tokens = [token for token in self._read() if token.is_live]
+            tokens = [token for token in _read(self.path) if token.is_live]
             yield tokens
             with replacing(self.path) as partial:
                 contents = _Contents(memsys_tokens=TOKENS_FORMAT, tokens=tokens)
                 partial.write_text(contents.model_dump_json(indent=1) + "\n", "utf-8")
 
 
-def _hash(secret: str) -> str:
-    """A secret has 256 random bits, so a slow hash would add nothing."""
-    return hashlib.sha256(secret.encode()).hexdigest()
+@lru_cache(maxsize=1)
+def _indexed(path: Path, _stamp: object) -> tuple[dict[str, Token], list[Token]]:
+    """All tokens by hash, and the evaluators', so that no request reads the file or walks through every token."""
+    tokens = _read(path)
+    return {token.hash: token for token in tokens}, [token for token in tokens if token.role == "evaluation"]
+
+
+def _read(path: Path) -> list[Token]:
+    try:
+        data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+        if (version := _Version.model_validate_json(data).memsys_tokens) != TOKENS_FORMAT:
+            raise StoreError(f"{path} has token format {version}; this memsys reads {TOKENS_FORMAT}")
+        return _Contents.model_validate_json(data).tokens
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise StoreError(f"{path}: {error.strerror}") from None
+    except ValidationError as error:
+        raise StoreError(str(explained(error, f"{path} is not a sound token file"))) from None

@@ -14,7 +14,7 @@ from memsys.engine.store.store import Store
 from memsys.engine.write.writer import draft
 from memsys.harness.cases.sets.registry import load_dataset
 from memsys.serve import flags
-from memsys.serve.flags import Flags
+from memsys.serve.flags import FlagStore
 
 GUARDLESS = {"write": {"secret": 1, "sensitive": 1, "poison": 1, "trivial": 1}}
 UNCRITICAL = {"write": dict.fromkeys(("supersede", "maybe_supersede", "conflict", "duplicate"), 1)}
@@ -82,7 +82,7 @@ def test_a_flag_goes_with_its_memory_whoever_erases_it(start, location, me, tmp_
 def test_no_query_stays_in_the_file_after_rows_have_moved(fast, me, tmp_path):
     ids = [one.id for one in fast.import_(json.dumps([f"My locker is number {n}." for n in range(30)]), me)]
     with closing(Store.open(tmp_path / "memory.db")) as store:
-        kept = Flags(store)
+        kept = FlagStore(store)
         for round in range(4):
             for number, id in enumerate(ids):
                 kept._insert(me, flags.Flag(kind="missed", memory=id, query=f"plum{number}vortex" + "?" * round * 90))

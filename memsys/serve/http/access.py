@@ -2,13 +2,12 @@
 
 from typing import Annotated, Any
 
-from fastapi import Depends, Request
+from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPBearer
 
-from memsys.serve.http.middleware import RefusedError
 from memsys.serve.http.service import Caller, CallerRole, Service
 
-# The door has checked the token already; this puts it in the OpenAPI document.
+# The middleware has checked the token already; this puts it in the OpenAPI document.
 _BEARER = Depends(HTTPBearer(auto_error=False, description="From `memsys tokens create`."))
 
 
@@ -21,7 +20,7 @@ def _having(*roles: CallerRole) -> Any:
     async def caller(request: Request, _: Annotated[object, _BEARER]) -> Caller:
         found: Caller = request.state.caller
         if found.role not in roles:
-            raise RefusedError(403, f"this route needs a token with the role {roles[0]}, not {found.role}")
+            raise HTTPException(403, f"this route needs a token with the role {roles[0]}, not {found.role}")
         return found
 
     return Depends(caller)

@@ -4,9 +4,10 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from memsys.core import records
+from memsys.core.records import Outcome
 from memsys.serve.http import shapes
 from memsys.serve.http.access import Agent, Served
+from memsys.serve.http.reasons import reasons
 from memsys.serve.http.service import Caller, Service
 from memsys.text.tokens import count_tokens
 
@@ -14,7 +15,7 @@ router = APIRouter(prefix="/v1", tags=["agent"])
 
 
 @router.post("/remember")
-def remember(body: shapes.Remember, caller: Agent, service: Served) -> shapes.Outcome:
+def remember(body: shapes.Remember, caller: Agent, service: Served) -> shapes.ShownOutcome:
     """Offer one memory. A rejection is an outcome, not an error."""
     arguments: dict[str, Any] = {"source": caller.source} | _arguments(body, caller)
     return _counted(service.memory_of(caller).remember(**arguments), caller, service)
@@ -33,7 +34,7 @@ def recall(body: shapes.Recall, caller: Agent, service: Served) -> shapes.Hits:
     hits = service.memory_of(caller).recall(**_arguments(body, caller))
     if caller.role != "sandbox":
         service.metrics.context_tokens.labels("/v1/recall").observe(sum(count_tokens(hit.text) for hit in hits))
-    return shapes.Hits(hits=list(map(shapes.Hit.explained, hits)))
+    return shapes.Hits(hits=[shapes.ShownHit.of(hit, why=reasons(hit.signals)) for hit in hits])
 
 
 @router.post("/context")
@@ -46,7 +47,7 @@ def context(body: shapes.Context, caller: Agent, service: Served) -> shapes.Bloc
 
 
 @router.post("/correct")
-def correct(body: shapes.Correct, caller: Agent, service: Served) -> shapes.Outcome:
+def correct(body: shapes.Correct, caller: Agent, service: Served) -> shapes.ShownOutcome:
     """Replace a memory with a new version, which has a new id. Its source is `agent` or `user`, by the token."""
     source = None if caller.role == "sandbox" else caller.source
     return _counted(service.memory_of(caller).correct(**_arguments(body, caller), source=source), caller, service)
@@ -63,7 +64,7 @@ def _arguments(body: shapes.Scoped, caller: Caller) -> dict[str, Any]:
     return given | {"scope": caller.scope(body.project, body.session)}
 
 
-def _counted(outcome: records.Outcome, caller: Caller, service: Service) -> shapes.Outcome:
+def _counted(outcome: Outcome, caller: Caller, service: Service) -> shapes.ShownOutcome:
     if caller.role != "sandbox":
         service.metrics.writes.labels(outcome.status, outcome.reason).inc()
-    return shapes.Outcome.model_validate(outcome)
+    return shapes.ShownOutcome.model_validate(outcome)

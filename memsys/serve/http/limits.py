@@ -26,7 +26,7 @@ class RateLimit:
         moment, per_second = self._clock(), self.per_minute / 60
         left, last = self._buckets.pop(key, (self.per_minute, moment))
         left = min(self.per_minute, left + (moment - last) * per_second)
-        self._buckets[key] = (left - (left >= 1), moment)
+        self._buckets[key] = (left - 1 if left >= 1 else left, moment)
         if len(self._buckets) > self._max_keys:
             self._buckets.popitem(last=False)
         return max(0.0, (1 - left) / per_second)

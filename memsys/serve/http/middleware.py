@@ -3,13 +3,17 @@
 import asyncio
 import ipaddress
 import math
+import re
 import time
 import traceback
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 
+from fastapi.exceptions import RequestValidationError
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -45,15 +49,7 @@ _HEADERS = {
 }
 
 
-class RefusedError(Exception):
-    """Its message goes to the caller, and never quotes the request."""
-
-    def __init__(self, code: int, message: str, headers: Mapping[str, str] | None = None) -> None:
-        super().__init__(message)
-        self.code, self.headers = code, headers
-
-
-class Door:
+class RequestChecks:
     def __init__(self, app: ASGIApp, service: Service, rate: int, url: str | None) -> None:
         """`url` is the address that people use, if it has a name other than localhost."""
         self._app, self._service = app, service
@@ -64,7 +60,7 @@ class Door:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start, code = time.perf_counter(), 0
 
-        async def send_guarded(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             nonlocal code
             if message["type"] == "http.response.start":
                 code = message["status"]
@@ -72,16 +68,16 @@ class Door:
             await send(message)
 
         try:
-            await self._app(scope, await self._admit(Request(scope, receive)), send_guarded)
+            await self._app(scope, await self._admit(Request(scope, receive)), send_with_headers)
         except ClientDisconnect:
             return
         except Exception as error:
             refusal = _as_refusal(error)
-            name = ERRORS.get(refusal.code, "bad_request")
+            name = ERRORS.get(refusal.status_code, "bad_request")
             self._service.metrics.refusals.labels(name).inc()
             if not code:
-                response = JSONResponse({"error": name, "message": str(refusal)}, refusal.code, refusal.headers)
-                await response(scope, receive, send_guarded)
+                body = {"error": name, "message": refusal.detail}
+                await JSONResponse(body, refusal.status_code, refusal.headers)(scope, receive, send_with_headers)
         route = "sandbox" if scope.get("is_replay") else getattr(scope.get("route"), "path", "other")
         self._service.metrics.seconds.labels(route, code).observe(time.perf_counter() - start)
 
@@ -90,12 +86,12 @@ class Door:
         if not request.scope["path"].startswith(("/v1/", "/metrics")):
             return request.receive
         if request.headers.get("sec-fetch-site") in ("cross-site", "same-site"):
-            raise RefusedError(403, "requests from other origins are refused")
+            raise HTTPException(403, "requests from other origins are refused")
         request.state.caller = caller = self._identify(request)
         request.scope["is_replay"] = is_replay = caller.role in ("evaluation", "sandbox")
-        _spend(self._replays if is_replay else self._calls, caller.token.id, "requests")
+        _count_call(self._replays if is_replay else self._calls, caller.token.id, "requests")
         if request.scope["query_string"]:
-            raise RefusedError(400, "no route takes a query string; the token decides org and user")
+            raise HTTPException(400, "no route takes a query string; the token decides org and user")
         unread = [{"type": "http.request", "body": await _body(request)}]
 
         async def receive() -> Message:
@@ -106,11 +102,11 @@ class Door:
     def _check_host_and_origin(self, headers: Headers) -> None:
         host = headers.get("host", "").lower()
         if not self._is_own(host):
-            raise RefusedError(421, "this server does not answer to that host name; start it with --url")
+            raise HTTPException(421, "this server does not answer to that host name; start it with --url")
         own = {f"http://{host}", f"https://{host}"}
         own |= {f"{self._public.scheme}://{self._public.netloc}"} if self._public.netloc else set()
         if "origin" in headers and headers["origin"].lower() not in own:
-            raise RefusedError(403, "requests from other origins are refused")
+            raise HTTPException(403, "requests from other origins are refused")
 
     def _is_own(self, host: str) -> bool:
         """Another site can point its own name at this machine, but cannot be served from a bare address."""
@@ -124,18 +120,18 @@ class Door:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and (caller := self._service.identify(secret.strip())):
             return caller
-        _spend(self._failures, request.client.host if request.client else "", "failed logins")
-        raise RefusedError(401, "send a valid token as `Authorization: Bearer TOKEN`", {"WWW-Authenticate": "Bearer"})
+        _count_call(self._failures, request.client.host if request.client else "", "failed logins")
+        raise HTTPException(401, "send a valid token as `Authorization: Bearer TOKEN`", {"WWW-Authenticate": "Bearer"})
 
 
-def _spend(limit: RateLimit, key: str, what: str) -> None:
+def _count_call(limit: RateLimit, key: str, what: str) -> None:
     if wait := math.ceil(limit.take(key)):
-        raise RefusedError(429, f"the limit is {limit.per_minute:,} {what} a minute", {"Retry-After": str(wait)})
+        raise HTTPException(429, f"the limit is {limit.per_minute:,} {what} a minute", {"Retry-After": str(wait)})
 
 
 async def _body(request: Request) -> bytes:
     """Counted as it comes, since a chunked body states no length."""
-    too_large = RefusedError(413, f"the limit for a body is {limits.MAX_BODY_BYTES:,} bytes")
+    too_large = HTTPException(413, f"the limit for a body is {limits.MAX_BODY_BYTES:,} bytes")
     if int(request.headers.get("content-length", 0)) > limits.MAX_BODY_BYTES:
         raise too_large
     body = bytearray()
@@ -146,18 +142,32 @@ async def _body(request: Request) -> bytes:
                 if len(body) > limits.MAX_BODY_BYTES:
                     raise too_large
     except TimeoutError:
-        raise RefusedError(408, f"a body must arrive in {limits.BODY_SECONDS} s", {"Connection": "close"}) from None
+        raise HTTPException(408, f"a body must arrive in {limits.BODY_SECONDS} s", {"Connection": "close"}) from None
     return bytes(body)
 
 
-def _as_refusal(error: Exception) -> RefusedError:
-    if isinstance(error, RefusedError):
+def _as_refusal(error: Exception) -> HTTPException:
+    """Its message goes to the caller, and never quotes the request."""
+    if isinstance(error, HTTPException):
         return error
+    if isinstance(error, RequestValidationError):
+        return HTTPException(422, "; ".join(map(_described, error.errors()[:5])))
     if isinstance(error, InvalidInputError | NotFoundError):
-        return RefusedError(404 if isinstance(error, NotFoundError) else 422, str(error))
+        return HTTPException(404 if isinstance(error, NotFoundError) else 422, str(error))
     if isinstance(error, MemsysError):
         log.error("%s", error)
-        return RefusedError(503, "the store, a model or the token file is unavailable; see the server's log")
+        return HTTPException(503, "the store, a model or the token file is unavailable; see the server's log")
     # Without its message, which may quote a text.
     log.error("%s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
-    return RefusedError(500, "the server failed; see its log")
+    return HTTPException(500, "the server failed; see its log")
+
+
+def _described(fault: Mapping[str, Any]) -> str:
+    _, *place = fault["loc"]
+    if not place or fault["type"] == "json_invalid":
+        return "the body must be a JSON object, sent as Content-Type: application/json"
+    if fault["type"] != "extra_forbidden":
+        return f"{'.'.join(map(str, place))}: {fault['msg']}"
+    if place[-1] in ("org", "user", "scope"):
+        return f"{place[-1]}: the token decides org and user, and a body must not name them"
+    return f"{place[-1]}: no such field" if re.fullmatch("[a-z_]{1,16}", place[-1]) else "there is an unknown field"

@@ -32,7 +32,7 @@ def memories(body: shapes.Browse, caller: Person, service: Served) -> shapes.Lis
     return shapes.Listing(
         org=caller.owner[0],
         user=caller.owner[1],
-        memories=_entries(matching[body.offset :][: body.limit], records, at),
+        memories=_listed(matching[body.offset :][: body.limit], records, at),
         total=len(matching),
         counts={view: len(listed) for view, listed in views.items()},
         projects=sorted({record.scope.project for record in records.values() if record.scope.project}),
@@ -42,7 +42,7 @@ def memories(body: shapes.Browse, caller: Person, service: Served) -> shapes.Lis
 @router.post("/history")
 def history(body: shapes.One, caller: Person, service: Served) -> shapes.History:
     """A memory's versions, with what it superseded and what superseded it, oldest first."""
-    return shapes.History(memories=_entries(service.memory.history(body.id, caller.scope()), {}, now()))
+    return shapes.History(memories=_listed(service.memory.history(body.id, caller.scope()), {}, now()))
 
 
 @router.post("/would_forget")
@@ -50,7 +50,7 @@ def would_forget(body: shapes.One, caller: Person, service: Served) -> shapes.Hi
     """All that forgetting this memory would erase, oldest first. Nothing changes."""
     scope = caller.scope()
     records = versions.memories(service.memory.would_forget(body.id, scope), scope)
-    return shapes.History(memories=_entries(records, {}, now()))
+    return shapes.History(memories=_listed(records, {}, now()))
 
 
 @router.post("/resolve", status_code=204)
@@ -107,7 +107,7 @@ def flags(caller: Person, service: Served) -> shapes.Flags:
     """The person's flags, newest first."""
     return shapes.Flags(
         flags=[
-            shapes.Flag(id=one.id, at=one.at, kind=one.kind, query=one.query, memory=shapes.Record.of(record))
+            shapes.ShownFlag(id=one.id, at=one.at, kind=one.kind, query=one.query, memory=shapes.ShownRecord.of(record))
             for one in reversed(service.flags.of(caller.owner))
             if (record := service.store.get(caller.owner, one.memory))
         ]
@@ -126,8 +126,8 @@ def _views(records: Mapping[str, Record], at: datetime) -> dict[shapes.View, lis
     for record in records.values():
         standing = record.standing(at)
         views["current" if standing == "active" else "review" if standing == "quarantined" else "past"].append(record)
-        rivals = [rival.id for rival in _rivals(record, records, at) if rival.id not in seen]
-        views["review"] += [replace(record, conflicts_with=(id,)) for id in rivals]
+        others = [other.id for other in _conflicting(record, records, at) if other.id not in seen]
+        views["review"] += [replace(record, conflicts_with=(id,)) for id in others]
         seen.add(record.id)
     return views
 
@@ -137,23 +137,23 @@ def _has_words(memory: Record, parts: Sequence[str]) -> bool:
     return any(all(part in text for part in parts) for text in texts)
 
 
-def _rivals(record: Record, records: Mapping[str, Record], at: datetime) -> list[Record]:
+def _conflicting(record: Record, records: Mapping[str, Record], at: datetime) -> list[Record]:
     ids = record.conflicts_with if record.standing(at) == "active" else ()
     return [records[id] for id in ids if id in records and records[id].standing(at) == "active"]
 
 
-def _entries(shown: Iterable[Record], records: Mapping[str, Record], at: datetime) -> list[shapes.Entry]:
+def _listed(shown: Iterable[Record], records: Mapping[str, Record], at: datetime) -> list[shapes.ListedRecord]:
     replaced_in = defaultdict(set)
     for newer in records.values():
         for id in newer.overrides:
             if newer.scope.project and id in records and records[id].is_overridden_by(newer):
                 replaced_in[id].add(newer.scope.project)
     return [
-        shapes.Entry.of(
+        shapes.ListedRecord.of(
             record,
             standing=record.standing(at),
-            rivals=list(map(shapes.Record.of, _rivals(record, records, at))),
-            wordings=list(map(shapes.Record.of, other_wordings(record))),
+            rivals=list(map(shapes.ShownRecord.of, _conflicting(record, records, at))),
+            wordings=list(map(shapes.ShownRecord.of, other_wordings(record))),
             replaced_in=sorted(replaced_in[record.id]),
         )
         for record in shown

@@ -1,12 +1,14 @@
 """Empty memories for evaluating a running server. They lie in a store of their own, apart from real users' data."""
 
-import hashlib
-import hmac
 import re
 import secrets
 import threading
 import time
+from contextlib import suppress
 
+import jwt
+
+from memsys.core.digests import digest
 from memsys.core.errors import NotFoundError
 from memsys.core.locations import in_schema, is_url, split_schema
 from memsys.core.records import Owner, Scope
@@ -18,10 +20,6 @@ TOKEN_SECONDS = 900
 PREFIX = "sandbox."
 
 _SANDBOX = r"(?P<parent>[0-9a-f]{16})-(?P<end>[0-9]{1,12})-[0-9a-f]{32}"
-_MINTED = re.compile(
-    rf"(?P<claims>{re.escape(PREFIX)}(?P<sandbox>{_SANDBOX})\.(?P<org>[0-9]+)\.(?P<user>[0-9]+)"
-    r"\.(?P<expires>[0-9]{1,12}))\.(?P<signature>[0-9a-f]{64})"
-)
 
 
 class Sandboxes:
@@ -37,45 +35,37 @@ class Sandboxes:
         for memory in self._opened.values():
             memory.close()
 
-    @property
-    def memory(self) -> Memory:
-        return self._open()
-
     def create(self, parent: Token) -> str:
-        self._open()
+        self.memory()  # so that a store that cannot be opened fails here
         return f"{parent.id}-{int(time.time()) + SANDBOX_SECONDS}-{secrets.token_hex(16)}"
 
     def mint(self, parent: Token, sandbox: str, org: int, user: int) -> str:
-        end = _end_of(sandbox, parent)
-        claims = f"{PREFIX}{sandbox}.{org}.{user}.{min(end, int(time.time()) + TOKEN_SECONDS)}"
-        return f"{claims}.{_signature(claims, parent)}"
+        end = min(_end_of(sandbox, parent), int(time.time()) + TOKEN_SECONDS)
+        return PREFIX + jwt.encode({"org": f"{sandbox}/{org}", "user": str(user), "exp": end}, parent.hash, "HS256")
 
     def verify(self, secret: str) -> tuple[Token, Owner] | None:
-        """The evaluation token that minted it, and its owner. It dies with that token."""
-        if not (found := _MINTED.fullmatch(secret)) or int(found["expires"]) <= time.time():
-            return None
+        """The evaluation token that minted it, and its owner. It is valid only while that token is."""
         for parent in self._tokens.evaluators():
-            if parent.id == found["parent"] and hmac.compare_digest(
-                found["signature"], _signature(found["claims"], parent)
-            ):
-                return parent, (f"{found['sandbox']}/{found['org']}", found["user"])
+            with suppress(jwt.InvalidTokenError):
+                claims = jwt.decode(secret.removeprefix(PREFIX), parent.hash, ["HS256"])
+                return parent, (claims["org"], claims["user"])
         return None
 
     def delete(self, parent: Token, sandbox: str) -> None:
         _end_of(sandbox, parent)
-        for org, user in self.memory.store.owners():
+        for org, user in self.memory().store.owners():
             if org.startswith(f"{sandbox}/"):
-                self.memory.erase(Scope(org=org, user=user))
+                self.memory().erase(Scope(org=org, user=user))
 
     def sweep(self) -> None:
         """Erase what runs that were cut short left behind. A live story keeps its past, as its clock is simulated."""
         parents = {token.id for token in self._tokens.evaluators()}
-        for org, user in self.memory.store.owners() if parents or self._opened else ():
+        for org, user in self.memory().store.owners() if parents or self._opened else ():
             found = re.match(_SANDBOX, org)
             if found and (found["parent"] not in parents or int(found["end"]) <= time.time()):
-                self.memory.erase(Scope(org=org, user=user))
+                self.memory().erase(Scope(org=org, user=user))
 
-    def _open(self) -> Memory:
+    def memory(self) -> Memory:
         """With the embedding model that the real store has now; each model has a store of its own."""
         with self._lock:
             generation = self._real.store.generation()
@@ -90,8 +80,8 @@ class Sandboxes:
     def _beside(self, config: Config) -> str:
         real, model = self._location, config.models.embedder.key
         if not is_url(real):
-            return f"{self._real.store.file}.sandbox-{_digest(model)}"
-        return in_schema(real, f"memsys_sandbox_{_digest(f'{split_schema(real)[1]} {model}')}")
+            return f"{self._real.store.file}.sandbox-{digest(model, 12)}"
+        return in_schema(real, f"memsys_sandbox_{digest(f'{split_schema(real)[1]} {model}', 12)}")
 
 
 def _end_of(sandbox: str, parent: Token) -> int:
@@ -100,11 +90,3 @@ def _end_of(sandbox: str, parent: Token) -> int:
     if not found or found["parent"] != parent.id or not 0 < int(found["end"]) - time.time() < SANDBOX_SECONDS + 3600:
         raise NotFoundError("no such sandbox, or it has ended")
     return int(found["end"])
-
-
-def _signature(claims: str, parent: Token) -> str:
-    return hmac.new(parent.hash.encode(), claims.encode(), "sha256").hexdigest()
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -10,7 +10,7 @@ from memsys.core.errors import InvalidInputError, MemsysError
 from memsys.core.locations import IN_MEMORY
 from memsys.core.records import Owner, Scope, Source
 from memsys.engine import Config, Memory
-from memsys.serve.flags import Flags
+from memsys.serve.flags import FlagStore
 from memsys.serve.http.metrics import Metrics
 from memsys.serve.http.sandboxes import PREFIX, Sandboxes
 from memsys.serve.tokens import Role, Token, TokenFile
@@ -47,7 +47,7 @@ class Service:
         with ExitStack() as opened:
             self.memory = opened.enter_context(Memory.open(location, config))
             self.store = self.memory.store
-            self.flags = Flags(self.store)
+            self.flags = FlagStore(self.store)
             self.sandboxes = opened.enter_context(closing(Sandboxes(location, self.memory, tokens)))
             self._opened = opened.pop_all()
 
@@ -63,7 +63,7 @@ class Service:
         return Caller(token.role, token, (token.org or "", token.user or "")) if token else None
 
     def memory_of(self, caller: Caller) -> Memory:
-        return self.sandboxes.memory if caller.role == "sandbox" else self.memory
+        return self.sandboxes.memory() if caller.role == "sandbox" else self.memory
 
     def start_sweeping(self) -> None:
         sweeper = threading.Thread(target=self._keep_sweeping, name="memsys-sweep")

@@ -1,4 +1,7 @@
-"""The bodies of requests and responses. No request has a field for an org or a user."""
+"""The bodies of requests and responses. No request has a field for an org or a user.
+
+Generated clients rely on the names in the OpenAPI document, which `title` and `__qualname__` give.
+"""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
@@ -10,7 +13,7 @@ from memsys.core import records
 from memsys.core.records import MemoryType, Sensitivity, Source, State, Status, as_json
 from memsys.core.settings import Chance, Section
 from memsys.serve.flags import Kind
-from memsys.serve.http.reasons import Reason, reasons
+from memsys.serve.http.reasons import Reason
 
 View = Literal["current", "review", "past"]
 MAX_RESULTS = 1_000
@@ -98,7 +101,7 @@ class Report(One):
     kind: Kind
     query: str | None = Field(None, description="The search, for `irrelevant` and `missed`, and maybe `outdated`.")
     project: str | None = Field(None, description="Where the search was made.")
-    other: str | None = Field(None, description="The newer memory for `outdated`, or the twin for `duplicate`.")
+    other: str | None = Field(None, description="The newer memory for `outdated`, or the other copy for `duplicate`.")
     secret: str | None = Field(None, description="For `secret`, that part of the text. Only its place is stored.")
 
 
@@ -107,7 +110,8 @@ class Problem(BaseModel):
     message: str
 
 
-class Outcome(BaseModel, from_attributes=True):
+class ShownOutcome(BaseModel, from_attributes=True, title="Outcome"):
+    __qualname__ = "Outcome"
     status: Status
     id: str | None
     reason: str
@@ -115,10 +119,11 @@ class Outcome(BaseModel, from_attributes=True):
 
 
 class Outcomes(BaseModel):
-    outcomes: list[Outcome]
+    outcomes: list[ShownOutcome]
 
 
-class Record(BaseModel):
+class ShownRecord(BaseModel, title="Record"):
+    __qualname__ = "Record"
     id: str
     text: str
     type: MemoryType
@@ -143,35 +148,33 @@ class Record(BaseModel):
         return cls.model_validate(as_json(record) | more)
 
 
-class Hit(Record):
+class ShownHit(ShownRecord, title="Hit"):
+    __qualname__ = "Hit"
     score: float
     signals: dict[str, float] = Field(description="For diagnosis. A later version may add to them.")
     why: dict[Reason, float] = Field(
         description="What each reason adds to the log-odds. A negative one speaks against."
     )
 
-    @classmethod
-    def explained(cls, hit: records.Hit) -> Self:
-        return cls.of(hit, why=reasons(hit.signals))
-
 
 class Hits(BaseModel):
-    hits: list[Hit]
+    hits: list[ShownHit]
 
 
 class Block(BaseModel):
     context: str
 
 
-class Entry(Record):
+class ListedRecord(ShownRecord, title="Entry"):
+    __qualname__ = "Entry"
     standing: State | Literal["expired"]
-    rivals: list[Record] = Field([], description="The other sides of its conflict that still hold.")
-    wordings: list[Record] = Field([], description="The other wordings that were merged into it.")
+    rivals: list[ShownRecord] = Field([], description="The other sides of its conflict that still hold.")
+    wordings: list[ShownRecord] = Field([], description="The other wordings that were merged into it.")
     replaced_in: list[str] = Field([], description="The projects in which a change has replaced it.")
 
 
 class History(BaseModel):
-    memories: list[Entry]
+    memories: list[ListedRecord]
 
 
 class Listing(History):
@@ -189,16 +192,17 @@ class Export(BaseModel):
     memories: list[dict[str, Any]] = Field(description="Whole records, in the format that `memsys_export` numbers.")
 
 
-class Flag(BaseModel):
+class ShownFlag(BaseModel, title="Flag"):
+    __qualname__ = "Flag"
     id: str
     at: datetime
     kind: Kind
     query: str | None
-    memory: Record
+    memory: ShownRecord
 
 
 class Flags(BaseModel):
-    flags: list[Flag]
+    flags: list[ShownFlag]
 
 
 class Sandbox(BaseModel):

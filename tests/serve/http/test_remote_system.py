@@ -19,7 +19,7 @@ CASES = EVERYTHING + story("again", write("a", "I live in Faro."), query("q", "W
 
 
 def left_in_sandboxes(site):
-    return site.service.sandboxes.memory.store.owners()
+    return site.service.sandboxes.memory().store.owners()
 
 
 def test_a_server_measures_as_the_engine_does_and_real_data_is_untouched(site, monkeypatch, capsys):
@@ -60,13 +60,15 @@ def test_a_sandbox_token_is_confined_and_short_lived(site, tokens, connect, monk
     def status(token):
         return connect(site.url, token).send("/v1/recall", {"query": "bees"}).status
 
-    assert (status(minted), status(minted.replace(".0.1.", ".0.2.")), status(evaluator.token)) == (200, 401, 403)
+    other = evaluator(f"sandboxes/{sandbox}/tokens/0/2")["token"]
+    with_wrong_signature = f"{other.rpartition('.')[0]}.{minted.rpartition('.')[2]}"
+    assert (status(minted), status(other), status(evaluator.token)) == (200, 200, 403)
+    assert {status(token) for token in (with_wrong_signature, minted[:-9], "sandbox.", "sandbox.é.é.é")} == {401}
     assert {connect(site.url, minted).send(path, {}).status for path in ("/v1/sandboxes", "/v1/memories")} == {403}
     assert site.client("evaluation").send(f"/v1/sandboxes/{sandbox}/tokens/0/1", {}).status == 404
     assert evaluator.send(f"/v1/sandboxes/{sandbox}/tokens/acme/ana", {}).status == 422
-    with monkeypatch.context() as later:
-        later.setattr(sandboxes, "time", SimpleNamespace(time=lambda: time.time() + sandboxes.TOKEN_SECONDS))
-        assert status(minted) == 401
+    monkeypatch.setattr(sandboxes, "time", SimpleNamespace(time=lambda: time.time() - sandboxes.TOKEN_SECONDS))
+    assert (status(evaluator(f"sandboxes/{sandbox}/tokens/0/1")["token"]), status(minted)) == (401, 200)
     tokens.revoke(tokens.find(evaluator.token).id)
     assert status(minted) == 401
 
