@@ -45,8 +45,8 @@ from memsys.harness.gate.gate import gate
 from memsys.harness.results.runs import Run, read_responses
 from memsys.harness.scoring.score import score
 from memsys.hermes.files.mirror import MirroredFiles
-from memsys.hermes.files.usage import Usage
-from memsys.hermes.history.search import History
+from memsys.hermes.files.usage import UseCounts
+from memsys.hermes.history.search import SessionSearch
 from memsys.hermes.plugin.settings import Settings
 from memsys.research.experiment import Experiment
 from memsys.research.tuning.results import Study
@@ -215,7 +215,7 @@ def test_tokens():
 def test_hermes_settings_usage_and_mirror():
     home = Path("hermes")
     assert_holds(vars(Settings.read(home)), saved(home / "memsys" / "settings.json"))
-    assert Usage(home, "user").least_first(FILE_ENTRIES) == FILE_ENTRIES[::-1]
+    assert UseCounts(home, "user").least_first(FILE_ENTRIES) == FILE_ENTRIES[::-1]
     with Memory.open(Settings.read(home).location(home), "fast") as memory:
         files = MirroredFiles(home, memory)
         assert files.entries("user") == texts(memory.memories(LOCAL)) == FILE_ENTRIES
@@ -228,5 +228,5 @@ def test_hermes_settings_usage_and_mirror():
 def test_hermes_history_knows_its_owner_its_turns_and_what_was_forgotten(fast):
     new = "The roof was mended in June."
     write_sessions(Path("hermes"), [*TURNS, "Forget that my cat is called Miso.", new])
-    assert History(Path("hermes"), fast, lambda *_: None).update() == 2
+    assert SessionSearch(Path("hermes"), fast, lambda *_: None).update() == 2
     assert texts(fast.memories(ANA)) == [new]

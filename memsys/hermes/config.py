@@ -1,4 +1,4 @@
-"""Read and change settings in Hermes' `config.yaml`, and leave every other line as it is."""
+"""Read YAML as Hermes does, and read and change its `config.yaml`."""
 
 import codecs
 import io
@@ -11,35 +11,77 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
 from memsys.core.errors import InvalidInputError
 from memsys.core.files import replacing
-from memsys.hermes.yaml_files import parse_yaml
 
 _VALUE = r""""[^"\n]*"|'[^'\n]*'|\[[^]\n]*]|\{[^}\n]*}|[^\s#,}]+"""
 
 
+class _LastKeyWins(SafeConstructor):
+    def check_mapping_key(self, *_: Any) -> bool:
+        return True
+
+
+def parse_yaml(source: str | bytes) -> Any:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor, yaml.version = _LastKeyWins, (1, 1)
+    try:
+        return yaml.load(source)
+    except (YAMLError, ValueError, TypeError, RecursionError) as error:
+        # The parser's own message quotes the line, which may hold an API key.
+        mark = getattr(error, "problem_mark", None)
+        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise InvalidInputError(f"not valid YAML{place}") from None
+
+
+def strings(value: object) -> list[str]:
+    """Hermes takes one value wherever it takes a list."""
+    listed = value if isinstance(value, list) else [value]
+    return [text for item in listed if isinstance(item, str | int | float) and (text := str(item).strip())]
+
+
+def nested(value: object, *keys: str) -> object:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def read_config(home: Path, *sections: str) -> dict[str, Any]:
+    """Each of `sections` is a mapping, or is absent."""
+    path = home / "config.yaml"
+    try:
+        values = parse_yaml(path.read_bytes()) or {}
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise InvalidInputError(f"{path}: {error.strerror}") from None
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{path}: {error}") from None
+    for name in sections:
+        if not isinstance(values, dict) or not isinstance(values.get(name) or {}, dict):
+            raise InvalidInputError(f"{path}: the file and its `{name}` must be mappings")
+    return dict(values)
+
+
 class HermesConfig:
+    """For changing settings, with every other line left as it is."""
+
     def __init__(self, home: Path) -> None:
         self._path = home / "config.yaml"
         raw = self._path.read_bytes() if self._path.exists() else b""
         self._encoding = "utf-8-sig" if raw.startswith(codecs.BOM_UTF8) else "utf-8"
         try:
             self._text = raw.decode(self._encoding)
-            self.values = parse_yaml(self._text) or {}
         except UnicodeDecodeError:
             raise InvalidInputError(f"{self._path} is not UTF-8, which Hermes requires") from None
-        except InvalidInputError as error:
-            raise InvalidInputError(f"{self._path}: {error}") from None
-        for name in ("memory", "agent"):
-            if not isinstance(self.values, dict) or not isinstance(self.values.get(name) or {}, dict):
-                raise InvalidInputError(f"{self._path}: the file and its `{name}` must be mappings")
+        self.values = read_config(home, "memory", "agent")
 
     def get(self, name: str) -> Any:
         """A name is `section.key`."""
-        section, key = name.split(".")
-        return (self.values.get(section) or {}).get(key)
+        return nested(self.values, *name.split("."))
 
     @property
     def provider(self) -> str:
@@ -63,18 +105,14 @@ class HermesConfig:
 
     def _set(self, name: str, value: Any) -> None:
         section, key = name.split(".")
-        wanted = {**self.values, section: {**(self.values.get(section) or {}), key: value}}
-        if value is None:
-            del wanted[section][key]
-            if not wanted[section]:
-                del wanted[section]
+        wanted = _with_setting({**self.values, section: dict(self.values.get(section) or {})}, section, key, value)
         text = next((edit for edit in self._edits(section, key, value) if _means(edit, wanted)), None)
         if text is None:
             raise InvalidInputError(f"{self._path}: cannot edit it safely; set {name} to {_inline(value)} by hand")
         self._text, self.values = text, wanted
 
     def _edits(self, section: str, key: str, value: Any) -> Iterator[str]:
-        """Ways to make the change, gentlest first. Only one that parses to the right values is used."""
+        """Ways to make the change, smallest first. Only one that parses to the right values is used."""
         text, newline, shown = self._text, "\r\n" if "\r\n" in self._text else "\n", _inline(value)
 
         def swapped(pattern: str, template: str) -> Iterator[str]:
@@ -102,15 +140,19 @@ class HermesConfig:
         yaml, rewritten = YAML(), io.StringIO()
         yaml.preserve_quotes, yaml.width = True, 4096
         with suppress(YAMLError):
-            document = yaml.load(text) or {}
-            document[section] = document.get(section) or {}
-            document[section][key] = value
-            if value is None:
-                del document[section][key]
-                if not document[section]:
-                    del document[section]
-            yaml.dump(document, rewritten)
+            yaml.dump(_with_setting(yaml.load(text) or {}, section, key, value), rewritten)
             yield rewritten.getvalue()
+
+
+def _with_setting(document: dict[str, Any], section: str, key: str, value: Any) -> dict[str, Any]:
+    """Changes it in place. None removes the key, and the section too if that leaves it empty."""
+    document[section] = document.get(section) or {}
+    document[section][key] = value
+    if value is None:
+        del document[section][key]
+        if not document[section]:
+            del document[section]
+    return document
 
 
 def _inline(value: Any) -> str:

@@ -1,19 +1,19 @@
 """Whose memory a Hermes session reads and writes."""
 
-import hashlib
 from pathlib import Path
 from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from memsys.core.records import MAX_NAME_CHARS, Scope
+from memsys.core.digests import digest
+from memsys.core.records import MAX_NAME_CHARS, Owner, Scope
 
 LOCAL_USER = "default"
 # Only at this machine's own keyboard does a session with no user have a known one.
 LOCAL_PLATFORMS = ("cli", "tui", "desktop", "acp")
 
 
-class Caller(BaseModel, frozen=True):
+class HermesCaller(BaseModel, frozen=True):
     """What Hermes tells a provider about an agent. None of it comes from the model."""
 
     platform: str = "cli"
@@ -84,5 +84,9 @@ def local_scope(home: Path) -> Scope:
     return Scope(org=home.name if home.parent.name == "profiles" else "default", user=LOCAL_USER)
 
 
+def owner_scope(owner: Owner) -> Scope:
+    return Scope(org=owner[0], user=owner[1])
+
+
 def _fitted(name: str) -> str:
-    return name if len(name) <= MAX_NAME_CHARS else hashlib.sha256(name.encode()).hexdigest()
+    return name if len(name) <= MAX_NAME_CHARS else digest(name)

@@ -12,11 +12,10 @@ from urllib.parse import unquote
 from dotenv import dotenv_values
 
 from memsys.core.errors import InvalidInputError
-from memsys.hermes.config import HermesConfig
+from memsys.hermes.config import HermesConfig, strings
 from memsys.hermes.history.progress import Progress
 from memsys.hermes.history.state_db import reading
 from memsys.hermes.scopes import LOCAL_PLATFORMS, LOCAL_USER
-from memsys.hermes.skills.files import strings
 
 ALLOWED = "memory.memsys_allow_sharing"
 _EARLIER = "memory.memsys_restores"
@@ -27,7 +26,7 @@ _TOOLSETS, _SEARCH = "agent.disabled_toolsets", "session_search"
 
 # Hermes' settings have these endings on every platform, as variables and as keys.
 _PEOPLE = re.compile(r"(?:allowed_users|allow_?from)$", re.IGNORECASE)
-_CROWDS = re.compile(
+_GROUPS = re.compile(
     r"(?:allow_all_users|allowed_(?:roles|channels|chats|rooms|groups)|group_allow(?:ed_users|_from))$", re.IGNORECASE
 )
 _OFF = ("", "0", "false", "no", "off")
@@ -83,7 +82,7 @@ def _sign_of_several(home: Path, config: HermesConfig) -> str:
     for name, value in _settings([dict(os.environ), variables, config.values, _json(home / "gateway.json")]):
         listed = {part.strip() for item in strings(value) for part in item.split(",")}
         listed = {part for part in listed if part.lower() not in _OFF}
-        if (listed and _CROWDS.search(name)) or ("*" in listed and _PEOPLE.search(name)):
+        if (listed and _GROUPS.search(name)) or ("*" in listed and _PEOPLE.search(name)):
             return f"{name} is set"
         if _PEOPLE.search(name):
             people |= listed

@@ -1,8 +1,9 @@
 """Whether one text says what another does, judged by their words alone."""
 
+import re
 from collections.abc import Collection
 
-from memsys.core.records import SECRET_MARK, key_of
+from memsys.core.records import SECRET_MARK
 from memsys.text.lexicon import NEGATION
 from memsys.text.tokens import TELLING, sentences, term_rarity, word_rarity, words
 from memsys.text.values import normalise
@@ -11,8 +12,9 @@ from memsys.text.values import normalise
 SHORTEST_STATEMENT = 3
 
 
-def digest(*texts: str | None) -> str:
-    return key_of(texts)
+def tidy(text: str) -> str:
+    """Hermes reads any line ending as one, and hides an entry that holds a byte-order mark from the model."""
+    return re.sub(r"\r\n?", "\n", text).replace("\ufeff", "").strip()
 
 
 def statements(text: str) -> list[str]:

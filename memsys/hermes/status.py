@@ -14,8 +14,7 @@ from memsys.core.locations import is_url
 from memsys.core.records import Scope
 from memsys.engine import Config, Memory
 from memsys.hermes.config import HermesConfig
-from memsys.hermes.files.format import TARGETS
-from memsys.hermes.files.memory_files import read_entries
+from memsys.hermes.files.format import TARGETS, MemoryFile
 from memsys.hermes.install import NAME, plugin_files, plugin_folder
 from memsys.hermes.plugin.failures import failures_since
 from memsys.hermes.plugin.settings import data_folder
@@ -27,7 +26,7 @@ _PROBE_SECONDS = 120
 
 
 @dataclass
-class Status:
+class ProviderStatus:
     home: Path
     store: str = ""
     config: str = ""
@@ -41,17 +40,18 @@ class Status:
         return not self.problems and not self.failures
 
 
-def status(home: Path) -> Status:
-    found = Status(home)
+def status(home: Path) -> ProviderStatus:
+    found = ProviderStatus(home)
     checks: list[Callable[[], object]] = [partial(_check_plugin, home)]
     if plugin_folder(home).exists() or data_folder(home).exists():
         checks += [partial(_check_sharing, home), partial(_check_worker, home), partial(_read_store, found)]
-        checks += [partial(read_entries, home, target) for target in TARGETS]
+        checks += [MemoryFile(home, target).read for target in TARGETS]
     for check in checks:
         try:
             check()
         except (MemsysError, OSError) as error:
-            found.problems += [str(error)] * (str(error) not in found.problems)
+            if str(error) not in found.problems:
+                found.problems.append(str(error))
     failures = failures_since(home, now() - _RECENT)
     counts = Counter((one.step, one.cause) for one in failures)
     latest = {(one.step, one.cause): one.at.isoformat(timespec="seconds") for one in failures}
@@ -88,7 +88,7 @@ def _check_worker(home: Path) -> None:
     raise InvalidInputError(f"{settings.python} cannot run the worker ({cause}); run `memsys hermes install`")
 
 
-def _read_store(found: Status) -> None:
+def _read_store(found: ProviderStatus) -> None:
     settings = read_settings(found.home)
     found.config, location = settings.config, settings.location(found.home)
     config = Config.load(settings.config)

@@ -9,11 +9,11 @@ from memsys.core.errors import InvalidInputError
 from memsys.core.records import Hit, Outcome, Record, Scope
 from memsys.engine import Config, Memory
 from memsys.hermes.files.mirror import MirroredFiles
-from memsys.hermes.history.losses import Watch
+from memsys.hermes.history.losses import LossTracker
 from memsys.hermes.history.progress import Progress
-from memsys.hermes.history.search import History
+from memsys.hermes.history.search import SessionSearch
 from memsys.hermes.plugin.settings import Settings, SettingsError, data_folder
-from memsys.hermes.scopes import Caller, local_scope
+from memsys.hermes.scopes import HermesCaller, local_scope
 from memsys.hermes.skills.search import Skills
 from memsys.hermes.statements import unsaid
 
@@ -45,16 +45,16 @@ class Workspace:
             # A ledger belongs to one store.
             no_ledger = config.model_copy(update={"ledger": None})
             turns = opened.enter_context(Memory.open(folder / "history.db", no_ledger))
-            self.history = History(home, turns, self._owner_of_session)
+            self.history = SessionSearch(home, turns, self._owner_of_session)
             self.files = MirroredFiles(home, self.memory, self._forget_removed)
-            self.watch = Watch(self.memory.store, Progress(home), local_scope(home))
+            self.tracker = LossTracker(self.memory.store, Progress(home), local_scope(home))
             self.skills = Skills(home, config)
             self.close = opened.pop_all().close
 
     def reconcile(self) -> None:
         """Clear the history and the files of what the store has lost, and the store of what the files have."""
         for _ in range(2):  # the second time for the traces of new copies
-            with self.files.lock, self.watch.losses() as losses:
+            with self.files.lock, self.tracker.losses() as losses:
                 try:
                     for loss in losses:
                         for session, at in loss.erasures.items():
@@ -66,13 +66,13 @@ class Workspace:
 
     def search(self, query: str, scope: Scope, k: int) -> list[Hit]:
         """Past sessions. It fails rather than show what was forgotten."""
-        if self.watch.is_behind(scope.owner):
+        if self.tracker.is_behind(scope.owner):
             self.reconcile()
         return self.history.search(query, scope, k)
 
     def note_memories(self, scope: Scope) -> None:
         with self.files.lock:  # under which consolidation makes trial copies, and erases them again
-            self.watch.note(scope.owner)
+            self.tracker.note(scope.owner)
 
     def forget(self, id: str, scope: Scope) -> list[Hit]:
         """Erase a memory and its copies, and return similar ones that remain. A copy that fails is tried again."""
@@ -96,4 +96,4 @@ class Workspace:
             Progress(self.home).watch(record.scope.owner, {}, [record.id])
 
     def _owner_of_session(self, source: str | None, user_id: str | None) -> Scope | None:
-        return Caller(platform=source or "", user_id=user_id or "").scope(self.home)
+        return HermesCaller(platform=source or "", user_id=user_id or "").scope(self.home)

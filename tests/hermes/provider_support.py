@@ -7,6 +7,7 @@ from contextlib import closing
 from itertools import count
 
 from memsys import Memory, Scope
+from memsys.hermes.files.format import MemoryFile
 from memsys.hermes.plugin.provider import Provider
 from memsys.hermes.plugin.settings import Settings
 
@@ -47,6 +48,10 @@ def opened(home):
 def held(home, scope=LOCAL):
     with opened(home) as memory:
         return [record for record in memory.memories(scope) if record.state == "active"]
+
+
+def read_entries(home, target):
+    return MemoryFile(home, target).read()
 
 
 def write_file(home, *entries, name="USER.md"):

@@ -8,12 +8,11 @@ from datetime import UTC, datetime
 
 import pytest
 from helpers import texts
-from provider_support import LOCAL, files_with, held, opened, record_chat, write_file
+from provider_support import LOCAL, files_with, held, opened, read_entries, record_chat, write_file
 from starlette.testclient import TestClient
 
 from memsys import Config, MemsysError, Scope
 from memsys.cli import main
-from memsys.hermes.files.memory_files import read_entries
 from memsys.hermes.install import install
 from memsys.hermes.worker.tools import Tools
 from memsys.hermes.workspace import Workspace

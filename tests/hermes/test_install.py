@@ -5,10 +5,9 @@ import pytest
 from provider_support import LOCAL, held, opened
 
 from memsys.cli import main
-from memsys.hermes.config import HermesConfig
+from memsys.hermes.config import HermesConfig, parse_yaml
 from memsys.hermes.plugin.failures import note_failure
 from memsys.hermes.plugin.settings import Settings
-from memsys.hermes.yaml_files import parse_yaml
 
 CONFIG = """# My settings
 model:

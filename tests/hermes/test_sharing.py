@@ -9,7 +9,7 @@ from provider_support import record_chat
 from memsys.cli import main
 from memsys.hermes import sharing
 from memsys.hermes.config import HermesConfig
-from memsys.hermes.worker.service import Request, Service
+from memsys.hermes.worker.service import Request, Worker
 
 TWO = "TELEGRAM_ALLOWED_USERS=1,2\n"
 
@@ -128,7 +128,7 @@ def test_people_may_choose_to_share(home):
 
 def test_the_provider_closes_it_when_a_second_person_turns_up(home):
     assert main(["hermes", "install", "--config", "fast"]) == 0
-    service = Service(home)
+    service = Worker(home)
     for session, user, is_expected in (("a", "x@y.org/1", False), ("b", "x@y.org/1", False), ("c", "2", True)):
         caller = {"platform": "email", "user_id": user, "session_id": session}
         service.submit(Request(op="session", caller=caller), lambda **_: None)

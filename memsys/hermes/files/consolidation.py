@@ -11,14 +11,14 @@ from memsys.core.clock import now
 from memsys.core.errors import NotFoundError
 from memsys.core.records import Record, Scope, Source
 from memsys.engine import Memory
-from memsys.hermes.files.format import DELIMITER, MemoryFile, size
-from memsys.hermes.files.usage import Usage
+from memsys.hermes.files.format import DELIMITER, MemoryFile, entry_key, size
+from memsys.hermes.files.usage import UseCounts
 from memsys.hermes.plugin.settings import data_folder
-from memsys.hermes.statements import SHORTEST_STATEMENT, digest, repeats, statements, telling_words, without
+from memsys.hermes.statements import SHORTEST_STATEMENT, repeats, statements, telling_words, without
 
 FULL_PERCENT = 80
 # Well below the trigger, so that the next few writes need no consolidation.
-ROOMY_PERCENT = 70
+TARGET_PERCENT = 70
 SOURCE_OF: dict[str, Source] = {"memory": "agent", "user": "user"}
 
 
@@ -46,29 +46,29 @@ class Consolidation:
 
     def __init__(self, file: MemoryFile, memory: Memory, scope: Scope) -> None:
         self._file, self._memory = file, memory
-        # An entry outlives the session that happened to move it.
+        # Erasing the session that moved an entry must not erase the entry.
         self._scope = replace(scope, session=None)
-        self._usage = Usage(file.home, file.target)
+        self._usage = UseCounts(file.home, file.target)
         self._left: list[str] = []
 
     def run(self, needed: int) -> list[str]:
         limit, entries = self._file.limit(), self._file.read()
         room = limit - (needed + len(DELIMITER) if needed else 0)
-        is_crowded = size(entries) * 100 >= limit * FULL_PERCENT or size(entries) > room
-        # In shadow mode the engine recalls nothing, so what moved there would be out of reach.
-        if not is_crowded or self._memory.config.policy_of(self._scope.org).shadow:
+        is_full = size(entries) * 100 >= limit * FULL_PERCENT or size(entries) > room
+        # In shadow mode the engine recalls nothing, so what moved there could not be found.
+        if not is_full or self._memory.config.policy_of(self._scope.org).shadow:
             return []
         for first, second in combinations(entries, 2):
             if {first, second}.isdisjoint(self._left) and (both := merged(first, second)):
                 self._exchange([entry for entry in (first, second) if entry != both], both)
         for entry in self._usage.least_first(self._file.read()):
-            if size(self._file.read()) <= min(room, limit * ROOMY_PERCENT // 100):
+            if size(self._file.read()) <= min(room, limit * TARGET_PERCENT // 100):
                 break
             self._exchange([entry], None)
         self._usage.update(self._file.read())
         return self._left
 
-    def _exchange(self, leaving: list[str], heir: str | None) -> None:
+    def _exchange(self, leaving: list[str], replacement: str | None) -> None:
         copies = {entry: self._copy(entry) for entry in leaving if not self._is_held(entry)}
         is_done = False
         if all(map(self._is_held, leaving)):
@@ -76,14 +76,14 @@ class Consolidation:
                 if is_done := set(leaving) <= set(entries):
                     for entry in leaving:
                         with suppress(FileNotFoundError):
-                            (moved_folder(self._file.home) / digest(entry)).touch(mode=0o600)
-                    place = entries.index(leaving[0])
-                    entries[place:place] = [heir] if heir and heir not in entries else []
+                            (moved_folder(self._file.home) / entry_key(entry)).touch(mode=0o600)
+                    if replacement and replacement not in entries:
+                        entries.insert(entries.index(leaving[0]), replacement)
                     entries[:] = [entry for entry in entries if entry not in leaving]
         if is_done:
             self._left += leaving
-            if heir:
-                self._usage.inherit(heir, leaving)
+            if replacement:
+                self._usage.inherit(replacement, leaving)
             return
         # The guard changed or withheld a copy, or someone removed the entry meanwhile.
         for id in filter(None, copies.values()):
@@ -91,7 +91,7 @@ class Consolidation:
                 self._memory.forget(id, self._scope)
 
     def _copy(self, entry: str) -> str | None:
-        """Imported, because `remember` could fold it into a near repeat. An old note must retire no other claim."""
+        """Imported, because `remember` could fold it into a near repeat. An old note must supersede no other claim."""
         if len(entry) > MAX_TEXT_CHARS:
             return None
         offered = [{"text": entry, "source": SOURCE_OF[self._file.target]}]
@@ -105,7 +105,7 @@ class Consolidation:
         return any(record.text == entry and self._lasts(record) for record in self._memory.memories(self._scope))
 
     def _lasts(self, record: Record) -> bool:
-        """An outdated record counts: copying its text again would revive it."""
-        is_passing = record.expires is not None or record.type in self._memory.config.retention_days
+        """An outdated record counts: copying its text again would make it current again."""
+        is_temporary = record.expires is not None or record.type in self._memory.config.retention_days
         is_kept = record.standing(now()) not in ("quarantined", "expired")
-        return is_kept and not is_passing and self._scope.sees(record.scope)
+        return is_kept and not is_temporary and self._scope.sees(record.scope)

@@ -1,18 +1,19 @@
 """`MEMORY.md` and `USER.md` on disk and in the prompt, exactly as Hermes has them."""
 
-import os
 import re
-import sys
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from memsys.core import checks
 from memsys.core.errors import InvalidInputError, StoreError
 from memsys.core.files import replacing
-from memsys.hermes.yaml_files import config_section
+from memsys.core.records import key_of
+from memsys.hermes.config import read_config
+from memsys.hermes.statements import tidy
 
 DELIMITER = "\n§\n"
 DELIMITER_LINE = re.compile(r"^[^\S\n]*§[^\S\n]*$", re.MULTILINE)
@@ -29,6 +30,11 @@ def size(entries: Sequence[str]) -> int:
     return len(DELIMITER.join(entries))
 
 
+def entry_key(entry: str) -> str:
+    """Stands for an entry in memsys' own files, which hold no text."""
+    return key_of((entry,))
+
+
 def block(target: str, entries: Sequence[str], limit: int) -> str:
     """What the system prompt holds for one file."""
     if not entries:
@@ -36,11 +42,6 @@ def block(target: str, entries: Sequence[str], limit: int) -> str:
     used = size(entries)
     header = f"{_TITLES[target]} [{min(100, int(used / limit * 100)) if limit else 0}% — {used:,}/{limit:,} chars]"
     return f"{_RULE}\n{header}\n{_RULE}\n{DELIMITER.join(entries)}"
-
-
-def tidy(text: str) -> str:
-    """Hermes reads any line ending as one, and hides an entry that holds a byte-order mark from the model."""
-    return re.sub(r"\r\n?", "\n", text).replace("\ufeff", "").strip()
 
 
 def read_text(path: Path) -> str:
@@ -77,7 +78,7 @@ class MemoryFile:
 
     def limit(self) -> int:
         key = f"{self.target}_char_limit"
-        limit = config_section(self.home, "memory").get(key, DEFAULT_LIMITS[self.target])
+        limit = (read_config(self.home, "memory").get("memory") or {}).get(key, DEFAULT_LIMITS[self.target])
         if type(limit) is not int or limit < 0:
             raise InvalidInputError(f"{self.home / 'config.yaml'}: memory.{key} must be a whole number, 0 or more")
         return limit
@@ -99,34 +100,14 @@ class MemoryFile:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Hermes' own lock. Some releases of `filelock` delete the file, which would let two writers in."""
-    lock = path.with_name(f"{path.name}.lock")
+    """Hermes' own lock. Its file must stay, since deleting it would let two writers in."""
+    lock = FileLock(f"{path}.lock", LOCK_WAIT_SECONDS, mode=0o600, poll_interval=0.005, preserve_lock_file=True)
     try:
-        lock.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        held = lock.acquire()
+    except Timeout:
+        raise StoreError(f"{path} stayed locked for {LOCK_WAIT_SECONDS:g} s") from None
     except OSError as error:
-        raise StoreError(f"{lock}: {error.strerror}") from None
-    try:
-        deadline = time.monotonic() + LOCK_WAIT_SECONDS
-        while not _try_lock(descriptor):
-            if time.monotonic() > deadline:
-                raise StoreError(f"{path} stayed locked for {LOCK_WAIT_SECONDS:g} s")
-            time.sleep(0.005)
+        raise StoreError(f"{lock.lock_file}: {error.strerror}") from None
+    with held:
         yield
-    finally:
-        os.close(descriptor)
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
-        return False
-    return True

@@ -1,18 +1,17 @@
-"""Hermes' two always-in-the-prompt files, with the engine's guard before them and the engine behind them."""
+"""Edit Hermes' two built-in files. The engine guards each write, and keeps what no longer fits."""
 
 import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from memsys.core import checks
 from memsys.core.errors import InvalidInputError, MemsysError, NotFoundError
 from memsys.core.records import Admission, Scope
 from memsys.engine import Memory
 from memsys.hermes.files.consolidation import SOURCE_OF, Consolidation
-from memsys.hermes.files.format import DELIMITER_LINE, TARGETS, MemoryFile, block, size, tidy
-from memsys.hermes.files.usage import Usage
-from memsys.hermes.statements import share_held, statements, without
+from memsys.hermes.files.format import DELIMITER_LINE, TARGETS, MemoryFile, block, size
+from memsys.hermes.files.usage import UseCounts
+from memsys.hermes.statements import share_held, statements, tidy, without
 from memsys.text.tokens import passages
 
 _USED_SHARE = 0.6
@@ -20,33 +19,13 @@ _PASSAGE_TOKENS = 2_000
 _WITHHELD = "[BLOCKED: the guard withheld this entry ({}). It is still in the file.]"
 
 
-class SeveralMatchesError(InvalidInputError):
-    """A substring is in more than one entry."""
-
-
-class FileFullError(MemsysError):
-    """An entry does not fit within the file's limit."""
-
-
-class RefusedError(MemsysError):
-    """The guard refused a text. `reason` is its stable code."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(f"the guard refused this entry: {reason}")
-        self.reason = reason
-
-
 @dataclass(frozen=True, slots=True)
-class Written:
+class SavedEntry:
     entry: str
     """As it stands in the file, with any secret cut out."""
     redacted: bool
     left: tuple[str, ...] = ()
     """The entries that made way for it: those moved to the engine by `add`, or the one that `replace` replaced."""
-
-
-def read_entries(home: Path, target: str) -> list[str]:
-    return MemoryFile(home, target).read()
 
 
 class MemoryFiles:
@@ -57,9 +36,9 @@ class MemoryFiles:
         self._snapshot: str | None = None
 
     def entries(self, target: str) -> list[str]:
-        return read_entries(self._home, target)
+        return MemoryFile(self._home, target).read()
 
-    def add(self, target: str, content: str) -> Written:
+    def add(self, target: str, content: str) -> SavedEntry:
         file = MemoryFile(self._home, target)
         limit = file.limit()
         entry, redacted = self._admitted(file, content, limit)
@@ -68,9 +47,9 @@ class MemoryFiles:
             if entry not in entries:
                 _check_fit(file, entries, [*entries, entry], limit)
                 entries.append(entry)
-        return Written(entry, redacted, tuple(left))
+        return SavedEntry(entry, redacted, tuple(left))
 
-    def replace(self, target: str, old_text: str, content: str) -> Written:
+    def replace(self, target: str, old_text: str, content: str) -> SavedEntry:
         """Replace the whole of the one entry that holds `old_text`."""
         file = MemoryFile(self._home, target)
         limit = file.limit()
@@ -80,18 +59,18 @@ class MemoryFiles:
             changed = list(dict.fromkeys(entry if other == old else other for other in entries))
             _check_fit(file, entries, changed, limit)
             entries[:] = changed
-        Usage(self._home, target).inherit(entry, [old])
-        return Written(entry, redacted, (old,))
+        UseCounts(self._home, target).inherit(entry, [old])
+        return SavedEntry(entry, redacted, (old,))
 
     def remove(self, target: str, old_text: str) -> str:
         """Remove the one entry that holds `old_text`, and return it."""
         file = MemoryFile(self._home, target)
         with file.editing() as entries:
             entries.remove(old := _only_match(file, entries, old_text))
-        Usage(self._home, target).update(entries)
+        UseCounts(self._home, target).update(entries)
         return old
 
-    def discard(self, text: str, spared: Collection[str] = ()) -> int:
+    def discard(self, text: str, exempt: Collection[str] = ()) -> int:
         """Take a forgotten text out of both files, even from within an entry. Returns how many entries held it."""
         forgotten = set(statements(tidy(checks.text("text", text))))
         count, failure = 0, None
@@ -99,10 +78,10 @@ class MemoryFiles:
             file = MemoryFile(self._home, target)
             try:
                 with file.editing() as entries:
-                    holding = [entry for entry in entries if entry not in spared and forgotten <= {*statements(entry)}]
+                    holding = [entry for entry in entries if entry not in exempt and forgotten <= {*statements(entry)}]
                     rest = {entry: without(entry, forgotten) for entry in holding}
                     entries[:] = filter(None, [rest.get(entry, entry) for entry in entries])
-                Usage(self._home, target).update(entries)
+                UseCounts(self._home, target).update(entries)
                 count += len(rest)
             except MemsysError as error:
                 failure = error  # the other file must still lose it
@@ -135,7 +114,7 @@ class MemoryFiles:
                 for text in parts
                 if any(share_held(entry, part) >= _USED_SHARE for part in text)
             ]
-            Usage(self._home, target).update(entries, used)
+            UseCounts(self._home, target).update(entries, used)
 
     def _admitted(self, file: MemoryFile, content: str, limit: int) -> tuple[str, bool]:
         text = tidy(checks.text("content", content))
@@ -146,7 +125,7 @@ class MemoryFiles:
         _check_length(file, len(text), limit)
         [admission] = self._judged(file, [text], consent=False)
         if admission.record is None or admission.record.state == "quarantined":
-            raise RefusedError(admission.reason)
+            raise MemsysError(f"the guard refused this entry: {admission.reason}")
         return admission.record.text.strip(), admission.redacted
 
     def _shown(self, file: MemoryFile) -> list[str]:
@@ -175,18 +154,18 @@ def _only_match(file: MemoryFile, entries: Sequence[str], old_text: str) -> str:
         raise NotFoundError(f"no entry of {file.path.name} holds that text; case matters")
     if len(numbers) > 1:
         listed = ", ".join(map(str, numbers))
-        raise SeveralMatchesError(f"entries {listed} of {file.path.name} all hold that text; give more of it")
+        raise InvalidInputError(f"entries {listed} of {file.path.name} all hold that text; give more of it")
     return entries[numbers[0] - 1]
 
 
 def _check_length(file: MemoryFile, length: int, limit: int) -> None:
     if length > limit:
-        raise FileFullError(f"the entry has {length:,} characters; the limit of all {file.path.name} is {limit:,}")
+        raise MemsysError(f"the entry has {length:,} characters; the limit of all {file.path.name} is {limit:,}")
 
 
 def _check_fit(file: MemoryFile, before: Sequence[str], after: Sequence[str], limit: int) -> None:
     """A file that a hand edit left over its limit may still shrink."""
     if size(after) > max(limit, size(before)):
-        raise FileFullError(
+        raise MemsysError(
             f"{file.path.name} would have {size(after):,} of {limit:,} characters; shorten or remove an entry"
         )

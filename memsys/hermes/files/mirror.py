@@ -19,12 +19,12 @@ from memsys.core.records import Owner, Record, Scope, key_of
 from memsys.core.versions import versions
 from memsys.engine import Memory
 from memsys.hermes.files.consolidation import Consolidation, moved_folder
-from memsys.hermes.files.format import TARGETS, MemoryFile, tidy
+from memsys.hermes.files.format import TARGETS, MemoryFile, entry_key
 from memsys.hermes.files.memory_files import MemoryFiles
 from memsys.hermes.history.losses import Loss
 from memsys.hermes.plugin.settings import data_folder
-from memsys.hermes.scopes import local_scope
-from memsys.hermes.statements import digest, statements, without
+from memsys.hermes.scopes import local_scope, owner_scope
+from memsys.hermes.statements import statements, tidy, without
 
 MIRROR_FORMAT = 1
 
@@ -39,7 +39,7 @@ class Copy(BaseModel):
     id: str | None = None
     """None if the guard refused the entry, or nobody owns it."""
     confirmed: datetime | None = None
-    """The memory's own, as the mirror left it. If it has moved on, the memory no longer rests on the file alone.
+    """The memory's own, as the mirror left it. If that has changed, the memory was also said elsewhere.
 
     Where there is no memory, when the entry was found.
     """
@@ -47,7 +47,7 @@ class Copy(BaseModel):
     """False if the entry was reported but is in no file, so that only another report removes it."""
 
 
-class State(BaseModel):
+class MirrorState(BaseModel):
     format: int = Field(default=MIRROR_FORMAT, le=MIRROR_FORMAT)
     copies: dict[str, Copy] = {}
     """By the entry's digest, so that this file holds no text."""
@@ -65,7 +65,7 @@ class MirroredFiles(MemoryFiles):
     def note_author(self, entry: str, scope: Scope | None) -> None:
         """All users share the files, but a copy belongs to the one whose agent wrote it; by default the local user."""
         if entry := tidy(entry):
-            self._authors[digest(entry)] = scope
+            self._authors[entry_key(entry)] = scope
 
     def is_behind(self) -> bool:
         return self._entries().keys() != {key for key, copy in self._read().copies.items() if copy.is_filed}
@@ -86,20 +86,20 @@ class MirroredFiles(MemoryFiles):
                 named[0].is_filed = True  # and, being in no file, removed
                 self._follow_files(copies)
             if entry := tidy(unfiled):
-                key = digest(*scope.owner, entry)
+                key = key_of((*scope.owner, entry))
                 copies[key] = self._copy(entry, scope, copies).model_copy(update={"is_filed": False})
 
     def discard_as(self, text: str, scope: Scope) -> None:
-        """Other gateway users' entries are spared. Not so the local user's, which anyone's review may have written."""
-        copies, forgotten, spared = self._read().copies, set(statements(tidy(text))), []
+        """Other gateway users' entries stay. The local user's go, since anyone's review may have written them."""
+        copies, forgotten, exempt = self._read().copies, set(statements(tidy(text))), []
         for key, (_, entry) in self._entries().items():
             author = self._authors.get(key, self._scope)
             owner = copies[key].owner if key in copies else author and author.owner
             if owner not in (None, scope.owner, self._scope.owner):
-                spared.append(entry)
+                exempt.append(entry)
             elif forgotten <= {*statements(entry)}:
-                self.note_author(without(entry, forgotten), owner and _scope(owner))
-        self.discard(text, spared)
+                self.note_author(without(entry, forgotten), owner and owner_scope(owner))
+        self.discard(text, exempt)
 
     def reconcile(self, losses: Sequence[Loss] = ()) -> None:
         with self._copies() as copies:
@@ -123,7 +123,7 @@ class MirroredFiles(MemoryFiles):
                 return Consolidation(MemoryFile(self._home, target), self._memory, scope).run(needed)
             finally:
                 for merged in set(self.entries(target)).difference(before):
-                    self._authors.setdefault(digest(merged), scope)
+                    self._authors.setdefault(entry_key(merged), scope)
                 with self._copies() as copies:
                     self._follow_files(copies)
 
@@ -135,21 +135,21 @@ class MirroredFiles(MemoryFiles):
             record = self._store.get(copy.owner, copy.id)
             if record is None:
                 reasons = {one.id: one.reason for one in self._store.tombstones.stored(key_of(copy.owner))}
-                # Of an erased session, what was also said elsewhere lives on under another id.
+                # Of an erased session, what was also said elsewhere is kept under another id.
                 is_held = any(one.text == entry for one in self._store.records(copy.owner))
                 if reasons.get(copy.id) in ("forget", "erase") and not is_held:
-                    self.discard_as(entry, _scope(copy.owner))
+                    self.discard_as(entry, owner_scope(copy.owner))
                 elif copy.id not in reasons or is_held:  # or another store, or an older backup: copy it again
-                    self._authors[key] = _scope(copy.owner)
+                    self._authors[key] = owner_scope(copy.owner)
                     del copies[key]
             elif record.state == "corrected":
                 latest = versions(partial(self._store.get, copy.owner), record)[-1]
                 try:
                     self.replace(target, entry, latest.text)
                 except MemsysError:  # the wrong text must go, even if the right one does not fit
-                    self.discard_as(entry, _scope(copy.owner))
+                    self.discard_as(entry, owner_scope(copy.owner))
                 del copies[key]
-                copies[digest(latest.text)] = Copy(owner=copy.owner, id=latest.id)
+                copies[entry_key(latest.text)] = Copy(owner=copy.owner, id=latest.id)
 
     def _follow_loss(self, loss: Loss, copies: dict[str, Copy]) -> None:
         erased = loss.erasures.get(None)
@@ -185,26 +185,26 @@ class MirroredFiles(MemoryFiles):
         copy = copies[key]
         if not (copy.id and (record := self._record(copy))):
             return
-        scope = _scope(record.scope.owner)
+        scope = owner_scope(record.scope.owner)
         others = {other for other, one in copies.items() if one.id == copy.id} - {key}
-        is_whole = self._rests_on_file(copy) and all(copies[other].is_filed for other in others)
-        doomed = self._memory.would_forget(copy.id, scope)
-        if not is_whole:  # only the entry's own wording goes
-            doomed = [one for one in doomed if one.repeats and one.source == "agent" and digest(one.text) == key]
-        self._before_erasing(doomed, [*entries.values()], [entries[new] for new in entries.keys() - copies.keys()])
+        is_file_only = self._is_only_in_file(copy) and all(copies[other].is_filed for other in others)
+        erased = self._memory.would_forget(copy.id, scope)
+        if not is_file_only:  # only the entry's own wording goes
+            erased = [one for one in erased if one.repeats and one.source == "agent" and entry_key(one.text) == key]
+        self._before_erasing(erased, [*entries.values()], [entries[new] for new in entries.keys() - copies.keys()])
         with suppress(NotFoundError):
-            for id in [copy.id] if is_whole else [one.id for one in doomed]:
+            for id in [copy.id] if is_file_only else [one.id for one in erased]:
                 if id != copy.id:
                     self._memory.split(id, scope)
                 self._memory.forget(id, scope)
-        for other in others & entries.keys() if is_whole else ():  # merged with it, so copied again
+        for other in others & entries.keys() if is_file_only else ():  # merged with it, so copied again
             self._authors[other] = scope
             del copies[other]
 
     def _copy(self, entry: str, scope: Scope | None, copies: dict[str, Copy]) -> Copy:
         if scope is None:
             return Copy(owner=None)
-        mine = {copy.id for copy in copies.values() if copy.owner == scope.owner and self._rests_on_file(copy)}
+        mine = {copy.id for copy in copies.values() if copy.owner == scope.owner and self._is_only_in_file(copy)}
         outcome = self._memory.remember(entry, scope, source="agent", at=local_now())
         copy = Copy(owner=scope.owner, id=outcome.id, confirmed=None if outcome.id else now())
         if (record := self._record(copy)) and (outcome.status != "reinforced" or outcome.id in mine):
@@ -213,8 +213,8 @@ class MirroredFiles(MemoryFiles):
                     one.confirmed = record.confirmed
         return copy
 
-    def _rests_on_file(self, copy: Copy) -> bool:
-        """Not if it was also said in a chat, before or since."""
+    def _is_only_in_file(self, copy: Copy) -> bool:
+        """False if it was also said in a chat, before or since."""
         record = self._record(copy)
         return record is not None and record.confirmed == copy.confirmed
 
@@ -222,13 +222,13 @@ class MirroredFiles(MemoryFiles):
         return self._store.get(copy.owner, copy.id) if copy.owner and copy.id else None
 
     def _entries(self) -> dict[str, tuple[str, str]]:
-        return {digest(entry): (target, entry) for target in TARGETS for entry in self.entries(target)}
+        return {entry_key(entry): (target, entry) for target in TARGETS for entry in self.entries(target)}
 
-    def _read(self) -> State:
+    def _read(self) -> MirrorState:
         try:
-            return State.model_validate_json(self._path.read_bytes())
+            return MirrorState.model_validate_json(self._path.read_bytes())
         except FileNotFoundError:
-            return State()
+            return MirrorState()
         except ValidationError:
             raise StoreError(f"{self._path} is damaged or of a newer format; delete it to mirror afresh") from None
 
@@ -246,7 +246,3 @@ class MirroredFiles(MemoryFiles):
             for path in moved_folder(self._home).glob("*"):
                 if path.name not in state.copies:
                     path.unlink()
-
-
-def _scope(owner: Owner) -> Scope:
-    return Scope(org=owner[0], user=owner[1])

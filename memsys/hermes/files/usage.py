@@ -7,38 +7,37 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from memsys.core.files import replacing
-from memsys.hermes.files.format import locked
-from memsys.hermes.statements import digest
+from memsys.hermes.files.format import entry_key, locked
 
 USAGE_FORMAT = 1
 
 logger = logging.getLogger(__name__)
 
 
-class Usage:
+class UseCounts:
     def __init__(self, home: Path, target: str) -> None:
         self._path = home / "memsys" / f"usage-{target}.json"
 
     def least_first(self, entries: Iterable[str]) -> list[str]:
         """Ties keep their order, which in a file is oldest first."""
         counts = self._read()
-        return sorted(entries, key=lambda entry: counts[digest(entry)])
+        return sorted(entries, key=lambda entry: counts[entry_key(entry)])
 
     def update(self, entries: Collection[str], used: Iterable[str] = ()) -> None:
         """Count uses, and drop the counts of all but these entries."""
         with locked(self._path):
             before = self._read()
-            counts = before + Counter(map(digest, used))
-            kept = {key: counts[key] for key in map(digest, entries) if counts[key]}
+            counts = before + Counter(map(entry_key, used))
+            kept = {key: counts[key] for key in map(entry_key, entries) if counts[key]}
             if kept != before:
                 self._write(kept)
 
-    def inherit(self, heir: str, entries: Iterable[str]) -> None:
+    def inherit(self, replacement: str, entries: Iterable[str]) -> None:
         """An entry that replaces others has their uses."""
         with locked(self._path):
             counts = self._read()
-            if uses := sum(counts.pop(key, 0) for key in {*map(digest, entries), digest(heir)}):
-                self._write({**counts, digest(heir): uses})
+            if uses := sum(counts.pop(key, 0) for key in {*map(entry_key, entries), entry_key(replacement)}):
+                self._write({**counts, entry_key(replacement): uses})
 
     def _write(self, counts: dict[str, int]) -> None:
         with replacing(self._path) as partial:

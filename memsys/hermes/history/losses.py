@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from memsys.core.clock import from_micros
-from memsys.core.records import Owner, Record, Scope
+from memsys.core.records import Owner, Record, Scope, key_of
 from memsys.engine import Store
 from memsys.hermes.history.progress import Progress
 from memsys.hermes.history.traces import Trace
-from memsys.hermes.statements import digest, unsaid
+from memsys.hermes.scopes import owner_scope
+from memsys.hermes.statements import unsaid
 
 
 @dataclass
@@ -21,7 +22,7 @@ class Loss:
     """When each session was erased; None stands for the whole user."""
 
 
-class Watch:
+class LossTracker:
     """Keeps a trace of every memory and wording, since by the time that one is missed, its text is gone."""
 
     def __init__(self, store: Store, progress: Progress, local: Scope) -> None:
@@ -51,7 +52,7 @@ class Watch:
 
     def _stamp(self, owner: Owner) -> object:
         """Erasing a scope that has no memories leaves a tombstone and nothing else."""
-        erased = [one for one in self._store.tombstones.stored(digest(*owner)) if one.reason == "scope"]
+        erased = [one for one in self._store.tombstones.stored(key_of(owner)) if one.reason == "scope"]
         return self._store.head(owner), erased, erased and self._progress.sessions(owner)
 
     def _traces(self, owner: Owner, records: Iterable[Record]) -> dict[str, str]:
@@ -64,22 +65,22 @@ class Watch:
         """What is lost, the keys that say it has been dealt with, and the keys that are then of no more use."""
         with self._store.reading(owner):
             records = {record.id: record for record in self._store.records(owner)}
-            tombstones = self._store.tombstones.stored(digest(*owner))
+            tombstones = self._store.tombstones.stored(key_of(owner))
         salt, watched = self._progress.salt(), self._traces(owner, records.values())
-        loss, handled = Loss(Scope(org=owner[0], user=owner[1])), set()
+        loss, handled = Loss(owner_scope(owner)), set()
 
         erased = {one.id: one.at for one in tombstones if one.reason == "scope"}
         for session in (None, *self._progress.sessions(owner)) if erased else ():
-            if at := erased.get(digest(None, session)):
-                handled.add(key := f"erased {digest(session)} {at}")
+            if at := erased.get(key_of((None, session))):
+                handled.add(key := f"erased {key_of((session,))} {at}")
                 if key not in watched:
                     loss.erasures[session] = from_micros(at)
 
         forgotten = [one.id for one in tombstones if one.reason in ("forget", "erase") and watched.get(one.id)]
         loss.traces += [Trace.model_validate_json(watched[id]) for id in forgotten]
-        if loss.traces and loss.erasures:  # what was also said in another session lives on
-            living = [Trace.model_validate_json(watched[id]).sentences for id in records]
-            loss.traces = [trace for trace in loss.traces if trace.sentences not in living]
+        if loss.traces and loss.erasures:  # what was also said in another session is kept
+            remaining = [Trace.model_validate_json(watched[id]).sentences for id in records]
+            loss.traces = [trace for trace in loss.traces if trace.sentences not in remaining]
 
         for record in records.values():
             if correction := _correction(record, records):

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from memsys.core.errors import StoreError
 from memsys.core.files import create_private
@@ -34,30 +35,22 @@ class Progress:
 
     def salt(self) -> str:
         """This file's own, so that no table made elsewhere reveals a text, and no two homes can be matched."""
-        with self._transaction() as db:
-            return str(db.execute("SELECT value FROM salt").fetchone()[0])
+        return str(self._execute("SELECT value FROM salt")[0][0])
 
     def note(self, session: str, scope: Scope) -> None:
         """A session that two people claim is neither's, for good."""
-        with self._transaction() as db:
-            db.execute(
-                "INSERT INTO noted VALUES (?, ?)"
-                " ON CONFLICT (session) DO UPDATE SET owner = NULL WHERE owner != excluded.owner",
-                (session, _encoded(scope)),
-            )
+        on_conflict = "ON CONFLICT (session) DO UPDATE SET owner = NULL WHERE owner != excluded.owner"
+        self._execute(f"INSERT INTO noted VALUES (?, ?) {on_conflict}", session, _encoded(scope))
 
     def noted(self) -> dict[str, Scope | None]:
-        with self._transaction() as db:
-            return {id: _decoded(owner, id) if owner else None for id, owner in db.execute("SELECT * FROM noted")}
+        return {id: _decoded(owner, id) if owner else None for id, owner in self._execute("SELECT * FROM noted")}
 
     def imported(self) -> dict[str, tuple[Scope, str | None]]:
         """Whom each session went to, and its revision if all of it did."""
-        with self._transaction() as db:
-            return {id: (_decoded(owner, id), revision) for id, owner, revision in db.execute("SELECT * FROM imported")}
+        return {id: (_decoded(owner, id), revision) for id, owner, revision in self._execute("SELECT * FROM imported")}
 
     def mark(self, session: str, scope: Scope, revision: str | None) -> None:
-        with self._transaction() as db:
-            db.execute("REPLACE INTO imported VALUES (?, ?, ?)", (session, _encoded(scope), revision))
+        self._execute("REPLACE INTO imported VALUES (?, ?, ?)", session, _encoded(scope), revision)
 
     def drop(self, session: str) -> None:
         with self._transaction() as db:
@@ -66,20 +59,17 @@ class Progress:
 
     def turns(self, session: str) -> dict[str, str]:
         """Ids by digest of the messages that were offered to the store, whether or not it has them now."""
-        with self._transaction() as db:
-            return dict(db.execute("SELECT digest, id FROM turns WHERE session = ?", (session,)))
+        return dict(self._execute("SELECT digest, id FROM turns WHERE session = ?", session))
 
     def add_turns(self, session: str, ids: Mapping[str, str]) -> None:
         with self._transaction() as db:
             db.executemany("REPLACE INTO turns VALUES (?, ?, ?)", [(session, *pair) for pair in ids.items()])
 
     def drop_turn(self, session: str, key: str) -> None:
-        with self._transaction() as db:
-            db.execute("DELETE FROM turns WHERE session = ? AND digest = ?", (session, key))
+        self._execute("DELETE FROM turns WHERE session = ? AND digest = ?", session, key)
 
     def forgotten(self, scope: Scope) -> set[tuple[int, str]]:
-        with self._transaction() as db:
-            return set(db.execute("SELECT length, digest FROM forgotten WHERE owner = ?", (key_of(scope.owner),)))
+        return set(self._execute("SELECT length, digest FROM forgotten WHERE owner = ?", key_of(scope.owner)))
 
     def add_forgotten(self, scope: Scope, marks: Iterable[tuple[int, str]]) -> None:
         with self._transaction() as db:
@@ -87,25 +77,24 @@ class Progress:
 
     def owners(self) -> set[Owner]:
         """Of all sessions and traces."""
-        with self._transaction() as db:
-            rows = db.execute(
-                "SELECT owner FROM noted UNION SELECT owner FROM imported UNION SELECT DISTINCT owner FROM watched"
-            )
-            return {_decoded(owner, None).owner for [owner] in rows if owner}
+        sql = "SELECT owner FROM noted UNION SELECT owner FROM imported UNION SELECT DISTINCT owner FROM watched"
+        return {_decoded(owner, None).owner for [owner] in self._execute(sql) if owner}
 
     def sessions(self, owner: Owner) -> list[str]:
-        sql = "SELECT session FROM noted WHERE owner = :owner UNION SELECT session FROM imported WHERE owner = :owner"
-        with self._transaction() as db:
-            return [session for [session] in db.execute(sql, {"owner": _whole(owner)})]
+        sql = "SELECT session FROM noted WHERE owner = ? UNION SELECT session FROM imported WHERE owner = ?"
+        return [session for [session] in self._execute(sql, _whole(owner), _whole(owner))]
 
     def watched(self, owner: Owner) -> dict[str, str]:
-        with self._transaction() as db:
-            return dict(db.execute("SELECT key, trace FROM watched WHERE owner = ?", (_whole(owner),)))
+        return dict(self._execute("SELECT key, trace FROM watched WHERE owner = ?", _whole(owner)))
 
     def watch(self, owner: Owner, added: Mapping[str, str], dropped: Iterable[str] = ()) -> None:
         with self._transaction() as db:
             db.executemany("REPLACE INTO watched VALUES (?, ?, ?)", [(_whole(owner), *pair) for pair in added.items()])
             db.executemany("DELETE FROM watched WHERE owner = ? AND key = ?", [(_whole(owner), key) for key in dropped])
+
+    def _execute(self, sql: str, *values: object) -> list[Any]:
+        with self._transaction() as db:
+            return db.execute(sql, values).fetchall()
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from memsys.core import checks
 from memsys.core.errors import InvalidInputError, NotFoundError
-from memsys.core.records import Hit, Scope
+from memsys.core.records import Hit, Scope, key_of
 from memsys.engine import Memory
+from memsys.hermes.history.messages import spoken
 from memsys.hermes.history.progress import Progress
-from memsys.hermes.history.state_db import Message, Session, StateDb, reading, spoken
+from memsys.hermes.history.state_db import Session, StateDb, StoredMessage, reading
 from memsys.hermes.history.traces import Mark, Trace, is_marked, whole_mark
 from memsys.hermes.scopes import LOCAL_PLATFORMS
-from memsys.hermes.statements import digest
 
 ScopeOf = Callable[[str | None, str | None], Scope | None]
 
@@ -28,7 +28,7 @@ _BATCH = 64
 logger = logging.getLogger(__name__)
 
 
-class History:
+class SessionSearch:
     """`memory` is a store for turns alone. `scope_of(source, user_id)` gives a session's owner, or None to skip it."""
 
     def __init__(self, home: Path, memory: Memory, scope_of: ScopeOf) -> None:
@@ -74,7 +74,7 @@ class History:
 
     def forget(self, traces: Sequence[Trace], scope: Scope) -> int:
         marks, salt = {mark for trace in traces for mark in trace.marks}, self._progress.salt()
-        return self._withdraw(
+        return self._erase_matching(
             replace(scope, project=None, session=None),
             marks,
             lambda turn, _: is_marked(turn, marks, salt) or any(trace.is_in(turn) for trace in traces),
@@ -82,7 +82,7 @@ class History:
 
     def erase(self, scope: Scope, until: datetime) -> None:
         """Erase for good what an owner, or one of their sessions, had said by then."""
-        self._withdraw(scope, set(), lambda _, at: at <= until)
+        self._erase_matching(scope, set(), lambda _, at: at <= until)
 
     def leave_out(self, message: str, scope: Scope) -> None:
         """Someone other than the session's owner wrote this. Hermes' own record does not say so."""
@@ -92,7 +92,7 @@ class History:
             if record.scope.session == scope.session and whole_mark(record.text, salt) == mark:
                 self._forget(record.id, scope)
 
-    def _withdraw(self, scope: Scope, marks: set[Mark], is_meant: Callable[[str, datetime], bool]) -> int:
+    def _erase_matching(self, scope: Scope, marks: set[Mark], is_meant: Callable[[str, datetime], bool]) -> int:
         # Marks come first: an import that is running now looks at them again when it has written.
         self._progress.add_forgotten(scope, marks)
         salt, said = self._progress.salt(), set[Mark]()
@@ -101,18 +101,20 @@ class History:
             self._progress.add_forgotten(scope, said)
         finally:
             turns = [one for one in self._memory.memories(scope) if scope.session in (None, one.scope.session)]
-            doomed = {
+            matching = {
                 one.id: one.scope
                 for one in turns
                 if whole_mark(one.text, salt) in said or is_meant(one.text, one.created)
             }
-            emptied = set(doomed.values()) - {one.scope for one in turns if one.id not in doomed}
-            for part in [scope] if doomed and len(doomed) == len(turns) else emptied:  # far quicker than turn by turn
+            emptied = set(matching.values()) - {one.scope for one in turns if one.id not in matching}
+            for part in (
+                [scope] if matching and len(matching) == len(turns) else emptied
+            ):  # far quicker than turn by turn
                 self._memory.erase(part)
-            for id, session in doomed.items():
+            for id, session in matching.items():
                 if session not in emptied:
                     self._forget(id, session)
-        return len(doomed)
+        return len(matching)
 
     def _owned(self, db: StateDb) -> Iterator[tuple[Session, Scope]]:
         noted = self._progress.noted()
@@ -130,19 +132,19 @@ class History:
         scope = self._scope_of(session.source, session.user_id)
         return scope and replace(scope, session=checks.name("its id", session.id))
 
-    def _said_in(self, wanted: Scope) -> Iterator[Message]:
+    def _said_in(self, wanted: Scope) -> Iterator[StoredMessage]:
         if self._path.exists():
             with reading(self._path) as db:
                 for session, scope in self._owned(db):
                     if scope.owner == wanted.owner and wanted.session in (None, scope.session):
                         yield from db.messages(session.id)
 
-    def _follow(self, session: Session, messages: list[Message], scope: Scope, limit: int | None) -> int:
+    def _follow(self, session: Session, messages: list[StoredMessage], scope: Scope, limit: int | None) -> int:
         """Messages are known by their words, because Hermes writes them again when it compresses or retries."""
-        current: dict[str, Message] = {}
+        current: dict[str, StoredMessage] = {}
         salt = self._progress.salt()
         for message in messages:
-            current.setdefault(digest(salt, message.role, message.text), message)
+            current.setdefault(key_of((salt, message.role, message.text)), message)
         known = self._progress.turns(session.id)
         self._progress.mark(session.id, scope, None)
         for key in known.keys() - current.keys():
@@ -151,16 +153,16 @@ class History:
         fresh = [key for key in current if key not in known]
         taken = fresh[:limit]
         for start in range(0, len(taken), _BATCH):
-            # An id outlives its turn as a tombstone, so the words have no part in it.
+            # A tombstone keeps a forgotten turn's id, so the id must not depend on the words.
             batch = taken[start : start + _BATCH]
-            ids = {key: digest(session.id, f"{current[key].id} {current[key].piece}") for key in batch}
+            ids = {key: key_of((session.id, f"{current[key].id} {current[key].piece}")) for key in batch}
             self._import({id: current[key] for key, id in ids.items()}, scope, salt)
             self._progress.add_turns(session.id, ids)
         if taken == fresh:
             self._progress.mark(session.id, scope, session.revision)
         return len(taken)
 
-    def _import(self, messages: Mapping[str, Message], scope: Scope, salt: str) -> None:
+    def _import(self, messages: Mapping[str, StoredMessage], scope: Scope, salt: str) -> None:
         marks = self._progress.forgotten(scope)
         entries = [
             {

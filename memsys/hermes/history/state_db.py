@@ -1,7 +1,5 @@
 """Read what people and the agent said from Hermes' `state.db`, without ever writing to it."""
 
-import json
-import re
 import sqlite3
 import textwrap
 from collections.abc import Iterator
@@ -13,26 +11,9 @@ from pathlib import Path
 from memsys.core import checks
 from memsys.core.clock import now
 from memsys.core.errors import StoreError
+from memsys.hermes.history.messages import spoken
 
 _REQUIRED = {"sessions": {"id", "source"}, "messages": {"id", "session_id", "role", "content", "timestamp"}}
-FROM_BOT = "Message from 🤖 "
-"""How Hermes opens one bot's message to another."""
-
-_STRUCTURED = "\0json:"
-_SKILL_CALL = "[IMPORTANT: The user has invoked the "
-_SKILL_INSTRUCTION = re.compile(
-    r".*alongside the skill invocation: (.*?)(?:\n\n\[Runtime note:|\Z)"
-    r"|.*?\nUser instruction: (.*?)(?:\n\n\[Loaded as part of the |\Z)",
-    re.DOTALL,
-)
-# What Hermes adds to a conversation: recalled memories, and the summaries and task lists of compression.
-_SCAFFOLDING = re.compile(
-    r"<memory-context>.*?(?:</memory-context>|\Z)"
-    r"|^\[(?:END OF )?PRIOR CONTEXT — [^\]\n]{0,80}\]"
-    r"|^\[CONTEXT (?:COMPACTION|SUMMARY).*?(?:--- END OF CONTEXT SUMMARY[^\n]*|\Z)"
-    r"|^\[Your active task list was preserved.*",
-    re.DOTALL | re.MULTILINE,
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +28,7 @@ class Session:
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class StoredMessage:
     id: int
     piece: int
     role: str
@@ -83,14 +64,14 @@ class StateDb:
             Session(id, source, user or None, bool(shared), revision) for id, source, user, shared, revision in rows
         ]
 
-    def messages(self, session_id: str) -> list[Message]:
+    def messages(self, session_id: str) -> list[StoredMessage]:
         """In order. One that is too long for the engine comes in pieces."""
         rows = self._connection.execute(
             f"SELECT id, role, content, timestamp FROM messages WHERE session_id = ? AND {self._is_said} ORDER BY id",
             (session_id,),
         ).fetchall()
         return [
-            Message(id, number, role, checks.text("text", piece), _moment(timestamp))
+            StoredMessage(id, number, role, checks.text("text", piece), _moment(timestamp))
             for id, role, content, timestamp in rows
             for number, piece in enumerate(_pieces(spoken(content)))
         ]
@@ -107,26 +88,6 @@ def reading(path: Path) -> Iterator[StateDb]:
             yield StateDb(connection, path)
     except sqlite3.Error as error:
         raise StoreError(f"{path}: {error}") from None
-
-
-def spoken(content: object) -> str:
-    if not isinstance(content, str) or content.startswith(FROM_BOT):
-        return ""
-    text = _text_parts(content.removeprefix(_STRUCTURED)) if content.startswith(_STRUCTURED) else content
-    if text.startswith(_SKILL_CALL):
-        found = _SKILL_INSTRUCTION.match(text)
-        text = (found[1] or found[2] or "") if found else ""
-    return _SCAFFOLDING.sub("", text).replace("\0", " ").strip()
-
-
-def _text_parts(encoded: str) -> str:
-    try:
-        parts = json.loads(encoded)
-    except (ValueError, RecursionError):
-        return ""
-    listed = parts if isinstance(parts, list) else [parts]
-    texts = [part.get("text") if isinstance(part, dict) else part for part in listed]
-    return "\n".join(text for text in texts if isinstance(text, str))
 
 
 def _pieces(text: str) -> list[str]:

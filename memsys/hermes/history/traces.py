@@ -6,8 +6,8 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from memsys.hermes.files.format import tidy
-from memsys.hermes.statements import SHORTEST_STATEMENT, digest, runs, statements, telling_terms, telling_words
+from memsys.core.records import key_of
+from memsys.hermes.statements import SHORTEST_STATEMENT, runs, statements, telling_terms, telling_words, tidy
 from memsys.text.normalise import fold
 from memsys.text.tokens import count_tokens, passages, sentences, term_rarity
 
@@ -19,7 +19,7 @@ _WHOLE = 0
 _HELD_SHARE = 0.75
 _PASSAGE_TOKENS = 90
 
-_salted = lru_cache(50_000)(digest)
+_cached_key = lru_cache(50_000)(key_of)
 
 
 class Trace(BaseModel):
@@ -34,19 +34,21 @@ class Trace(BaseModel):
     @classmethod
     def of(cls, text: str, salt: str, correction: str = "") -> Self:
         said = {text, *(one for one in sentences(text) if len(telling_words(one)) >= SHORTEST_STATEMENT)}
-        marks = {(len(words), digest(salt, *words)) for words in map(telling_words, said) if words}
-        weights = {one: {digest(salt, term): weight for term, weight in telling_terms(one).items()} for one in said}
+        marks = {(len(words), key_of((salt, *words))) for words in map(telling_words, said) if words}
+        weights = {one: {key_of((salt, term)): weight for term, weight in telling_terms(one).items()} for one in said}
         return cls(
             salt=salt,
-            sentences={digest(salt, one) for one in statements(tidy(text))},
+            sentences={key_of((salt, one)) for one in statements(tidy(text))},
             marks={*marks, whole_mark(text, salt)},
             parts=[(max(_PASSAGE_TOKENS, 2 * count_tokens(one)), terms) for one, terms in weights.items() if terms],
-            news={digest(salt, term) for term in telling_terms(correction).keys() - term_rarity(text).keys()},
+            news={key_of((salt, term)) for term in telling_terms(correction).keys() - term_rarity(text).keys()},
         )
 
     def quotation(self, entry: str) -> str:
         """The statement in an entry's own words, if the entry has all its sentences."""
-        found = {key: one for one in sentences(entry) if (key := digest(self.salt, *statements(one))) in self.sentences}
+        found = {
+            key: one for one in sentences(entry) if (key := key_of((self.salt, *statements(one)))) in self.sentences
+        }
         return "\n".join(found.values()) if found.keys() == self.sentences else ""
 
     def is_in(self, turn: str) -> bool:
@@ -61,20 +63,20 @@ class Trace(BaseModel):
 
 
 def whole_mark(turn: str, salt: str) -> Mark:
-    return _WHOLE, digest(salt, fold(turn))
+    return _WHOLE, key_of((salt, fold(turn)))
 
 
 def is_marked(turn: str, marks: set[Mark], salt: str) -> bool:
     if not marks:
         return False
     words, lengths = telling_words(turn), {length for length, _ in marks} - {_WHOLE}
-    quoted = ((n, digest(salt, *run)) for n in lengths for run in runs(words, n))
+    quoted = ((n, key_of((salt, *run))) for n in lengths for run in runs(words, n))
     return whole_mark(turn, salt) in marks or not marks.isdisjoint(quoted)
 
 
 @lru_cache(64)  # every trace asks about the same turn
 def _terms(text: str, salt: str) -> set[str]:
-    return {_salted(salt, term) for term in term_rarity(text)}
+    return {_cached_key((salt, term)) for term in term_rarity(text)}
 
 
 def _has_most(weights: dict[str, float], held: Collection[str]) -> bool:

@@ -14,7 +14,7 @@ FORMAT = 1
 _LARGEST_LOG = 64_000
 
 
-class Failure(NamedTuple):
+class LoggedFailure(NamedTuple):
     at: datetime
     step: str
     cause: str
@@ -32,13 +32,13 @@ def note_failure(home: Path, step: str, cause: str) -> None:
             log.write(json.dumps(entry) + "\n")
 
 
-def failures_since(home: Path, start: datetime) -> list[Failure]:
+def failures_since(home: Path, start: datetime) -> list[LoggedFailure]:
     found = []
     for line in b"".join(path.read_bytes() for path in _logs(home) if path.exists()).splitlines():
         with suppress(ValueError, KeyError, TypeError):  # a crash may have cut it short
             entry = json.loads(line)
             if (at := datetime.fromisoformat(entry["at"])) >= start:
-                found.append(Failure(at, entry["step"], entry["cause"]))
+                found.append(LoggedFailure(at, entry["step"], entry["cause"]))
     return found
 
 

@@ -1,4 +1,4 @@
-"""The line to the worker process: JSON lines over its pipes. Nothing here blocks the caller."""
+"""The connection to the worker process: JSON lines over its pipes. Nothing here blocks the caller."""
 
 import atexit
 import json
@@ -22,7 +22,7 @@ _EXIT_SECONDS = 5
 
 
 @dataclass
-class Request:
+class PendingRequest:
     op: str
     line: bytes
     due: float | None
@@ -40,17 +40,17 @@ class Link:
     def __init__(self, home: Path) -> None:
         self.home = home
         self.process: subprocess.Popen[bytes] | None = None
-        self._outbox: SimpleQueue[Request | None] = SimpleQueue()
-        self._pending: dict[int, Request] = {}
+        self._outbox: SimpleQueue[PendingRequest | None] = SimpleQueue()
+        self._pending: dict[int, PendingRequest] = {}
         self._ids = count()
         self._heard = time.monotonic()
         self._lock = threading.Lock()
         atexit.register(self.close)
 
-    def ask(self, op: str, fields: dict[str, Any], due_in: float | None = None) -> Request:
+    def ask(self, op: str, fields: dict[str, Any], due_in: float | None = None) -> PendingRequest:
         id = next(self._ids)
         line = json.dumps({"protocol": PROTOCOL, "id": id, "op": op, **fields}).encode() + b"\n"
-        request = Request(op, line, None if due_in is None else time.monotonic() + due_in)
+        request = PendingRequest(op, line, None if due_in is None else time.monotonic() + due_in)
         with self._lock:
             self._pending[id] = request
             if self.process is None:
@@ -76,7 +76,7 @@ class Link:
             requests[-1].sent.wait(_EXIT_SECONDS)
 
     def _stalled_for(self) -> float:
-        """For how long an answer has been overdue, with no word from the worker since."""
+        """For how long an answer has been overdue, with no other answer since."""
         missed = [one.due for one in self._pending.values() if one.due is not None and one.due > self._heard]
         return time.monotonic() - min(missed) if missed else 0.0
 
@@ -136,8 +136,8 @@ class Link:
             request.done.set()
 
 
-def _send(outbox: SimpleQueue[Request | None], pipe: IO[bytes]) -> None:
-    with suppress(OSError), pipe:  # the receiving thread sees to a dead worker
+def _send(outbox: SimpleQueue[PendingRequest | None], pipe: IO[bytes]) -> None:
+    with suppress(OSError), pipe:  # the receiving thread restarts a dead worker
         while request := outbox.get():
             pipe.write(request.line)
             pipe.flush()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .failures import note_failure
-from .link import Link, Request, link_to
+from .link import Link, PendingRequest, link_to
 from .schemas import GUIDE, SHARED_FILES, TOOLS
 from .settings import hermes_home
 
@@ -39,7 +39,7 @@ _IDENTITY = (
 class _Turn:
     said: str = ""
     """The user's message. Hermes does not give one that has an image until the turn ends."""
-    is_spent: bool = False
+    skips_extraction: bool = False
     """It was read early, or it asked to forget something, which reading it would teach again."""
     is_synced: bool = False
     author: dict[str, Any] = field(default_factory=dict)
@@ -53,7 +53,7 @@ class Provider:
     def __init__(self) -> None:
         self._link: Link | None = None
         self._caller: dict[str, Any] = {}
-        self._last_write: Request | None = None
+        self._last_write: PendingRequest | None = None
         self._turns: deque[_Turn] = deque(maxlen=_RECENT_TURNS)
         self._author: dict[str, Any] = {}
 
@@ -74,7 +74,7 @@ class Provider:
         self._ask("session")
 
     def system_prompt_block(self) -> str:
-        return GUIDE + SHARED_FILES * ("user_id" in self._caller)
+        return GUIDE + SHARED_FILES if "user_id" in self._caller else GUIDE
 
     def on_turn_start(
         self, turn_number: int, message: str, *, author_id: Any = None, author_is_bot: Any = False, **_: Any
@@ -88,11 +88,11 @@ class Provider:
         if not (self._turn and self._turn.said == query):
             self._begin(query)
         link = self._linked()
-        patience = _STALLED_SECONDS if link.is_stalled() else PREFETCH_SECONDS
+        timeout = _STALLED_SECONDS if link.is_stalled() else PREFETCH_SECONDS
         wait_until = time.time() + PREFETCH_SECONDS - _RECALL_SECONDS
         fields = {"caller": self._caller | self._author, "query": query, "wait_until": wait_until}
         request = link.ask("prefetch", fields, due_in=PREFETCH_SECONDS)
-        if not request.done.wait(patience) and request.result is None:
+        if not request.done.wait(timeout) and request.result is None:
             note_failure(link.home, "prefetch", "the worker gave no answer in time")
         return request.result or ""
 
@@ -116,13 +116,13 @@ class Provider:
         if turn_author:
             author = _author(turn_author.get("id"), turn_author.get("is_bot"))
         caller = self._caller | author | ({"session_id": session_id} if session_id else {})
-        said = "" if any(turn.is_spent for turn in turns) else user_content
+        said = "" if any(turn.skips_extraction for turn in turns) else user_content
         self._last_write = self._ask("turn", caller=caller, said=said)
 
     def on_memory_write(self, action: str, target: str, content: str, metadata: Any = None, **_: Any) -> None:
         """Within a turn the files are mirrored at its end, after the user's own words."""
         if (turn := self._turn) and action == "remove":
-            turn.is_spent = True
+            turn.skips_extraction = True
         entry = "" if action == "remove" else (content or "").strip()
         self._last_write = self._ask(
             "file_write",
@@ -135,10 +135,10 @@ class Provider:
     def handle_tool_call(self, tool_name: str, args: dict[str, Any], **_: Any) -> str:
         said, turn = "", self._turn
         if turn and tool_name == "memsys_forget":
-            turn.is_spent = True
-        elif turn and tool_name == "memsys_remember" and turn.said and not turn.is_spent:
+            turn.skips_extraction = True
+        elif turn and tool_name == "memsys_remember" and turn.said and not turn.skips_extraction:
             # The user's words go first: they can retire an older memory, and the agent's version of them cannot.
-            said, turn.is_spent = turn.said, True
+            said, turn.skips_extraction = turn.said, True
         request = self._ask("tool", tool=tool_name, arguments=args, said=said)
         if not request.done.wait(_TOOL_SECONDS):
             note_failure(self._linked().home, "tool", "the worker gave no answer in time")
@@ -157,7 +157,7 @@ class Provider:
     def _begin(self, said: str) -> None:
         self._turns.append(_Turn(said, author=self._author))
 
-    def _ask(self, op: str, **fields: Any) -> Request:
+    def _ask(self, op: str, **fields: Any) -> PendingRequest:
         known = {"caller": self._caller | self._author, "at": datetime.now().astimezone().isoformat()}
         return self._linked().ask(op, known | fields)
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from memsys.core.errors import InvalidInputError
+from memsys.hermes.config import nested, parse_yaml, strings
 from memsys.hermes.files.format import read_text
-from memsys.hermes.yaml_files import parse_yaml
 
 _FRONT_MATTER = re.compile(r"---[^\S\n]*\n(.*?)^---[^\S\n]*$", re.DOTALL | re.MULTILINE)
 _PLAIN_FIELD = re.compile(r"^(\w+):(.*)$", re.MULTILINE)
@@ -23,6 +23,7 @@ _MAX_NAME, _MAX_DESCRIPTION, _MAX_FRONT_MATTER, _MAX_BODY = 64, 1_024, 20_000, 1
 
 @dataclass(frozen=True, slots=True)
 class SkillFile:
+    path: Path
     name: str
     description: str
     tags: list[str]
@@ -58,18 +59,13 @@ def read_skill(path: Path) -> SkillFile:
         raise InvalidInputError(f"{path} has no description in its front matter")
     platforms = tuple(_PLATFORMS.get(name.lower(), name.lower()) for name in strings(fields.get("platforms")))
     return SkillFile(
+        path=path,
         name=_line(fields.get("name"), _MAX_NAME) or path.parent.name,
         description=description,
         tags=strings(nested(fields, "metadata", "hermes", "tags") or fields.get("tags")),
         body=text[found.end() :].strip()[:_MAX_BODY],
         runs_here=not platforms or sys.platform.startswith(platforms),
     )
-
-
-def strings(value: object) -> list[str]:
-    """Hermes takes one value wherever it takes a list."""
-    listed = value if isinstance(value, list) else [value]
-    return [text for item in listed if isinstance(item, str | int | float) and (text := str(item).strip())]
 
 
 def _fields(front_matter: str) -> dict[str, Any]:
@@ -80,12 +76,6 @@ def _fields(front_matter: str) -> dict[str, Any]:
         plain = {key: value.strip() for key, value in _PLAIN_FIELD.findall(front_matter)}
         return plain | {"platforms": re.findall(r"\w+", plain.get("platforms", ""))}
     return fields if isinstance(fields, dict) else {}
-
-
-def nested(value: object, *keys: str) -> object:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def _line(value: object, limit: int) -> str:

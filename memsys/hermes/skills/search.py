@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from memsys.core import checks
+from memsys.core.digests import stamp
 from memsys.core.errors import InvalidInputError, StoreError
 from memsys.core.records import Floats, Vectors
 from memsys.engine import Config
-from memsys.hermes.skills.files import SkillFile, nested, read_skill, skill_paths, strings
+from memsys.hermes.config import nested, read_config, strings
+from memsys.hermes.skills.files import SkillFile, read_skill, skill_paths
 from memsys.hermes.statements import telling_terms
-from memsys.hermes.yaml_files import config_section
 from memsys.models.inference import Models
 from memsys.text.bm25 import KeywordIndex
 from memsys.text.tokens import passages, terms
@@ -29,18 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Skill:
-    name: str
-    description: str
-    path: Path
-    """Of its `SKILL.md`."""
-    score: float
-    """From 0 to 1. It ranks, and is no calibrated chance."""
-
-
-@dataclass(frozen=True, slots=True)
 class _Indexed:
-    path: Path
     file: SkillFile
     terms: list[str]
     vectors: Vectors
@@ -55,7 +45,7 @@ class Skills:
         self._read: dict[tuple[Path, object], _Indexed | str] = {}
         """By path and stamp: a skill, or what is wrong with its file."""
 
-    def find(self, task: str, k: int = 3, *, platform: str = "") -> list[Skill]:
+    def find(self, task: str, k: int = 3, *, platform: str = "") -> list[SkillFile]:
         """Up to `k` skills, best first; none if nothing is near the task."""
         task, k = checks.text("task", task), checks.count("k", k, checks.MAX_K)
         skills = self._offered(platform)
@@ -65,12 +55,10 @@ class Skills:
         meaning = np.array([(skill.vectors @ asked.T).max() for skill in skills]).clip(0, 1)
         scores = _MEANING_SHARE * meaning + (1 - _MEANING_SHARE) * self._keyword_scores(task, skills)
         ranked = sorted(zip(scores.tolist(), skills, strict=True), key=lambda pair: -pair[0])[:k]
-        return [
-            Skill(one.file.name, one.file.description, one.path, score) for score, one in ranked if score >= MIN_SCORE
-        ]
+        return [one.file for score, one in ranked if score >= MIN_SCORE]
 
     def _offered(self, platform: str) -> list[_Indexed]:
-        settings = config_section(self._home, "skills")
+        settings = read_config(self._home, "skills").get("skills") or {}
         with self._lock:
             keys = [(path, _stamp(path)) for path in skill_paths(self._home, settings.get("external_dirs"))]
             read = self._read = {key: self._read.get(key) or self._index(key[0]) for key in keys}
@@ -90,7 +78,7 @@ class Skills:
         summary = f"{file.name.replace('-', ' ').replace('_', ' ')}: {file.description}"
         opening = passages(file.body, _OPENING_TOKENS)[:1] if file.body else []
         words = terms(" ".join([file.name, file.description, *file.tags])) * _SUMMARY_WEIGHT + terms(file.body)
-        return _Indexed(path, file, words, np.concatenate(self._models.embed([summary, *opening])))
+        return _Indexed(file, words, np.concatenate(self._models.embed([summary, *opening])))
 
     def _keyword_scores(self, task: str, skills: list[_Indexed]) -> Floats:
         """BM25, as a share of the most that this task could score."""
@@ -105,7 +93,6 @@ class Skills:
 
 def _stamp(path: Path) -> object:
     try:
-        stat = path.stat()
-    except OSError:
+        return stamp(path)
+    except OSError:  # reading it will say why
         return None
-    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns

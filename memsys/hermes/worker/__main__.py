@@ -17,20 +17,20 @@ _OUTDATED = "the plug-in does not match this memsys; run `memsys hermes install`
 
 
 def serve(home: Path, requests: BinaryIO, answers: BinaryIO) -> None:
-    from memsys.hermes.worker.service import Request, Service
+    from memsys.hermes.worker.service import Request, Worker
 
-    service, writing = Service(home), threading.Lock()
+    worker, writing = Worker(home), threading.Lock()
 
     def answer(id: int, **fields: Any) -> None:
         with writing, suppress(OSError):  # Hermes may be gone
             answers.write(json.dumps({"id": id, **fields}).encode() + b"\n")
             answers.flush()
 
-    def leave() -> None:
-        service.finish()
+    def stop() -> None:
+        worker.finish()
         os._exit(0)  # a plain exit would wait for models that nobody needs now
 
-    signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=leave).start())
+    signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop).start())
     for line in requests:
         if not line.endswith(b"\n"):  # Hermes died while writing it
             break
@@ -43,8 +43,8 @@ def serve(home: Path, requests: BinaryIO, answers: BinaryIO) -> None:
             note_failure(home, "worker", _OUTDATED)
             answer(fields["id"], error=_OUTDATED)
         else:
-            service.submit(request, partial(answer, fields["id"]))
-    leave()
+            worker.submit(request, partial(answer, fields["id"]))
+    stop()
 
 
 def main() -> None:

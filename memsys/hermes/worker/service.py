@@ -24,12 +24,12 @@ from memsys.hermes import sharing
 from memsys.hermes.files.format import TARGETS
 from memsys.hermes.history.messages import own_words, without_recalled
 from memsys.hermes.plugin.failures import note_failure
-from memsys.hermes.scopes import Caller, local_scope
+from memsys.hermes.scopes import HermesCaller, local_scope
 from memsys.hermes.worker.tools import WRITING, Tools
 from memsys.hermes.workspace import Workspace
 from memsys.text.context import render
 
-Answer = Callable[..., None]
+SendAnswer = Callable[..., None]
 """Sends the fields of an answer to the plug-in."""
 
 DEGRADED = "Degraded: the models are not ready, so these were found by keywords alone. memsys_recall may find more.\n"
@@ -45,7 +45,7 @@ _RETRY_SECONDS = 60
 
 class Request(BaseModel):
     op: Literal["session", "author", "prefetch", "turn", "file_write", "tool"]
-    caller: Caller
+    caller: HermesCaller
     at: datetime | None = None
     said: str = ""
     query: str = ""
@@ -58,26 +58,26 @@ class Request(BaseModel):
     arguments: Any = None
 
 
-class Service:
+class Worker:
     def __init__(self, home: Path) -> None:
         self._home = home
         self._opened: Workspace | None = None
         self._opening = threading.Lock()
         self._writes, self._reads = ThreadPoolExecutor(1), ThreadPoolExecutor(_READERS)
         self._latest_write: dict[Owner, Future[None]] = {}
-        self._owed: list[Future[None]] = []
+        self._unfinished: list[Future[None]] = []
         self._is_warm = threading.Event()
         self._is_slow = False
-        self._has_chores = threading.Event()
-        self._start = self._writes.submit(self._quietly, "start", self._warm_up)
-        self._closing = threading.Lock()
-        for background in (self._do_chores, self._poll):
+        self._has_new_messages = threading.Event()
+        self._start = self._writes.submit(self._try_step, "start", self._warm_up)
+        self._sharing_lock = threading.Lock()
+        for background in (self._keep_importing, self._poll):
             threading.Thread(target=background, daemon=True).start()
 
-    def submit(self, request: Request, answer: Answer) -> None:
+    def submit(self, request: Request, answer: SendAnswer) -> None:
         scope = request.caller.scope(self._home)
         if request.op == "file_write" and request.is_filed:
-            with self._noting("mirror"):
+            with self._logging_failure("mirror"):
                 self._workspace().files.note_author(request.entry, scope)
         work = partial(self._serve, request, scope, answer)
         is_write = request.op in ("turn", "file_write") or request.tool in WRITING
@@ -85,59 +85,59 @@ class Service:
         if is_write and scope:
             self._latest_write[scope.owner] = job
         if is_write or request.op in ("session", "author"):
-            self._owed = [*(one for one in self._owed if not one.done()), job]
+            self._unfinished = [*(one for one in self._unfinished if not one.done()), job]
 
     def finish(self) -> None:
         """Wait for what must not be lost. Nothing else is worth keeping the process for."""
-        while not all(job.done() for job in self._owed):
-            wait(self._owed)
+        while not all(job.done() for job in self._unfinished):
+            wait(self._unfinished)
 
-    def _serve(self, request: Request, scope: Scope | None, answer: Answer) -> None:
+    def _serve(self, request: Request, scope: Scope | None, answer: SendAnswer) -> None:
         try:
             answer(result=getattr(self, f"_{request.op}")(request, scope, answer))
         except Exception as error:
-            answer(error=self._note(request.op, error))
+            answer(error=self._log_failure(request.op, error))
 
-    def _session(self, request: Request, scope: Scope | None, _: Answer) -> None:
+    def _session(self, request: Request, scope: Scope | None, _: SendAnswer) -> None:
         if request.caller.session_id and (host := request.caller.host(self._home)):
             self._workspace().history.note_session(request.caller.session_id, host)
         if request.op == "session" and request.caller.user_id:
-            self._quietly("sharing", self._stop_sharing)
-        self._has_chores.set()
+            self._try_step("sharing", self._stop_sharing)
+        self._has_new_messages.set()
 
-    def _author(self, request: Request, scope: Scope | None, _: Answer) -> None:
+    def _author(self, request: Request, scope: Scope | None, _: SendAnswer) -> None:
         if request.caller.is_guest and (host := request.caller.host(self._home)):
             self._workspace().history.leave_out(request.said, host)
 
-    def _turn(self, request: Request, scope: Scope | None, answer: Answer) -> None:
-        self._quietly("history", partial(self._author, request, scope, answer))
+    def _turn(self, request: Request, scope: Scope | None, answer: SendAnswer) -> None:
+        self._try_step("history", partial(self._author, request, scope, answer))
         # A session can change its id in the middle of a turn.
-        self._quietly("session", partial(self._session, request, scope, answer))
+        self._try_step("session", partial(self._session, request, scope, answer))
         try:
             self._extract(request)
         finally:
-            self._quietly("mirror", partial(self._mirror, scope))
+            self._try_step("mirror", partial(self._mirror, scope))
 
-    def _file_write(self, request: Request, scope: Scope | None, _: Answer) -> None:
+    def _file_write(self, request: Request, scope: Scope | None, _: SendAnswer) -> None:
         if scope:
             self._workspace().files.follow_report("" if request.is_filed else request.entry, request.old_text, scope)
         if not request.is_in_turn:
             self._mirror(scope)
 
-    def _tool(self, request: Request, scope: Scope | None, _: Answer) -> dict[str, Any]:
+    def _tool(self, request: Request, scope: Scope | None, _: SendAnswer) -> dict[str, Any]:
         tools = Tools(self._workspace(), scope, request.at or now(), request.caller.platform)
         if request.tool in WRITING:
-            self._quietly("turn", partial(self._extract, request))
+            self._try_step("turn", partial(self._extract, request))
         else:
             self._catch_up(scope, time.time() + _TOOL_WAIT_SECONDS)
         if request.tool == "memsys_search_sessions":
-            self._quietly("history", partial(self._workspace().history.update, _MESSAGES_AT_ONCE))
+            self._try_step("history", partial(self._workspace().history.update, _MESSAGES_AT_ONCE))
         try:
             return tools.call(request.tool, request.arguments)
         except (InvalidInputError, NotFoundError) as mistake:  # the model's, and no failure of the provider
             return {"error": str(mistake)}
 
-    def _prefetch(self, request: Request, scope: Scope | None, answer: Answer) -> str:
+    def _prefetch(self, request: Request, scope: Scope | None, answer: SendAnswer) -> str:
         query = own_words(request.query) or without_recalled(request.query)
         if len(query) > _LONGEST_QUERY:  # the question is usually before or after what was pasted
             query = f"{query[: _LONGEST_QUERY // 2]}\n{query[-_LONGEST_QUERY // 2 :]}"
@@ -158,18 +158,18 @@ class Service:
             return block(workspace.memory.recall_by_keywords(query, scope), DEGRADED)
         hits = workspace.memory.recall(query, scope)
         if hits:
-            self._writes.submit(self._quietly, "mirror", partial(workspace.files.note_use, [hit.text for hit in hits]))
+            self._writes.submit(self._try_step, "mirror", partial(workspace.files.note_use, [hit.text for hit in hits]))
         return block(hits)
 
     def _catch_up(self, scope: Scope | None, until: float) -> None:
         """Wait for the models, the owner's queued writes and any edit of the files, while time allows."""
         jobs = [self._start, self._latest_write.get(scope.owner, self._start) if scope else self._start]
-        with self._noting("mirror"):
+        with self._logging_failure("mirror"):
             workspace = self._workspace()
-            if workspace.files.is_behind() or (scope and workspace.watch.is_behind(scope.owner)):
-                jobs.append(self._writes.submit(self._quietly, "mirror", workspace.reconcile))
+            if workspace.files.is_behind() or (scope and workspace.tracker.is_behind(scope.owner)):
+                jobs.append(self._writes.submit(self._try_step, "mirror", workspace.reconcile))
         if self._start.done() and not self._is_warm.is_set():
-            self._writes.submit(self._quietly, "start", self._warm_up)
+            self._writes.submit(self._try_step, "start", self._warm_up)
         wait(jobs, max(until - time.time(), 0))
 
     def _extract(self, request: Request) -> None:
@@ -188,7 +188,7 @@ class Service:
 
     def _stop_sharing(self) -> None:
         """It is logged as a failure, because sessions that have begun go on sharing until Hermes restarts."""
-        with self._closing:
+        with self._sharing_lock:
             if closed := sharing.close(self._home):
                 note_failure(self._home, "sharing", f"turned off {closed}; restart Hermes")
 
@@ -200,14 +200,14 @@ class Service:
             memory.warm_up()
             self._is_warm.set()
 
-    def _do_chores(self) -> None:
+    def _keep_importing(self) -> None:
         self._is_warm.wait()
         while True:
-            self._has_chores.clear()
-            with self._noting("history"):
+            self._has_new_messages.clear()
+            with self._logging_failure("history"):
                 while self._workspace().history.update(_MESSAGES_AT_ONCE):
-                    wait(self._owed)  # turns go before a backlog
-            self._has_chores.wait(_IDLE_SECONDS)
+                    wait(self._unfinished)  # turns go before a backlog
+            self._has_new_messages.wait(_IDLE_SECONDS)
 
     def _poll(self) -> None:
         """Follow what other programs do, since Hermes reads its files before it tells a provider of a session."""
@@ -215,10 +215,10 @@ class Service:
         paired: set[str] = set()
         while True:
             pause = _RETRY_SECONDS
-            with self._noting("mirror"):
+            with self._logging_failure("mirror"):
                 if paired != (paired := sharing.paired(self._home)):
                     self._stop_sharing()
-                if self._workspace().watch.is_behind():
+                if self._workspace().tracker.is_behind():
                     self._writes.submit(self._workspace().reconcile).result()
                 pause = _POLL_SECONDS
             time.sleep(pause)
@@ -232,18 +232,18 @@ class Service:
                 raise StoreError(str(error)) from None
             return self._opened
 
-    def _quietly(self, step: str, work: Callable[[], object]) -> None:
-        with self._noting(step):
+    def _try_step(self, step: str, work: Callable[[], object]) -> None:
+        with self._logging_failure(step):
             work()
 
     @contextmanager
-    def _noting(self, step: str) -> Iterator[None]:
+    def _logging_failure(self, step: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            self._note(step, error)
+            self._log_failure(step, error)
 
-    def _note(self, step: str, error: Exception) -> str:
+    def _log_failure(self, step: str, error: Exception) -> str:
         """Only messages that cannot quote a text are kept. Of any other error, its kind and place."""
         place = traceback.extract_tb(error.__traceback__)[-1]
         cause = f"{type(error).__name__} in {Path(place.filename).name}, line {place.lineno}"

@@ -12,7 +12,7 @@ from memsys.core.records import Hit, Scope
 from memsys.hermes.plugin.schemas import TOOLS
 from memsys.hermes.workspace import Workspace
 
-Result = dict[str, Any]
+ToolReply = dict[str, Any]
 
 WRITING = ("memsys_remember", "memsys_correct", "memsys_forget")
 _SCHEMAS = {tool["name"]: tool["parameters"] for tool in TOOLS}
@@ -27,7 +27,7 @@ class Tools:
         self._platform = platform
         self._workspace, self._memory, self._known_scope, self._at = workspace, workspace.memory, scope, at
 
-    def call(self, name: str, arguments: object) -> Result:
+    def call(self, name: str, arguments: object) -> ToolReply:
         schema = _SCHEMAS[checks.choice("the tool", name, list(_SCHEMAS))]
         if not isinstance(arguments, dict):
             raise InvalidInputError("the arguments must be an object")
@@ -36,7 +36,7 @@ class Tools:
             given[key] = checks.text(checks.choice("an argument", key, list(schema["properties"])), value)
         if missing := [key for key in schema["required"] if key not in given]:
             raise InvalidInputError(f"{missing[0]} is required")
-        run: Callable[..., Result] = getattr(self, f"_{name.removeprefix('memsys_')}")
+        run: Callable[..., ToolReply] = getattr(self, f"_{name.removeprefix('memsys_')}")
         return run(**given)
 
     @property
@@ -45,7 +45,7 @@ class Tools:
             raise InvalidInputError("this turn has no known user, so it has no long-term memory")
         return self._known_scope
 
-    def _remember(self, text: str, type: str = "fact", expires: str | None = None) -> Result:
+    def _remember(self, text: str, type: str = "fact", expires: str | None = None) -> ToolReply:
         try:
             end = datetime.fromisoformat(expires).astimezone() if expires else None
         except (ValueError, OverflowError):
@@ -55,21 +55,21 @@ class Tools:
         self._workspace.note_memories(self._scope)
         return asdict(outcome)
 
-    def _recall(self, query: str) -> Result:
+    def _recall(self, query: str) -> ToolReply:
         if hits := self._memory.recall(query, self._scope, k=_HITS):
             return {"note": _DATA, "memories": _shown(hits)}
         # Something that the user wants corrected or forgotten must be findable, however it is asked for.
         closest = self._memory.recall(query, self._scope, k=_CLOSEST, min_score=0)
         return {"note": _DATA, "memories": [], "closest_but_unlikely": _shown(closest)}
 
-    def _correct(self, id: str, text: str) -> Result:
+    def _correct(self, id: str, text: str) -> ToolReply:
         return asdict(self._workspace.correct_as_agent(id, text, self._scope, self._at))
 
-    def _forget(self, id: str) -> Result:
+    def _forget(self, id: str) -> ToolReply:
         similar = self._workspace.forget(id, self._scope)
         return {"forgotten": id} | ({"note": _DATA, "similar_and_kept": _shown(similar)} if similar else {})
 
-    def _search_sessions(self, query: str) -> Result:
+    def _search_sessions(self, query: str) -> ToolReply:
         hits = self._workspace.search(query, self._scope, _HITS)
         messages = [
             {"session": hit.scope.session, "date": _date(hit), "source": hit.source, "text": hit.text[:_LONGEST_TEXT]}
@@ -78,12 +78,12 @@ class Tools:
         ]
         return {"note": _DATA, "messages": messages}
 
-    def _find_skill(self, task: str) -> Result:
+    def _find_skill(self, task: str) -> ToolReply:
         found = self._workspace.skills.find(task, platform=self._platform)
         return {"skills": [{"name": one.name, "description": one.description, "path": str(one.path)} for one in found]}
 
 
-def _shown(hits: Sequence[Hit]) -> list[Result]:
+def _shown(hits: Sequence[Hit]) -> list[ToolReply]:
     return [
         {"id": hit.id, "text": hit.text[:_LONGEST_TEXT], "type": hit.type, "source": hit.source, "date": _date(hit)}
         | ({"conflicts_with": hit.conflicts_with} if hit.conflicts_with else {})

@@ -6,13 +6,14 @@ from pathlib import Path
 import hermes_script
 import pytest
 from helpers import day, everything, texts
+from provider_support import read_entries
 
-from memsys import Config, InvalidInputError, Memory, NotFoundError
+from memsys import Config, InvalidInputError, Memory, MemsysError, NotFoundError
 from memsys.core.errors import StoreError
 from memsys.hermes.files import format as file_format
 from memsys.hermes.files.consolidation import merged
 from memsys.hermes.files.format import DELIMITER, MemoryFile, size
-from memsys.hermes.files.memory_files import FileFullError, MemoryFiles, RefusedError, SeveralMatchesError, read_entries
+from memsys.hermes.files.memory_files import MemoryFiles
 from memsys.models.download import cache_folder
 
 NOTES = [
@@ -64,18 +65,18 @@ def test_entries_are_added_replaced_and_removed_by_substring(files, path):
     ("call", "error", "message"),
     [
         (("remove", "memory", "debian"), NotFoundError, "no entry of MEMORY.md"),
-        (("remove", "memory", "The"), SeveralMatchesError, "entries 1, 5, 7, 8"),
+        (("remove", "memory", "The"), InvalidInputError, "entries 1, 5, 7, 8"),
         (("remove", "memory", " "), InvalidInputError, "old_text"),
-        (("replace", "memory", "Debian", f"{NOTES[0]} It is in Frankfurt."), FileFullError, "shorten or remove"),
-        (("add", "user", "x" * 1376), FileFullError, "1,376 characters.*1,375"),
+        (("replace", "memory", "Debian", f"{NOTES[0]} It is in Frankfurt."), MemsysError, "shorten or remove"),
+        (("add", "user", "x" * 1376), MemsysError, "1,376 characters.*1,375"),
         (("add", "memory", "One fact.\r\n§\r\nAnother."), InvalidInputError, "only §"),
         (("add", "memory", ""), InvalidInputError, "empty"),
         (("add", "memory", None), InvalidInputError, "must be a string"),
         (("add", "../soul", NOTES[0]), InvalidInputError, "target"),
-        (("add", "memory", POISON), RefusedError, "instruction"),
-        (("add", "memory", "The password is Tr0ut-marble-91"), RefusedError, "secret"),
-        (("add", "user", SENSITIVE), RefusedError, "sensitive"),
-        (("replace", "memory", "Debian", POISON), RefusedError, "instruction"),
+        (("add", "memory", POISON), MemsysError, "refused this entry: instruction"),
+        (("add", "memory", "The password is Tr0ut-marble-91"), MemsysError, "refused this entry: secret"),
+        (("add", "user", SENSITIVE), MemsysError, "refused this entry: sensitive"),
+        (("replace", "memory", "Debian", POISON), MemsysError, "refused this entry: instruction"),
     ],
 )
 def test_a_refused_write_says_why_and_changes_nothing(files, home, fast, me, call, error, message):
@@ -195,7 +196,7 @@ def test_merging_comes_before_moving_and_a_merged_text_can_be_forgotten(files, h
 def test_what_the_engine_will_not_hold_stays_in_the_file(files, home, fast, me):
     unmovable = [SENSITIVE, POISON, "The wifi password at the Lisbon office is Tr0ut-marble-91"]
     fill(home, unmovable)
-    with pytest.raises(FileFullError):
+    with pytest.raises(MemsysError, match="shorten or remove"):
         files.add("memory", NOTES[0])
     assert (files.entries("memory"), fast.memories(me)) == (unmovable, [])
 

@@ -10,7 +10,7 @@ from helpers import day, store_bytes, texts
 
 from memsys import Scope
 from memsys.core.errors import StoreError
-from memsys.hermes.history.search import History
+from memsys.hermes.history.search import SessionSearch
 
 ME, RUI = Scope(user="local"), Scope(user="rui")
 CAT, BIKE, BREAD = "My cat is called Miso.", "I ride a green Brompton to work.", "I bake rye bread on Sundays."
@@ -40,7 +40,7 @@ def held(memory, scope=ME):
 
 @pytest.fixture
 def history(tmp_path, fast):
-    return History(tmp_path, fast, scope_of)
+    return SessionSearch(tmp_path, fast, scope_of)
 
 
 def test_import_is_incremental_and_read_only(history, fast, tmp_path):
@@ -52,7 +52,7 @@ def test_import_is_incremental_and_read_only(history, fast, tmp_path):
     assert [history.update(limit) for limit in (0, 2, 2, 2)] == [0, 2, 1, 0]
     assert Path("state.db").read_bytes() == before
     say("s1", "The boiler was serviced in March.")
-    assert History(tmp_path, fast, scope_of).update() == 1
+    assert SessionSearch(tmp_path, fast, scope_of).update() == 1
     [hit] = history.search("What is the name of my pet?", ME, k=1)
     assert (hit.text, hit.scope.session, hit.created) == (CAT, "s1", day(-400))
 
@@ -69,7 +69,7 @@ def test_a_session_goes_to_its_owner_or_to_nobody(history, fast, tmp_path):
     assert history.update() == 2
     assert [texts(history.search("bread", scope)) for scope in (ME, RUI, Scope(user="eva"))] == [[CAT], [BIKE], []]
     history.note_session("unknown", replace(RUI, session="another"))
-    History(tmp_path, fast, scope_of).update()
+    SessionSearch(tmp_path, fast, scope_of).update()
     assert (held(fast), held(fast, RUI)) == ([CAT], [BREAD, BIKE])
 
 
@@ -110,7 +110,7 @@ def test_a_forgotten_statement_goes_for_good(history, fast, tmp_path):
     say("s1", reworded)
     assert history.forget_text(CAT, ME) == 2
     say("copy", reworded, "I have forgotten that your cat is called Miso.")
-    History(tmp_path, fast, scope_of).update()
+    SessionSearch(tmp_path, fast, scope_of).update()
     assert (held(fast), held(fast, RUI)) == ([other], [CAT])
     history.forget_text(CAT, RUI)
     assert b"miso" not in (store_bytes(tmp_path) + Path("memsys/history-progress.db").read_bytes()).lower()
@@ -119,7 +119,7 @@ def test_a_forgotten_statement_goes_for_good(history, fast, tmp_path):
 def test_two_homes_mark_the_same_statement_differently(fast):
     marks = []
     for home in (Path("one"), Path("two")):
-        History(home, fast, scope_of).forget_text(CAT, ME)
+        SessionSearch(home, fast, scope_of).forget_text(CAT, ME)
         with closing(sqlite3.connect(home / "memsys" / "history-progress.db")) as db:
             marks.append(set(db.execute("SELECT digest FROM forgotten")))
     assert marks[0] and marks[0].isdisjoint(marks[1])

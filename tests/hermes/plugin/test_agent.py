@@ -6,10 +6,9 @@ import subprocess
 import pytest
 from agent_support import Session, hermes
 from helpers import ROOT
-from provider_support import files_with
+from provider_support import files_with, read_entries
 
 from memsys.cli import main
-from memsys.hermes.files.memory_files import read_entries
 
 PYTHON = os.environ.get("MEMSYS_TEST_HERMES_PYTHON")
 ANA, BEN = ({"platform": "telegram", "user_id": id} for id in ("1", "2"))

@@ -13,19 +13,18 @@ from queue import SimpleQueue
 
 import pytest
 from helpers import texts
-from provider_support import LOCAL, Agent, eventually, files_with, held, opened, record_chat, write_file
+from provider_support import LOCAL, Agent, eventually, files_with, held, opened, read_entries, record_chat, write_file
 
 from memsys import Memory, Scope
 from memsys.cli import main
 from memsys.core.errors import ModelError
-from memsys.hermes.files.memory_files import read_entries
 from memsys.hermes.install import install
 from memsys.hermes.plugin import provider
 from memsys.hermes.plugin.failures import failures_since
 from memsys.hermes.plugin.link import link_to
 from memsys.hermes.plugin.schemas import TOOLS
 from memsys.hermes.sharing import exposure
-from memsys.hermes.worker.service import DEGRADED, Request, Service
+from memsys.hermes.worker.service import DEGRADED, Request, Worker
 
 EVER = datetime(2000, 1, 1, tzinfo=UTC)
 USERS = count()
@@ -334,7 +333,7 @@ def test_a_gateway_turn_moves_no_entry_out_of_its_users_reach(new_home):
     (new_home / "config.yaml").write_text("memory:\n  user_char_limit: 70\n")
     entries = ["Bins go out on Tuesday evenings.", "The spare key is under the fern."]
     write_file(new_home, *entries)
-    service = Service(new_home)
+    service = Worker(new_home)
     final_answer(service, op="turn", caller={"platform": "telegram", "user_id": "42"})
     assert read_entries(new_home, "user") == entries
     final_answer(service, op="turn")
@@ -346,7 +345,7 @@ def test_keywords_stand_in_while_the_models_load(new_home, monkeypatch):
         memory.remember("The spare key is under the fern.", LOCAL)
     loaded = threading.Event()
     monkeypatch.setattr(Memory, "warm_up", lambda _: loaded.wait(600))
-    service, query = Service(new_home), "Where is the spare key?"
+    service, query = Worker(new_home), "Where is the spare key?"
     early = final_answer(service, op="prefetch", query=query)["result"]
     assert early.startswith(DEGRADED)
     assert "fern" in early
@@ -367,7 +366,7 @@ def test_a_failure_is_logged_without_the_text(new_home, monkeypatch):
 
     monkeypatch.setattr(Memory, "extract", broken)
     monkeypatch.setattr(Memory, "warm_up", no_model)
-    assert "ValueError" in final_answer(Service(new_home), op="turn", said="I live in Lisbon.")["error"]
+    assert "ValueError" in final_answer(Worker(new_home), op="turn", said="I live in Lisbon.")["error"]
     start, turn = failures_since(new_home, EVER)
     assert (start.step, start.cause, turn.step) == ("start", "cannot load the embedder", "turn")
     assert files_with(new_home, "Lisbon") == []
@@ -377,7 +376,7 @@ def test_expired_memories_are_swept_without_being_asked(new_home):
     with opened(new_home) as memory:
         long_ago = datetime.now(UTC) - timedelta(400)
         assert memory.remember("I take the 6A bus to work.", LOCAL, at=long_ago, expires=long_ago + timedelta(1)).id
-        final_answer(Service(new_home), op="turn", said="ok thanks")
+        final_answer(Worker(new_home), op="turn", said="ok thanks")
         assert memory.memories(LOCAL) == []
 
 

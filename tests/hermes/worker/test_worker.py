@@ -16,7 +16,7 @@ from memsys.cli import main
 from memsys.hermes.files.memory_files import MemoryFiles
 from memsys.hermes.history.messages import own_words
 from memsys.hermes.install import install
-from memsys.hermes.scopes import Caller
+from memsys.hermes.scopes import HermesCaller
 from memsys.hermes.worker.tools import Tools
 from memsys.hermes.workspace import Workspace
 from memsys.models.download import cache_folder
@@ -47,13 +47,15 @@ NOTES = [
     ],
 )
 def test_whose_memory_a_session_has(known, user):
-    assert Caller(**known).scope(HOME) == (user and Scope(user=user))
+    assert HermesCaller(**known).scope(HOME) == (user and Scope(user=user))
 
 
 def test_a_profile_is_an_organisation():
-    assert Caller(session_id="s").scope(HOME / "profiles" / "work") == Scope(org="work", user="default", session="s")
-    assert Caller(agent_identity="work").scope(HOME).org == "work"
-    assert Caller(agent_identity="custom").scope(HOME).org == "default"
+    assert HermesCaller(session_id="s").scope(HOME / "profiles" / "work") == Scope(
+        org="work", user="default", session="s"
+    )
+    assert HermesCaller(agent_identity="work").scope(HOME).org == "work"
+    assert HermesCaller(agent_identity="custom").scope(HOME).org == "default"
 
 
 NAMES = st.text("a:/%", min_size=1, max_size=3) | st.just("a" * 300)
@@ -61,7 +63,7 @@ NAMES = st.text("a:/%", min_size=1, max_size=3) | st.just("a" * 300)
 
 @given(st.lists(st.tuples(NAMES, NAMES, st.just("") | NAMES), min_size=6).map(set))
 def test_different_people_never_share_a_scope(people):
-    callers = [Caller(platform=p, user_id=u, chat_id=c, chat_type="group" if c else "dm") for p, u, c in people]
+    callers = [HermesCaller(platform=p, user_id=u, chat_id=c, chat_type="group" if c else "dm") for p, u, c in people]
     assert len({caller.scope(HOME) for caller in callers} - {LOCAL}) == len(people)
 
 
