@@ -29,12 +29,12 @@ from memsys.research.tuning.space import Space
 
 @dataclass(frozen=True)
 class Plan:
-    trials: int = 300
-    seed: int = 0
-    write: bool = False
+    trials: int
+    seed: int
+    write: bool
     """Search the write thresholds too, which replays every story in every trial."""
-    storage: str | None = field(default=None, repr=False)
-    limits: dict[str, float] = field(default_factory=dict)
+    storage: str | None = field(repr=False)
+    limits: dict[str, float]
 
     def __post_init__(self) -> None:
         if self.trials < 1:
