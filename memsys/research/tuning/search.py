@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from itertools import islice
 
 import numpy as np
 import optuna
@@ -13,7 +12,6 @@ from memsys.core.records import Floats
 from memsys.engine import Config
 from memsys.harness.scoring.measures import Totals, count_table
 from memsys.research.tuning.choice import CONSTRAINTS, OBJECTIVES, TRACKED, Standings
-from memsys.research.tuning.journal import Journal
 from memsys.research.tuning.space import Space
 
 _FOLDS = 5
@@ -22,40 +20,38 @@ _NEAR_START_TRIALS = 40
 
 class Search:
     def __init__(
-        self,
-        journal: Journal,
-        space: Space,
-        measure: Callable[[Config], Sequence[Totals]],
-        limits: dict[str, float],
-        seed: int,
+        self, space: Space, measure: Callable[[Config], Sequence[Totals]], limits: dict[str, float], seed: int
     ) -> None:
-        self._journal, self._space, self._measure, self._limits, self._seed = journal, space, measure, limits, seed
+        self._space, self._measure, self._limits, self._seed = space, measure, limits, seed
         self.start = self._counts(space.config({}))
         self.finished: list[FrozenTrial] = []
-        self.study = optuna.create_study(directions=["maximize"] * len(OBJECTIVES))
-        """The finished trials in memory, for the sampler. In storage, each parameter would be a write of its own."""
+        # The sampler reads a copy in memory. In storage, each parameter would be a write of its own.
+        self._sampled = optuna.create_study(directions=["maximize"] * len(OBJECTIVES))
 
-    def run(self, trials: int) -> None:
-        """Until the study has this many, whoever ran them. Any beyond are left out, so all workers conclude alike."""
-        self._catch_up(trials)
+    def run(self, study: optuna.Study, worker: int, trials: int) -> None:
+        """Until the study has this many, whoever ran them. Any beyond are left out, so all workers conclude alike.
+
+        A trial is stored once, when it is finished, so a killed worker leaves nothing half done.
+        """
+        self._read(study, trials)
         for number in progress(range(len(self.finished), trials), "tuning", "trial"):
             if len(self.finished) == number:
-                self._journal.add(self._trial(number))
-                self._catch_up(trials)
+                study.add_trial(self._trial(number, worker))
+                self._read(study, trials)
 
     def standings(self) -> Standings:
         return Standings(np.array([self.start, *(trial.user_attrs["counts"] for trial in self.finished)]), self._limits)
 
-    def _catch_up(self, trials: int) -> None:
-        for trial in islice(self._journal.since(len(self.finished)), trials - len(self.finished)):
-            self.finished.append(trial)
-            self.study.add_trial(trial)
+    def _read(self, study: optuna.Study, trials: int) -> None:
+        new = study.get_trials(deepcopy=False)[len(self.finished) : trials]
+        self.finished += new
+        self._sampled.add_trials(new)
 
-    def _trial(self, number: int) -> FrozenTrial:
-        self.study.sampler = self._sampler(number)
-        draft = self.study.ask(dict(self._space.distributions))
-        # It counts only once it has come back from the journal, in its place among other workers' trials.
-        self.study.tell(draft, state=TrialState.FAIL)
+    def _trial(self, number: int, worker: int) -> FrozenTrial:
+        self._sampled.sampler = self._sampler(number, worker)
+        draft = self._sampled.ask(dict(self._space.distributions))
+        # It counts only once it has come back from storage, in its place among other workers' trials.
+        self._sampled.tell(draft, state=TrialState.FAIL)
         counts = self._counts(self._space.config(draft.params))
         standings = Standings(np.array([self.start, counts]), self._limits)
         return optuna.trial.create_trial(
@@ -66,14 +62,14 @@ class Search:
             user_attrs={"counts": counts.tolist()},
         )
 
-    def _sampler(self, number: int) -> optuna.samplers.BaseSampler:
+    def _sampler(self, number: int, worker: int) -> optuna.samplers.BaseSampler:
         """Seeded afresh, so that a resumed study goes on as it would have, and no two workers draw the same trial."""
-        generator = np.random.default_rng([self._seed, number, self._journal.worker])
+        generator = np.random.default_rng([self._seed, number, worker])
         if number >= _NEAR_START_TRIALS:
             return optuna.samplers.TPESampler(
                 seed=int(generator.integers(2**31)), multivariate=True, constant_liar=False
             )
-        is_first = number == self._journal.worker == 0
+        is_first = number == worker == 0
         fixed = self._space.start if is_first else self._space.near_start(number, generator)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)

@@ -20,11 +20,11 @@ from memsys.harness.results.tracking import try_logging
 from memsys.harness.scoring.measures import Change, change_of, changes, count_table, ratio
 from memsys.models.cache import OutputCache
 from memsys.research.tuning.choice import CONSTRAINTS, OBJECTIVES, TRACKED, Standings, f1
-from memsys.research.tuning.journal import open_journal
 from memsys.research.tuning.results import BEST_FILE, STUDY_FORMAT, Study, Trial, log_study, write_study
 from memsys.research.tuning.scorer import Scorer
 from memsys.research.tuning.search import Search
 from memsys.research.tuning.space import Space
+from memsys.research.tuning.storage import open_storage
 
 
 @dataclass(frozen=True)
@@ -113,11 +113,11 @@ def _search(train: Dataset, start: Config, plan: Plan, cache: OutputCache, folde
     """The finished search, its space and the study's name."""
     conditions: dict[str, object] = {"format": STUDY_FORMAT, "dataset": train.hash, "config": start.to_toml()}
     conditions |= {"seed": plan.seed, "write": plan.write, "limits": plan.limits}
-    with open_journal(plan.storage, folder) as journal:
-        journal.check(conditions)
+    with open_storage(plan.storage, folder) as storage:
+        storage.check(conditions)
         scorer = Scorer(train.stories, start, cache, rankings=False)
         space = Space(start, scorer.recordings, write=plan.write)
-        search = Search(journal, space, scorer, plan.limits, plan.seed)
+        search = Search(space, scorer, plan.limits, plan.seed)
         for name in plan.limits:
             if not search.start[:, TRACKED.index(name), 1].any():
                 raise InvalidInputError(f"limit {name}: the train split has nothing to count for it")
@@ -126,9 +126,11 @@ def _search(train: Dataset, start: Config, plan: Plan, cache: OutputCache, folde
             "parameters": list(space.start),
             "the starting config's measures": search.start.round(6).tolist(),
         }
-        space.adopt(journal.join(conditions, space.ranges))
-        search.run(plan.trials)
-    return search, space, journal.name
+        stored, worker = storage.join(conditions, space.ranges)
+        # The first worker's ranges, since their last digits depend on the CPU.
+        space.adopt(stored.user_attrs["terms"]["ranges"])
+        search.run(stored, worker, plan.trials)
+    return search, space, storage.schema or stored.study_name
 
 
 def _choose(standings: Standings) -> tuple[int, str]:

@@ -108,10 +108,10 @@ def test_an_interrupted_study_resumes_and_a_seed_repeats(rows, monkeypatch):
     trial = Search._trial
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
 
-        def interrupted(self, number):
+        def interrupted(self, number, worker):
             if number == 4:
                 raise KeyboardInterrupt
-            return trial(self, number)
+            return trial(self, number, worker)
 
         patch.setattr(Search, "_trial", interrupted)
         parameters("resumed")
