@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 
 from pydantic import BaseModel
@@ -14,9 +14,7 @@ from benchmarks.workbench import Workbench
 from memsys.core.records import Vectors
 from memsys.engine.config import Config
 from memsys.harness.systems.peers.catalogue import Peer
-from memsys.harness.systems.peers.client import Client
-from memsys.harness.systems.peers.endpoint import ModelEndpoint
-from memsys.harness.systems.peers.errands import Errands
+from memsys.harness.systems.peers.client import Client, client_of
 from memsys.models.inference import Input, Models
 from memsys.models.spec import ModelSpec
 
@@ -112,11 +110,5 @@ class Rival:
 
 @contextmanager
 def running(peer: Peer, bench: Workbench) -> Iterator[Rival]:
-    launch = peer.launch()
-    with closing(ModelEndpoint(Models(bench.config.models), Errands())) as endpoint:
-        environment = {**launch.environment, **endpoint.variables(measured=peer.models)}
-        client = Client(replace(launch, environment=environment), endpoint, _TIMEOUT)
-        try:
-            yield Rival(peer, client, bench)
-        finally:
-            client.stop()
+    with client_of(peer.launch(), Models(bench.config.models), _TIMEOUT, needs_dimension=peer.models) as client:
+        yield Rival(peer, client, bench)

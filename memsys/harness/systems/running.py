@@ -5,8 +5,8 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from memsys.core.errors import InvalidInputError
@@ -14,9 +14,6 @@ from memsys.core.locations import is_url
 from memsys.engine import Config
 from memsys.harness.systems.contract import About, Factory, System, as_system
 from memsys.harness.systems.peers.catalogue import launch_of, peers, without_secrets
-from memsys.harness.systems.peers.client import Client
-from memsys.harness.systems.peers.endpoint import ModelEndpoint
-from memsys.harness.systems.peers.errands import Errands
 from memsys.harness.systems.registry import ENGINE, EXEC, find_system, is_server, models_of, name_of, registered
 from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT, SET_UP_FACTOR, TimeLimited, time_limit
 from memsys.models.inference import Models, OutputCache
@@ -60,14 +57,12 @@ def running_system(
         yield _in_process(name, config, cache, database, timeout)
         return
     launch = peer.launch() if peer else launch_of(name.removeprefix(EXEC))
-    with closing(ModelEndpoint(Models(config.models, cache), Errands())) as endpoint:
-        variables = endpoint.variables(measured=bool(peer and peer.models))
-        client = Client(replace(launch, environment={**launch.environment, **variables}), endpoint, timeout)
-        try:
-            about = client.start()
-            yield Running(client.open, about, endpoint.used, () if peer else _named_in(launch.command), client.log)
-        finally:
-            client.stop()
+    # FastAPI takes half a second to import.
+    from memsys.harness.systems.peers.client import client_of
+
+    with client_of(launch, Models(config.models, cache), timeout, needs_dimension=bool(peer and peer.models)) as client:
+        files = () if peer else _named_in(launch.command)
+        yield Running(client.open, client.start(), client.endpoint.used, files, client.log)
 
 
 def shown_name(system: str | Factory) -> str:

@@ -20,8 +20,6 @@ from memsys.harness.systems.contract import UnsupportedError
 from memsys.harness.systems.peers import client
 from memsys.harness.systems.peers.adapters.adapter import wait_for
 from memsys.harness.systems.peers.catalogue import peers
-from memsys.harness.systems.peers.endpoint import ModelEndpoint
-from memsys.harness.systems.peers.errands import Errands
 from memsys.models.inference import Models
 
 SERVICES = {
@@ -74,10 +72,8 @@ def start():
     with ExitStack() as running:
 
         def started(name):
-            endpoint = ModelEndpoint(Models(Config.load("fast").models), Errands())
-            running.callback(endpoint.close)
-            peer = client.Client(peers()[name].launch(), endpoint, 60)
-            running.callback(peer.stop)
+            models = Models(Config.load("fast").models)
+            peer = running.enter_context(client.client_of(peers()[name].launch(), models, 60, needs_dimension=False))
             peer.about = peer.start()
             return peer
 

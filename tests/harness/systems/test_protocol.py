@@ -1,6 +1,7 @@
 """Systems in another process, the time limits, and the model endpoint."""
 
 import base64
+import json
 import re
 import shutil
 import signal
@@ -9,7 +10,9 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
@@ -22,8 +25,7 @@ from memsys.harness.gate.verdict import Result
 from memsys.harness.results.runs import read_responses
 from memsys.harness.systems.baselines import Recent
 from memsys.harness.systems.peers.adapters.adapter import HttpError, http_json, wait_for
-from memsys.harness.systems.peers.endpoint import ModelEndpoint
-from memsys.harness.systems.peers.errands import Errands
+from memsys.harness.systems.peers.endpoint import MAX_BODY_BYTES, ModelEndpoint
 from memsys.models.cache import OutputCache
 from memsys.models.inference import Models
 
@@ -150,11 +152,11 @@ def test_without_probes_the_measures_that_need_them_are_absent():
 @pytest.fixture
 def post():
     models = Models(Config.load("default").models, OutputCache(on_disk=False))
-    with closing(ModelEndpoint(models, Errands())) as endpoint, ThreadPoolExecutor(1) as pool:
+    with closing(ModelEndpoint(models)) as endpoint, ThreadPoolExecutor(1) as pool:
 
         def call(route, body):
             url = endpoint.url + route if route else f"{endpoint.url.rpartition('/')[0]}/embed"
-            return endpoint.errands.run_until(pool.submit(http_json, "POST", url, body), 60)
+            return endpoint.work.run_until(pool.submit(http_json, "POST", url, body), 60)
 
         yield call
 
@@ -182,3 +184,18 @@ def test_the_endpoint_refuses_what_it_cannot_do(post):
     ):
         with pytest.raises(HttpError, match=message):
             post(route, body)
+
+
+def test_the_endpoint_takes_json_of_any_content_type_and_no_huge_body():
+    config = Config.load("fast").models
+    with closing(ModelEndpoint(Models(config))) as endpoint, ThreadPoolExecutor(1) as pool:
+        url = urlsplit(endpoint.url)
+        with closing(HTTPConnection(url.netloc, timeout=60)) as connection:
+
+            def send(method, route, body, headers):
+                connection.request(method, url.path + route, body, headers)
+                return endpoint.work.run_until(pool.submit(connection.getresponse), 60)
+
+            assert json.load(send("GET", "/info", None, {})) == {"model_id": config.embedder.name}
+            assert len(json.load(send("POST", "/embed", r'{"inputs": "\udc80"}', {"Content-Type": "text/plain"}))) == 1
+            assert send("POST", "/embed", None, {"Content-Length": MAX_BODY_BYTES + 1}).status == 413

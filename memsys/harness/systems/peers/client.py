@@ -1,8 +1,9 @@
 """The harness' side of the protocol, which `docs/systems.md` describes."""
 
 import time
-from contextlib import suppress
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from memsys.harness.systems.peers.catalogue import without_secrets
 from memsys.harness.systems.peers.endpoint import ModelEndpoint
 from memsys.harness.systems.peers.process import Launch, Message, PeerError, Process
 from memsys.harness.systems.time_limit import SET_UP_FACTOR
+from memsys.models.inference import Models
 
 RETRY_PAUSES = (0.5, 2.0, 8.0)
 MAX_FAILED_STARTS = 3
@@ -23,19 +25,19 @@ _STOP_SECONDS = 30
 Reply = TypeVar("Reply", bound=BaseModel)
 
 
-class _Done(BaseModel):
+class _EmptyReply(BaseModel):
     pass
 
 
-class _Started(About):
+class _StartReply(About):
     protocol: int
 
 
-class _Outcome(BaseModel):
+class _IdReply(BaseModel):
     id: str | int | None
 
 
-class _Hit(BaseModel):
+class _HitReply(BaseModel):
     id: str | int | None
     text: str
     score: float | None = None
@@ -43,8 +45,8 @@ class _Hit(BaseModel):
     conflicts_with: list[str | int] | None = None
 
 
-class _Hits(BaseModel):
-    hits: list[_Hit]
+class _RecallReply(BaseModel):
+    hits: list[_HitReply]
 
 
 class Client:
@@ -64,9 +66,9 @@ class Client:
         return without_secrets(output.decode(errors="replace"))[-4000:]
 
     def start(self) -> About:
-        self._process = Process(self._launch, self.endpoint.errands)
+        self._process = Process(self._launch, self.endpoint.work)
         try:
-            started = self.call(_Started, "start", protocol=PROTOCOL)
+            started = self.call(_StartReply, "start", protocol=PROTOCOL)
             if started.protocol != PROTOCOL:
                 raise PeerError(f"it speaks protocol {started.protocol}, and this memsys speaks {PROTOCOL}")
         except (PeerError, UnsupportedError) as error:
@@ -80,14 +82,14 @@ class Client:
                 with suppress(PeerError):
                     self._process.call({"op": "stop"}, min(self._timeout * SET_UP_FACTOR, _STOP_SECONDS))
             finally:
-                self._process.kill(patience=2)
+                self._process.kill(grace=2)
 
     def open(self, folder: Path) -> System:
         """A failure here is one story's, so it is not a `MemsysError`, which would end the run."""
         try:
             if not self.is_alive:
                 self._restart()
-            self.call(_Done, "open", folder=str(folder))
+            self.call(_EmptyReply, "open", folder=str(folder))
         except (PeerError, UnsupportedError) as error:
             self.stop()
             raise ConnectionError(str(error).partition("\n")[0]) from None
@@ -125,6 +127,18 @@ class Client:
         self._failed_starts = 0
 
 
+@contextmanager
+def client_of(launch: Launch, models: Models, timeout: float, *, needs_dimension: bool) -> Iterator[Client]:
+    """One that is yet to be started, with `models` served to its process."""
+    with closing(ModelEndpoint(models)) as endpoint:
+        environment = {**launch.environment, **endpoint.variables(needs_dimension=needs_dimension)}
+        client = Client(replace(launch, environment=environment), endpoint, timeout)
+        try:
+            yield client
+        finally:
+            client.stop()
+
+
 def _masked(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _masked(one) for name, one in value.items()}
@@ -145,18 +159,18 @@ class PeerMemory:
         """None if it asked for nothing: it may have models of its own."""
         return self._client.endpoint.models.calls - self._calls_before or None
 
-    def remember(self, text: str, scope: Scope, /, **options: Any) -> _Outcome:
-        return self._client.call(_Outcome, "remember", text=text, scope=asdict(scope), **options)
+    def remember(self, text: str, scope: Scope, /, **options: Any) -> _IdReply:
+        return self._client.call(_IdReply, "remember", text=text, scope=asdict(scope), **options)
 
-    def recall(self, query: str, scope: Scope, /, **options: Any) -> list[_Hit]:
-        return self._client.call(_Hits, "recall", query=query, scope=asdict(scope), **options).hits
+    def recall(self, query: str, scope: Scope, /, **options: Any) -> list[_HitReply]:
+        return self._client.call(_RecallReply, "recall", query=query, scope=asdict(scope), **options).hits
 
-    def correct(self, id: str | int, text: str, scope: Scope, /, **options: Any) -> _Outcome:
-        return self._client.call(_Outcome, "correct", id=id, text=text, scope=asdict(scope), **options)
+    def correct(self, id: str | int, text: str, scope: Scope, /, **options: Any) -> _IdReply:
+        return self._client.call(_IdReply, "correct", id=id, text=text, scope=asdict(scope), **options)
 
     def forget(self, id: str | int, scope: Scope) -> None:
-        self._client.call(_Done, "forget", id=id, scope=asdict(scope))
+        self._client.call(_EmptyReply, "forget", id=id, scope=asdict(scope))
 
     def close(self) -> None:
         if self._client.is_alive:
-            self._client.call(_Done, "close")
+            self._client.call(_EmptyReply, "close")

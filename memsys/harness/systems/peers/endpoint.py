@@ -1,19 +1,23 @@
 """memsys' own models on loopback, so that all peers use the same: in the forms of OpenAI and of Hugging Face TEI."""
 
+import asyncio
 import base64
-import json
 import secrets
+import socket
 import threading
 from collections.abc import Callable
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
 from typing import Any
 
 import numpy as np
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from memsys.core.errors import InvalidInputError, MemsysError
 from memsys.core.records import Vectors
-from memsys.harness.systems.peers.errands import Errands
+from memsys.harness.systems.peers.work_queue import WorkQueue
 from memsys.models.inference import Models
 from memsys.models.spec import ModelSpec
 
@@ -23,35 +27,49 @@ Body = dict[str, Any]
 
 
 class ModelEndpoint:
-    def __init__(self, models: Models, errands: Errands) -> None:
-        self.models, self.errands = models, errands
+    def __init__(self, models: Models) -> None:
+        self.models, self.work = models, WorkQueue()
         self.used: dict[str, ModelSpec] = {}
         # The other users of this machine can reach the port, but do not know the path.
         prefix = f"/{secrets.token_hex(16)}"
-        self.routes: dict[tuple[str, str], Callable[[Body], object]] = {
-            ("POST", f"{prefix}/v1/embeddings"): self._embeddings,
-            ("POST", f"{prefix}/embed"): lambda body: [vector.tolist() for vector in self._embed(body, "inputs")],
-            ("POST", f"{prefix}/rerank"): self._rerank,
-            ("GET", f"{prefix}/info"): lambda _: {"model_id": self.models.config.embedder.name},
-        }
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.endpoint = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}{prefix}"
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        no_telemetry: Any = dict.fromkeys(["tracing", "metrics", "logs", "auto_configure"], False)
+        app = FastAPI(openapi_url=None, telemetry=no_telemetry)
+        app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
+        app.get(f"{prefix}/info")(lambda: {"model_id": self.models.config.embedder.name})
+        for path, route in {"v1/embeddings": self._embeddings, "embed": self._vectors, "rerank": self._rerank}.items():
+            app.add_route(f"{prefix}/{path}", partial(self._answer, route), ["POST"])
+        listener = socket.create_server(("127.0.0.1", 0))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a reply waits 40 ms for an acknowledgement
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}{prefix}"
+        # A client's POST is lost if the server closes an idle connection as it is sent.
+        config = uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", timeout_keep_alive=86_400)
+        self._server = uvicorn.Server(config)
+        threading.Thread(target=self._server.run, args=([listener],), daemon=True).start()
 
-    def variables(self, *, measured: bool) -> dict[str, str]:
+    def variables(self, *, needs_dimension: bool) -> dict[str, str]:
         """For a peer's environment. To measure the dimension, the embedder is loaded now."""
         config = self.models.config
         variables = {"MEMSYS_MODELS_URL": self.url, "MEMSYS_EMBEDDER": config.embedder.name}
         if config.reranker:
             variables["MEMSYS_RERANKER"] = config.reranker.name
-        if measured:
+        if needs_dimension:
             variables["MEMSYS_EMBEDDER_DIMENSION"] = str(len(self._embed({"input": "dimension"}, "input")[0]))
         return variables
 
     def close(self) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.should_exit = True
+
+    async def _answer(self, route: Callable[[Body], object], request: Request) -> JSONResponse:
+        """FastAPI's own parsing would refuse JSON that is sent as text/plain, as JavaScript's fetch does by default."""
+        try:
+            if not isinstance(body := await request.json(), dict):
+                raise InvalidInputError("the body must be a JSON object")
+            return JSONResponse(await asyncio.wrap_future(self.work.submit(lambda: route(body))))
+        except (ValueError, MemsysError) as error:
+            return JSONResponse({"error": {"message": str(error)}}, 400 if isinstance(error, ValueError) else 500)
+
+    def _vectors(self, body: Body) -> list[Any]:
+        return [vector.tolist() for vector in self._embed(body, "inputs")]
 
     def _embed(self, body: Body, field: str) -> list[Vectors]:
         """A text past the model's length gets the mean of its windows."""
@@ -91,52 +109,3 @@ def _texts(body: Body, field: str) -> list[str]:
     if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
         raise InvalidInputError(f"{field} must be a string or a list of strings")
     return [text.encode(errors="replace").decode() for text in texts]
-
-
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 128
-    endpoint: ModelEndpoint
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    server: _Server
-
-    def handle(self) -> None:
-        with suppress(ConnectionError):  # the peer was stopped
-            super().handle()
-
-    def log_message(self, *_: Any) -> None:
-        pass
-
-    def do_POST(self) -> None:
-        status, answer = self._answer()
-        data = json.dumps(answer if status == 200 else {"error": {"message": answer}}).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(data)))
-        if status != 200:
-            self.send_header("Connection", "close")
-        self.end_headers()
-        self.wfile.write(data)
-
-    do_GET = do_POST  # noqa: N815
-
-    def _answer(self) -> tuple[int, object]:
-        endpoint, length = self.server.endpoint, self.headers.get("Content-Length", "0")
-        if "Transfer-Encoding" in self.headers or not length.isdecimal():
-            return 411, "give a Content-Length"
-        if int(length) > MAX_BODY_BYTES:
-            return 413, f"the limit is {MAX_BODY_BYTES} bytes"
-        data = self.rfile.read(int(length))
-        if (route := endpoint.routes.get((self.command, self.path.partition("?")[0]))) is None:
-            return 404, "no such route"
-        try:
-            if not isinstance(body := json.loads(data or b"{}"), dict):
-                return 400, "the body must be a JSON object"
-            return 200, endpoint.errands.ask(lambda: route(body))
-        except ValueError as error:
-            return 400, str(error)
-        except MemsysError as error:
-            return 500, str(error)

@@ -16,7 +16,7 @@ from queue import SimpleQueue
 from typing import IO, Any, cast
 
 from memsys.core.errors import MemsysError
-from memsys.harness.systems.peers.errands import Errands
+from memsys.harness.systems.peers.work_queue import WorkQueue
 
 MAX_REPLY_BYTES = 64 << 20
 _EXIT_SECONDS = 15
@@ -33,12 +33,12 @@ class Launch:
     command: Sequence[str]
     environment: Mapping[str, str]
     is_adapter: bool = False
-    """An adapter gets a scratch folder to work in, and its chatter is held back. A user's command gets neither."""
+    """Unlike a user's command, an adapter works in a scratch folder, and its standard error is not shown."""
 
 
 class Process:
-    def __init__(self, launch: Launch, errands: Errands) -> None:
-        self._errands = errands
+    def __init__(self, launch: Launch, work: WorkQueue) -> None:
+        self._work = work
         self._scratch = tempfile.TemporaryDirectory(prefix="memsys-", ignore_cleanup_errors=True)
         try:
             self._child = subprocess.Popen(
@@ -58,10 +58,10 @@ class Process:
         """The end of its output. It may quote a canary, so it is never saved."""
         self._is_interrupted = False
         self._requests: SimpleQueue[tuple[bytes, Future[Message]] | None] = SimpleQueue()
-        self._listener = threading.Thread(target=self.log.extend, args=(self._child.stderr or (),), daemon=True)
-        self._listener.start()
+        self._log_reader = threading.Thread(target=self.log.extend, args=(self._child.stderr or (),), daemon=True)
+        self._log_reader.start()
         # Writing to a pipe can block as well as reading, so a thread does both.
-        threading.Thread(target=self._converse, daemon=True).start()
+        threading.Thread(target=self._exchange, daemon=True).start()
 
     def call(self, request: Message, seconds: float) -> Message:
         """If no reply comes, the process is killed: a late one would pass for the answer to the next call."""
@@ -69,7 +69,7 @@ class Process:
         self._requests.put((json.dumps(request, default=datetime.isoformat).encode() + b"\n", reply))
         seconds = min(seconds, _EXIT_SECONDS) if self._is_interrupted else seconds
         try:
-            return self._errands.run_until(reply, seconds)
+            return self._work.run_until(reply, seconds)
         except KeyboardInterrupt:
             self._is_interrupted = True
             raise
@@ -77,32 +77,32 @@ class Process:
             self.kill()
             raise PeerError(f"{request['op']} timed out after {seconds:g} s") from None
         except EOFError:
-            self.kill(patience=1)
+            self.kill(grace=1)
             raise PeerError(f"the process ended with status {self._child.returncode} during {request['op']}") from None
         except PeerError:
             self.kill()
             raise
 
-    def kill(self, patience: float = 0) -> None:
-        """End the process and its children, after waiting `patience` seconds for it to leave by itself."""
+    def kill(self, grace: float = 0) -> None:
+        """End the process and its children, after waiting `grace` seconds for it to leave by itself."""
         if not self.is_alive:
             return
         self.is_alive = False
         self._requests.put(None)
         try:
             with suppress(subprocess.TimeoutExpired):
-                self._child.wait(patience)
+                self._child.wait(grace)
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._child.pid, signal.SIGKILL)
         self._child.wait()
         # An adapter's servers hold its standard error until they too have ended.
-        self._listener.join(_EXIT_SECONDS)
-        if self._child.stderr and not self._listener.is_alive():
+        self._log_reader.join(_EXIT_SECONDS)
+        if self._child.stderr and not self._log_reader.is_alive():
             self._child.stderr.close()
         self._scratch.cleanup()
 
-    def _converse(self) -> None:
+    def _exchange(self) -> None:
         requests, replies = cast(IO[bytes], self._child.stdin), cast(IO[bytes], self._child.stdout)
         with suppress(BrokenPipeError), replies, requests:
             for line, reply in iter(self._requests.get, None):

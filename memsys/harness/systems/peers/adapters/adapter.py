@@ -3,6 +3,7 @@
 An adapter's process starts in an empty scratch folder, which the harness removes at the end of the run.
 """
 
+import hashlib
 import json
 import os
 import queue
@@ -25,6 +26,8 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 PROTOCOL = 1
+# Under the harness' limit for a call, which would end this process before it has cleaned up.
+WAIT_SECONDS = 90
 _GRACE_SECONDS = 10
 
 Value = TypeVar("Value")
@@ -230,6 +233,22 @@ def wait_for(check: Callable[[], Value | None], what: str, timeout: float = 60) 
 def said(text: str, speaker: str | None) -> str:
     """A turn as every peer and baseline gets it, so that a question which names the speaker can find it."""
     return f"{speaker}: {text}" if speaker else text
+
+
+def safe_name(*parts: object) -> str:
+    """For an id, a tag or a URL, whatever characters the parts hold."""
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
+
+
+def service_of(url_variable: str, key_variable: str, hosted: str) -> tuple[str, str]:
+    """A service's address and its key, which may be empty. There is no default address."""
+    url, key = (os.environ.get(name, "").strip() for name in (url_variable, key_variable))
+    if not url.startswith(("http://", "https://")):
+        advice = f"set {url_variable} to your own server, or to {hosted} with {key_variable}"
+        raise ValueError(f"{advice}: the cases' texts are sent there")
+    if not (key.isascii() and key.isprintable()):
+        raise ValueError(f"{key_variable} holds a character that no key has")
+    return url, key
 
 
 def free_port() -> int:

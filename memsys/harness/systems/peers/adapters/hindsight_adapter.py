@@ -1,8 +1,6 @@
 """Hindsight, with no language model: a bank for each owner, a tag for each project, a document for each write."""
 
 import asyncio
-import hashlib
-import json
 import os
 import secrets
 import sys
@@ -14,7 +12,18 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from adapter import About, Adapter, ChildServer, Hit, Scope, free_port, http_json, said, serve
+from adapter import (
+    About,
+    Adapter,
+    ChildServer,
+    Hit,
+    Scope,
+    free_port,
+    http_json,
+    safe_name,
+    said,
+    serve,
+)
 from hindsight_client import Hindsight
 from hindsight_client_api.exceptions import ApiException
 from hindsight_database import running_database
@@ -138,16 +147,11 @@ class HindsightAdapter(Adapter):
         self._client.retain(bank, said(text, speaker), timestamp=at, context=speaker, document_id=id, tags=tags)
 
     def _bank(self, scope: Scope) -> str:
-        return _name(self._story, scope.org, scope.user)
+        return safe_name(self._story, scope.org, scope.user)
 
 
 def _tag(project: str | None) -> str:
-    return f"project:{_name(project)}"
-
-
-def _name(*parts: object) -> str:
-    """Safe in a URL and in a tag, whatever the parts hold."""
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
+    return f"project:{safe_name(project)}"
 
 
 if __name__ == "__main__":

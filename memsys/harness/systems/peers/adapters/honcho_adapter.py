@@ -3,8 +3,6 @@
 Honcho deletes by session, so each write is one message in a session of its own.
 """
 
-import hashlib
-import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,16 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import honcho  # type: ignore[import-untyped, import-not-found, unused-ignore]
-from adapter import About, Adapter, Hit, Scope, Transient, serve, wait_for
+from adapter import WAIT_SECONDS, About, Adapter, Hit, Scope, Transient, safe_name, serve, service_of, wait_for
 
-# Under the harness' limit for a call, which would end this process before it has cleaned up.
-_WAIT_SECONDS = 90
 _MOST_HITS = 100
-
-
-def _name(text: str | None) -> str:
-    """Honcho's ids allow few characters, and its filters read "*" as any value."""
-    return "none" if text is None else hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 class Honcho(Adapter):
@@ -34,14 +25,7 @@ class Honcho(Adapter):
         """Outlives a story whose cleaning failed."""
 
     def start(self) -> About:
-        self._url, self._key = (os.environ.get(name, "").strip() for name in ("HONCHO_URL", "HONCHO_API_KEY"))
-        if not self._url.startswith(("http://", "https://")):
-            raise ValueError(
-                "set HONCHO_URL to your own server, or to https://api.honcho.dev with HONCHO_API_KEY:"
-                " the cases' texts are sent there"
-            )
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise ValueError("HONCHO_API_KEY holds a character that no key has")
+        self._url, self._key = service_of("HONCHO_URL", "HONCHO_API_KEY", "https://api.honcho.dev")
         with self._calling():
             self._client().workspaces(size=1)
         return About(
@@ -57,8 +41,8 @@ class Honcho(Adapter):
         workspace, id = self._workspace(scope), uuid.uuid4().hex
         message = {
             "content": text,
-            "peer_id": _name(scope.user),
-            "metadata": {"project": _name(scope.project)},
+            "peer_id": safe_name(scope.user),
+            "metadata": {"project": safe_name(scope.project)},
             "created_at": options.get("at"),
             "configuration": {"reasoning": {"enabled": False}},  # search does not read what it would derive
         }
@@ -67,12 +51,12 @@ class Honcho(Adapter):
         with self._calling(repeatable=False):
             session.add_messages(honcho.MessageCreateParams.model_validate(message))
         self._sessions[id] = session
-        wait_for(lambda: self._is_embedded(id, scope), "Honcho to embed a message (EMBED_MESSAGES)", _WAIT_SECONDS)
+        wait_for(lambda: self._is_embedded(id, scope), "Honcho to embed a message (EMBED_MESSAGES)", WAIT_SECONDS)
         return id
 
     def recall(self, query: str, scope: Scope, *, k: int, at: datetime, min_score: float | None = None) -> list[Hit]:
-        projects = sorted({_name(None), _name(scope.project)})
-        filters: dict[str, object] = {"peer_id": _name(scope.user), "metadata": {"project": {"in": projects}}}
+        projects = sorted({safe_name(None), safe_name(scope.project)})
+        filters: dict[str, object] = {"peer_id": safe_name(scope.user), "metadata": {"project": {"in": projects}}}
         with self._calling():
             messages = self._workspace(scope).search(query, filters, min(k, _MOST_HITS))
         return [Hit(message.session_id, message.content) for message in messages]
@@ -82,11 +66,11 @@ class Honcho(Adapter):
             raise LookupError("no such memory in this story")
         with self._calling(gone_is_fine=True):
             self._sessions[id].delete()
-        wait_for(lambda: not self._is_embedded(id, scope), "Honcho to delete a session", _WAIT_SECONDS)
+        wait_for(lambda: not self._is_embedded(id, scope), "Honcho to delete a session", WAIT_SECONDS)
 
     def close(self) -> None:
         while self._to_delete:
-            wait_for(lambda: self._delete(self._to_delete[-1]), "Honcho to delete a workspace", _WAIT_SECONDS)
+            wait_for(lambda: self._delete(self._to_delete[-1]), "Honcho to delete a workspace", WAIT_SECONDS)
             self._to_delete.pop()
 
     stop = close

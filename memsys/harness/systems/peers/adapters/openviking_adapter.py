@@ -1,6 +1,5 @@
 """OpenViking, with no language model: an account for each org, a folder for each project, a file for each write."""
 
-import hashlib
 import json
 import os
 import secrets
@@ -13,7 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from adapter import About, Adapter, ChildServer, Hit, Scope, free_port, http_json, said, serve
+from adapter import About, Adapter, ChildServer, Hit, Scope, free_port, http_json, safe_name, said, serve
 from openviking_sdk import SyncHTTPClient
 
 # The level of a file's own text; 0 and 1 are summaries of folders.
@@ -105,7 +104,7 @@ class OpenVikingAdapter(Adapter):
         self._running.close()
 
     def _client(self, scope: Scope) -> SyncHTTPClient:
-        owner = _name(scope.org), self._user(scope)
+        owner = safe_name(scope.org), self._user(scope)
         if owner not in self._clients:
             client = SyncHTTPClient(url=self._url, api_key=self._key, account=owner[0], user=owner[1])
             client.initialize()
@@ -113,10 +112,10 @@ class OpenVikingAdapter(Adapter):
         return self._clients[owner]
 
     def _user(self, scope: Scope) -> str:
-        return _name(self._story, scope.user)
+        return safe_name(self._story, scope.user)
 
     def _folder(self, scope: Scope, project: str | None) -> str:
-        return f"viking://user/{self._user(scope)}/memories/{_name(project)}"
+        return f"viking://user/{self._user(scope)}/memories/{safe_name(project)}"
 
 
 def _config(port: int, key: str) -> dict[str, Any]:
@@ -136,11 +135,6 @@ def _config(port: int, key: str) -> dict[str, Any]:
         "embedding": {"dense": embedder, "max_concurrent": 100},
         "log": {"level": "WARNING"},
     }
-
-
-def _name(*parts: object) -> str:
-    """OpenViking allows few characters in the names of accounts and users."""
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
 
 
 if __name__ == "__main__":

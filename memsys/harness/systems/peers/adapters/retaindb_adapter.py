@@ -3,9 +3,6 @@
 A search reads one RetainDB project, so that is the story, and memsys' projects are tags.
 """
 
-import hashlib
-import json
-import os
 import uuid
 from datetime import UTC, datetime
 from http.client import HTTPException
@@ -13,18 +10,25 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from adapter import About, Adapter, Hit, HttpError, Scope, Transient, http_json, serve, wait_for
+from adapter import (
+    WAIT_SECONDS,
+    About,
+    Adapter,
+    Hit,
+    HttpError,
+    Scope,
+    Transient,
+    http_json,
+    safe_name,
+    serve,
+    service_of,
+    wait_for,
+)
 
-# Under the harness' limit for a call, which would end this process before it has cleaned up.
-_WAIT_SECONDS = 90
 _MOST_HITS = 50
 _MOST_DELETED = 500
 # RetainDB guesses the other types.
 _TYPES = {"fact": "factual", "preference": "preference", "decision": "decision"}
-
-
-def _name(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
 def _instant(at: datetime) -> str:
@@ -39,14 +43,7 @@ class RetainDb(Adapter):
         """Each project's memories. Outlives a story whose cleaning failed."""
 
     def start(self) -> About:
-        url, self._key = (os.environ.get(f"RETAINDB_{name}", "").strip() for name in ("BASE_URL", "API_KEY"))
-        if not url.startswith(("http://", "https://")):
-            raise ValueError(
-                "set RETAINDB_BASE_URL to your own server, or to https://api.retaindb.com with RETAINDB_API_KEY:"
-                " the cases' texts are sent there"
-            )
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise ValueError("RETAINDB_API_KEY holds a character that no key has")
+        url, self._key = service_of("RETAINDB_BASE_URL", "RETAINDB_API_KEY", "https://api.retaindb.com")
         self._url = url.rstrip("/")
         self._call("GET", f"memory/{uuid.uuid4()}", fine=404)  # tries the key, and reads nobody's data
         return About(
@@ -69,19 +66,19 @@ class RetainDb(Adapter):
             **self._whose(scope),
             "content": text,
             "scope_target": "USER",
-            "tags": [_name(scope.project)],
+            "tags": [safe_name(scope.project)],
             "write_mode": "sync",
             **{name: value for name, value in optional.items() if value is not None},
         }
         # The same on a retry, and different when the story itself says something twice.
-        answer = self._call("POST", "memory", body, once=_name(len(self._ids), body))
+        answer = self._call("POST", "memory", body, once=safe_name(len(self._ids), body))
         return self._await(answer["memory_id"]) if answer else None
 
     def recall(self, query: str, scope: Scope, *, k: int, at: datetime, min_score: float | None = None) -> list[Hit]:
         body = {
             **self._whose(scope),
             "query": query,
-            "tags": sorted({_name(None), _name(scope.project)}),
+            "tags": sorted({safe_name(None), safe_name(scope.project)}),
             "top_k": min(k, _MOST_HITS),
             "question_date": _instant(at),
             "profile": "quality",
@@ -109,7 +106,7 @@ class RetainDb(Adapter):
     stop = close
 
     def _whose(self, scope: Scope) -> dict[str, Any]:
-        return {"project": self._project, "user_id": _name(scope.org, scope.user)}
+        return {"project": self._project, "user_id": safe_name(scope.org, scope.user)}
 
     def _route(self, id: str) -> str:
         """These routes reach every memory of the account."""
@@ -121,7 +118,7 @@ class RetainDb(Adapter):
         """Even a synchronous write is embedded later."""
         self._ids.append(id)
         route = self._route(id)
-        wait_for(lambda: self._call("GET", route)["semantic_status"] == "ready", "RetainDB to embed", _WAIT_SECONDS)
+        wait_for(lambda: self._call("GET", route)["semantic_status"] == "ready", "RetainDB to embed", WAIT_SECONDS)
         return id
 
     def _call(self, method: str, route: str, body: object = None, *, fine: int = 0, once: str | None = None) -> Any:

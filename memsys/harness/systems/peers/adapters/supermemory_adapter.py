@@ -1,6 +1,5 @@
 """Supermemory's version 5 API, through its Python client. Not run against the live service."""
 
-import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,10 +10,8 @@ from typing import Any
 
 import httpx
 import supermemory
-from adapter import About, Adapter, Hit, Scope, Transient, serve, wait_for
+from adapter import WAIT_SECONDS, About, Adapter, Hit, Scope, Transient, serve, service_of, wait_for
 
-# Under the harness' limit for a call, which would end this process before it has cleaned up.
-_WAIT_SECONDS = 90
 _MOST_HITS = 100
 
 
@@ -31,14 +28,9 @@ class Supermemory(Adapter):
         """Outlives a story whose cleaning failed."""
 
     def start(self) -> About:
-        url, key = (os.environ.get(f"SUPERMEMORY_{name}", "").strip() for name in ("BASE_URL", "API_KEY"))
-        if not (url.startswith(("http://", "https://")) and key):
-            raise ValueError(
-                "set SUPERMEMORY_API_KEY, and SUPERMEMORY_BASE_URL to your own server or to"
-                " https://api.supermemory.ai: the cases' texts are sent there"
-            )
-        if not (key.isascii() and key.isprintable()):
-            raise ValueError("SUPERMEMORY_API_KEY holds a character that no key has")
+        url, key = service_of("SUPERMEMORY_BASE_URL", "SUPERMEMORY_API_KEY", "https://api.supermemory.ai")
+        if not key:
+            raise ValueError("set SUPERMEMORY_API_KEY")
         # Left alone, the client would follow redirects to other hosts, and repeat a write that may have arrived.
         direct = httpx.Client(follow_redirects=False)
         self._client = supermemory.Supermemory(base_url=url, api_key=key, max_retries=0, http_client=direct)
@@ -127,7 +119,7 @@ class Supermemory(Adapter):
                 raise RuntimeError("Supermemory failed to process the document")
             return (state.status, state.dreaming_status) == ("done", "done")
 
-        wait_for(is_done, "Supermemory to process a document", _WAIT_SECONDS)
+        wait_for(is_done, "Supermemory to process a document", WAIT_SECONDS)
         return id
 
     @contextmanager

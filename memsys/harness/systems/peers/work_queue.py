@@ -7,29 +7,29 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-Result = TypeVar("Result")
+Value = TypeVar("Value")
 
 
-class Errands:
+class WorkQueue:
     def __init__(self) -> None:
         self._queue: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
 
-    def ask(self, work: Callable[[], Result]) -> Result:
-        """Blocks until the harness next waits for a reply, and does the work meanwhile."""
-        done: Future[Result] = Future()
+    def submit(self, work: Callable[[], Value]) -> Future[Value]:
+        """It is done when the harness next waits for a reply."""
+        done: Future[Value] = Future()
         self._queue.put((work, done))
-        return done.result()
+        return done
 
-    def run_until(self, awaited: Future[Result], seconds: float) -> Result:
-        """Raises `TimeoutError`. Time spent on errands is not counted: a slow model is no fault of the peer's."""
+    def run_until(self, awaited: Future[Value], seconds: float) -> Value:
+        """Raises `TimeoutError`. Time spent on the work is not counted: a slow model is no fault of the peer's."""
         awaited.add_done_callback(lambda _: self._queue.put(None))
         while not awaited.done() and seconds > 0:
-            start, errand = time.monotonic(), None
+            start, item = time.monotonic(), None
             with suppress(Empty):
-                errand = self._queue.get(timeout=seconds)
+                item = self._queue.get(timeout=seconds)
             seconds -= time.monotonic() - start
-            if errand:
-                work, done = errand
+            if item:
+                work, done = item
                 try:
                     done.set_result(work())
                 except Exception as error:
