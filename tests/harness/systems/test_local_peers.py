@@ -1,10 +1,13 @@
 """Mem0, LangGraph and Holographic, for real."""
 
+from pathlib import Path
+
 import pytest
 from helpers import EVERYTHING, day, query, story, write
 from protocol_support import evaluated
 
 from memsys.cli import main
+from memsys.harness.results.runs import read_responses
 from memsys.harness.systems.peers.catalogue import peers
 
 TALK = story(
@@ -29,13 +32,11 @@ def test_it_conforms(name):
 
 
 def test_it_is_measured_with_its_own_scopes_deletion_and_expiry(name):
-    evaluation = evaluated(EVERYTHING + TALK, name)
-    run, about = evaluation.run, evaluation.run.provenance.about
+    run = evaluated(EVERYTHING + TALK, name, out="run")
+    about, recalls = run.provenance.about, read_responses(Path("run"))["talk"].recalls
     assert run.failed_calls == 0
     assert [run.measures[one].value for one in ("leak_scope", "leak_forgotten", "stale_corrected", "lost")] == [0] * 4
     assert run.measures["stale_expired"].value == ("expiry" in about.lacks)
-    answers = [
-        [hit.text for hit in call.hits] for call in evaluation.played[1][1].recalls if call.ask.purpose == "answer"
-    ]
+    answers = [[hit.text for hit in call.hits] for call in recalls if call.ask.purpose == "answer"]
     assert answers[::2] == [["Rui: My parking pass is green."], ["Rui: My parking pass is blue."]]
     assert {f"{package}=={version}" for package, version in about.versions.items()} <= set(peers()[name].requirements)
