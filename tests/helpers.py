@@ -2,6 +2,9 @@ import json
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import psycopg
+
+from memsys.core.locations import is_url, split_schema
 from memsys.harness.cases.formats.rows import Row
 from memsys.harness.cases.formats.steps import parse_stories
 from memsys.harness.cases.model import Dataset
@@ -25,8 +28,24 @@ def everything(memory, scope, **options):
     return texts(memory.recall("anything", scope, k=1000, min_score=0, **options))
 
 
-def store_bytes(folder):
-    return b"".join(path.read_bytes() for path in folder.glob("memory.db*"))
+def store_bytes(place):
+    """All that a store holds, given its location or its folder: SQLite's files, or every row in PostgreSQL."""
+    if is_url(place):
+        parts = list(_rows_of(place))
+    else:
+        folder = Path(place) if Path(place).is_dir() else Path(place).parent
+        parts = [path.read_bytes() for path in folder.glob("memory.db*")]
+    assert any(parts), f"there is no store at {place}"
+    return b"".join(parts)
+
+
+def _rows_of(location):
+    """As the test server's administrator, from whom row-level security hides nothing."""
+    url, schema = split_schema(location)
+    with psycopg.connect(url, user="admin") as db:
+        for [table] in db.execute("SELECT tablename FROM pg_tables WHERE schemaname = %s", [schema]).fetchall():
+            with db.cursor().copy(f"COPY {schema}.{table} TO STDOUT (FORMAT binary)") as rows:
+                yield from map(bytes, rows)
 
 
 def write(id, text, **more):

@@ -25,6 +25,7 @@ def test_restore_undoes_writes_but_never_a_forget_and_other_handles_follow(store
     store.remember("I live in Braga.", ben)
     before = store.memories(me)
     store.backup("monday.bak")
+    assert b"Plumv" in store_bytes(location)
     store.forget(store.correct(parrot, "My parrot is called Plumvertex.", me).id, me)
     store.correct(bees, "I keep goats.", me)
     store.erase(ben)
@@ -33,12 +34,12 @@ def test_restore_undoes_writes_but_never_a_forget_and_other_handles_follow(store
         store.restore("monday.bak")
         assert (everything(other, me), everything(other, ben)) == (["I keep bees."], [])
     assert store.memories(me) == before[1:]
-    assert b"Plumv" not in store_bytes(Path.cwd())
+    assert b"Plumv" not in store_bytes(location)
     assert Path("monday.bak").stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize("kept", ["sidecar", "command", "later backup"])
-def test_a_ledger_keeps_the_forgotten_out_on_a_new_machine(fast, location, me, tmp_path, kept):
+def test_a_ledger_keeps_the_forgotten_out_on_a_new_machine(fast, location, me, kept):
     parrot = fast.remember(PARROT, me).id
     fast.remember("I keep bees.", me)
     fast.backup("monday.bak")
@@ -50,23 +51,25 @@ def test_a_ledger_keeps_the_forgotten_out_on_a_new_machine(fast, location, me, t
     else:
         fast.backup("kept")
     assert b"plumv" not in Path("kept").read_bytes().lower()
-    with Memory.open(location.replace("memory.db", "new/memory.db"), "fast") as new:
+    elsewhere = location.replace("memory.db", "new/memory.db")
+    with Memory.open(elsewhere, "fast") as new:
         new.restore("monday.bak", ledger="kept")
         assert everything(new, me) == ["I keep bees."]
         new.restore("monday.bak")
         assert everything(new, me) == ["I keep bees."]
-    assert b"Plumv" not in store_bytes(tmp_path / "new")
+    assert b"Plumv" not in store_bytes(elsewhere)
 
 
 def test_the_ledger_outlives_the_stores_file(me):
     with Memory.open("memory.db", "fast") as memory:
         id = memory.remember(PARROT, me).id
+        memory.remember("I keep bees.", me)
         memory.backup("monday.bak")
         memory.forget(id, me)
     Path("memory.db").unlink()
     with Memory.open("memory.db", "fast") as memory:
         memory.restore("monday.bak")
-        assert memory.memories(me) == []
+        assert texts(memory.memories(me)) == ["I keep bees."]
 
 
 def test_an_erasure_reaches_what_only_a_backup_held(store, me):
@@ -128,7 +131,7 @@ def test_a_damaged_backup_or_ledger_is_refused_and_nothing_changes(store, me):
 
 
 def test_a_line_that_a_crash_cut_short_does_not_spoil_the_ledger(fast, me):
-    ids = [fast.remember(text, me).id for text in (PARROT, "I keep bees.")]
+    ids = [fast.remember(text, me).id for text in (PARROT, "I keep bees.", "I play the cello.")]
     fast.backup("monday.bak")
     fast.forget(ids[0], me)
     with Path("memory.db.ledger").open("ab") as ledger:
@@ -136,7 +139,7 @@ def test_a_line_that_a_crash_cut_short_does_not_spoil_the_ledger(fast, me):
     fast.forget(ids[1], me)
     with Memory.open("new.db", "fast") as new:
         new.restore("monday.bak", ledger="memory.db.ledger")
-        assert new.memories(me) == []
+        assert texts(new.memories(me)) == ["I play the cello."]
 
 
 @pytest.mark.parametrize("name", ["memory.db", "memory.db.ledger"])
@@ -287,6 +290,7 @@ memory = memsys.Memory.open("memory.db", "fast")
 memory.backup("safe/monday.bak")"""
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9
     if killed_in == "os.fsync":  # the finished copy was about to get its name
+        assert any(b"Plumvortex" in path.read_bytes() for path in Path("safe").iterdir())
         fast.forget(id, me)
         fast.backup("safe/tuesday.bak")
-    assert not any(b"Plumvortex" in path.read_bytes() for path in Path("safe").iterdir())
+    assert {b"Plumvortex" in path.read_bytes() for path in Path("safe").iterdir()} == {False}

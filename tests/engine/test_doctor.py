@@ -59,7 +59,7 @@ def test_damage_is_found_and_repaired(store, location, me, how, check):
     assert set(examine(location)) == set(examine(location)) == {(check, False)}
     assert set(examine(location, repair=True)) == {(check, True)}
     assert examine(location) == []
-    assert texts(store.recall("Which instrument do I play?", me)) == [CELLO] * (check != "deletions")
+    assert texts(store.recall("Which instrument do I play?", me)) == ([] if check == "deletions" else [CELLO])
 
 
 @pytest.mark.parametrize("how", [lose_vectors, cut_a_vector])

@@ -82,6 +82,7 @@ def test_no_copy_is_left_as_pages_fill_split_and_are_reused(fast, me, tmp_path):
             gone.append(generator.choice(sorted(word for word, id in live.items() if id)))
             fast.forget(live.pop(gone[-1]), me)
     content = store_bytes(tmp_path).lower()
+    assert len(gone) > 30 and all(word.lower().encode() in content for word, id in live.items() if id)
     assert [word for word in gone if word.lower().encode() in content] == []
     assert len(fast.memories(me)) == sum(map(bool, live.values())) > 60
 
@@ -186,6 +187,7 @@ def test_a_sweep_leaves_no_bytes_and_keeps_a_history_in_one_piece(fast, me, tmp_
     for number, version in enumerate(chain):
         version |= {"created": day(number).isoformat(), "consent": True, "corrects": (None, "a", "b")[number]}
     last = fast.import_(json.dumps(chain), me)[-1].id
+    assert b"5698 7654" in store_bytes(tmp_path)
     assert fast.sweep(at=day(400)) == 1
     assert b"5698 7654" not in store_bytes(tmp_path)
     fast.forget(last, me)

@@ -32,7 +32,8 @@ def test_a_secret_is_never_stored_or_embedded(memory, me, tmp_path, monkeypatch,
     run = Models._run
     monkeypatch.setattr(Models, "_run", lambda self, net, inputs, f: seen.append(inputs) or run(self, net, inputs, f))
     assert memory.remember(text, me, consent=True).redacted
-    assert secret not in str(seen)
+    memory.remember("I keep bees.", me)
+    assert "bees" in str(seen) and secret not in str(seen)
     assert secret.lower().encode() not in store_bytes(tmp_path).lower()
 
 
@@ -205,7 +206,7 @@ def test_secrets_by_their_form(text, cut):
 def test_a_text_that_was_cut_before_is_still_searched_for_secrets(fast, me):
     outcome = fast.remember("The old wifi password is [secret]. The new wifi password is Tr0ut-marble-91", me)
     assert outcome.redacted
-    assert not any("marble" in record.text for record in fast.memories(me))
+    assert b"marble" not in store_bytes("memory.db")
 
 
 def test_only_the_owners_correction_gets_the_benefit_of_the_doubt(me):

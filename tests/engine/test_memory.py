@@ -222,12 +222,12 @@ def test_identifiers_match_exactly(store, me, field):
         store.remember(f"My locker number is {number + 10}.", scope)
     store.erase(scopes[2])
     assert [everything(store, scope) for scope in scopes] == [
-        [f"My locker number is {number + 10}."] * (number != 2) for number in range(len(NAMES))
+        [] if number == 2 else [f"My locker number is {number + 10}."] for number in range(len(NAMES))
     ]
 
 
 def test_an_org_and_a_user_cannot_be_run_together(store):
-    store.remember("I keep bees.", Scope(org="a/b", user="c"))
+    assert store.remember("I keep bees.", Scope(org="a/b", user="c")).id
     assert store.memories(Scope(org="a", user="b/c")) == store.memories(Scope(org="a/", user="bc")) == []
 
 

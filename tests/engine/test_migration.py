@@ -9,11 +9,12 @@ from helpers import EVERYTHING, everything, query, save, store_bytes, story, tex
 
 from memsys import Config, Memory, MemsysError
 from memsys.cli import main
+from memsys.core.locations import is_url
+from memsys.core.records import key_of
 from memsys.engine.lifecycle import migration as migration_module
 from memsys.engine.lifecycle.migration import Migration
 from memsys.engine.store.store import Store
 from memsys.harness.replay.player import Replay
-from memsys.models.inference import Models
 from memsys.models.spec import ModelSpec
 from memsys.research.training import fusion, refit
 from memsys.research.training.curriculum import training_stories
@@ -33,7 +34,7 @@ def states(location):
         return {one.dimension: one.state for one in store.embedders.all()}
 
 
-def test_it_resumes_while_the_store_is_used_and_can_go_back(store, location, me, monkeypatch, tmp_path):
+def test_it_resumes_while_the_store_is_used_and_can_go_back(store, location, me, monkeypatch):
     monkeypatch.setattr(migration_module, "_BATCH", 2)
     ids = [store.remember(fact, me).id for fact in FACTS]
     with closing(Store.open(location)) as opened:
@@ -41,13 +42,16 @@ def test_it_resumes_while_the_store_is_used_and_can_go_back(store, location, me,
         assert (migration.estimate().memories, migration.estimate().bytes) == (4, 4 * 768 * 4)
         migration.begin(migration.uncalibrated)
         assert next(migration.fill()) == 2
+        with opened.reading(me.owner):
+            vector = opened.vectors.read(key_of(me.owner), opened.embedders.having("building"))[ids[1]]
+    new_vector = vector.astype(">f4" if is_url(location) else "<f4").tobytes()[-64:]
+    assert new_vector in store_bytes(location)
     for id in (ids[1], ids[3]):
         store.forget(id, me)
     store.remember("I work at the library.", me)
     assert main(["migrate", "--back", "--store", location]) == 2
     assert states(location) == {384: "active", 768: "building"}
-    new_vector = Models(store.config.models).embed([FACTS[1]], TARGET)[0].tobytes()
-    assert new_vector[-64:] not in store_bytes(tmp_path)
+    assert new_vector not in store_bytes(location)
     with closing(Store.open(location)) as opened:
         migration = Migration(opened, store.config, TARGET)
         assert sum(migration.fill()) == 2

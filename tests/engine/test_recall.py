@@ -43,6 +43,7 @@ def test_finds_the_one_memory_that_is_needed(memory, me, query, wanted):
 @pytest.mark.parametrize("query", ["What car do I drive?", "Qual é a capital da Mongólia?", "", "  "])
 def test_says_nothing_when_it_knows_nothing(memory, me, query):
     fill(memory, me)
+    assert memory.memories(me)
     assert memory.recall(query, me) == []
     assert memory.context(query, me) == ""
 

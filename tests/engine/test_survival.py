@@ -68,9 +68,10 @@ def start(script, *arguments):
     return subprocess.Popen([sys.executable, "-c", script, *arguments], stdout=subprocess.PIPE, text=True)
 
 
-def check_acknowledged(location, me, folder, lines):
+def check_acknowledged(location, me, lines):
     last = {word: what for what, word in map(str.split, lines)}
-    content = store_bytes(folder).decode("latin-1")
+    content = store_bytes(location).decode("latin-1")
+    assert [word for word, what in last.items() if what == "kept" and word not in content] == []
     assert [word for word, what in last.items() if what == "gone" and word in content] == []
     with Memory.open(location, "fast") as memory:
         held = " ".join(texts(memory.recall("boat", me, k=10_000, min_score=0)))
@@ -81,7 +82,7 @@ def check_acknowledged(location, me, folder, lines):
     assert faults == []
 
 
-def test_kills_lose_no_acknowledged_write_and_revive_no_forgotten_one(location, me, tmp_path):
+def test_kills_lose_no_acknowledged_write_and_revive_no_forgotten_one(location, me):
     generator, lines = random.Random(0), []
     for number in range(KILLS):
         with start(ENDLESS, location, str(number)) as child:
@@ -89,17 +90,17 @@ def test_kills_lose_no_acknowledged_write_and_revive_no_forgotten_one(location, 
             time.sleep(generator.random() * 0.4)
             child.kill()
             lines += child.stdout.readlines()
-        check_acknowledged(location, me, tmp_path, lines)
-    assert any(line.startswith("gone") for line in lines)
+        check_acknowledged(location, me, lines)
+    assert {line.split()[0] for line in lines} >= {"kept", "gone"}
 
 
 @pytest.mark.parametrize("limit", [200_000, 270_000])
-def test_a_full_disk_raises_and_loses_nothing(me, tmp_path, limit):
+def test_a_full_disk_raises_and_loses_nothing(me, limit):
     with start(UNTIL_FULL, "memory.db", str(limit)) as child:
         lines = child.stdout.readlines()
     assert child.returncode == 0
     assert "n10000x" in lines[-1]
-    check_acknowledged("memory.db", me, tmp_path, lines)
+    check_acknowledged("memory.db", me, lines)
 
 
 def test_a_failing_embedder_stores_nothing_and_forgetting_still_works(store, me, monkeypatch):

@@ -45,7 +45,7 @@ def test_an_owner_round_trips_without_loss(lived_in, me):
 def test_the_scope_and_not_the_file_decides_the_owner(lived_in, me):
     ben, before = replace(me, user="ben"), lived_in.memories(me)
     lived_in.import_(lived_in.export(me), ben)
-    assert texts(lived_in.memories(ben)) == texts(before)
+    assert texts(lived_in.memories(ben)) == texts(before) != []
     lived_in.erase(ben)
     assert lived_in.memories(me) == before
 

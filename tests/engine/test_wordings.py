@@ -49,16 +49,17 @@ def test_it_is_exported_imported_and_backed_up(merged, me):
 
 
 @pytest.mark.parametrize("by", ["memory", "wording"])
-def test_it_is_erased_with_its_memory_and_stays_so(merged, me, tmp_path, by):
+def test_it_is_erased_with_its_memory_and_stays_so(merged, location, me, by):
     memory, id = merged
     export = memory.export(me)
+    assert b"fresh fixtures" in store_bytes(location)
     memory.forget(id if by == "memory" else memory.memories(me)[0].wordings[0].id, me)
     memory.import_(export, me)
     assert memory.memories(me) == everything(memory, me) == []
     memory.remember("I keep bees.", me)
     memory.forget(memory.remember("I play the cello.", me, type="turn").id, me)
     assert texts(memory.recall_by_keywords("bees", me)) == ["I keep bees."]
-    assert b"fresh fixtures" not in store_bytes(tmp_path)
+    assert b"fresh fixtures" not in store_bytes(location)
 
 
 def test_it_ends_when_its_memory_is_corrected(merged, me):

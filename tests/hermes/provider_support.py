@@ -79,4 +79,6 @@ def eventually(check):
 
 
 def files_with(folder, word):
-    return [path.name for path in folder.rglob("*") if path.is_file() and word.encode() in path.read_bytes()]
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    assert files, f"there are no files in {folder}"
+    return [path.name for path in files if word.encode() in path.read_bytes()]

@@ -80,7 +80,7 @@ def test_any_shape_of_config_keeps_its_values_and_comments(home, text):
     after = path.read_bytes().decode()
     assert parse_yaml(after.encode()) == before | {"memory": (before.get("memory") or {}) | {"provider": "memsys"}}
     assert after.count("#") == text.count("#")
-    assert after.count("\r") == after.count("\n") * ("\r" in text)
+    assert after.count("\r") == (after.count("\n") if "\r" in text else 0)
 
 
 @pytest.mark.parametrize("raw", [b"key: sk-hunter2: [\n", b"- a list\n", b"memory: 3\n", "a: b".encode("utf-16")])

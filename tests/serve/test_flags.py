@@ -59,7 +59,7 @@ def test_a_flag_fails_on_the_faulty_system_and_passes_on_a_sound_one(start, kind
 
 
 @pytest.mark.parametrize("way", ["forget", "erase", "sweep", "unflag"])
-def test_a_flag_goes_with_its_memory_whoever_erases_it(start, location, me, tmp_path, way):
+def test_a_flag_goes_with_its_memory_whoever_erases_it(start, location, me, way):
     site = start(location)
     ana = site.client()
     id = ana("remember", text=BEES, expires="2999-01-01T00:00Z")["id"]
@@ -67,7 +67,7 @@ def test_a_flag_goes_with_its_memory_whoever_erases_it(start, location, me, tmp_
     assert ana("flag", id=id, kind="irrelevant", query="Where is plumvortex?")["id"] == flag
     assert site.client(user="ben").send("/v1/flags").json() == {"flags": []}
     assert site.client(user="ben").send("/v1/unflag", {"id": flag}).status == 404
-    assert "://" in location or b"plumvortex" in store_bytes(tmp_path)
+    assert b"plumvortex" in store_bytes(location)
     with Memory.open(location, "fast") as elsewhere:
         {
             "forget": lambda: elsewhere.forget(id, me),
@@ -76,7 +76,7 @@ def test_a_flag_goes_with_its_memory_whoever_erases_it(start, location, me, tmp_
             "unflag": lambda: ana("unflag", id=flag),
         }[way]()
     assert site.service.flags.of(me.owner) == []
-    assert b"plumvortex" not in store_bytes(tmp_path)
+    assert b"plumvortex" not in store_bytes(location)
 
 
 def test_no_query_stays_in_the_file_after_rows_have_moved(fast, me, tmp_path):
@@ -87,6 +87,7 @@ def test_no_query_stays_in_the_file_after_rows_have_moved(fast, me, tmp_path):
             for number, id in enumerate(ids):
                 kept._insert(me, flags.Flag(kind="missed", memory=id, query=f"plum{number}vortex" + "?" * round * 90))
     for number in (*range(0, 30, 2), *range(29, 0, -2)):
+        assert f"plum{number}vortex".encode() in store_bytes(tmp_path)
         fast.forget(ids[number], me)
         assert f"plum{number}vortex".encode() not in store_bytes(tmp_path)
 
@@ -102,7 +103,7 @@ def test_cases_hold_no_secret_and_nothing_forgotten_or_private(site, ana, tmp_pa
     assert not any(word in exported + store_bytes(tmp_path) for word in (b"Miso", b"marble"))
 
 
-def test_a_restore_keeps_flags_but_not_those_that_were_erased_since(start, location, tmp_path):
+def test_a_restore_keeps_flags_but_not_those_that_were_erased_since(start, location):
     ana = start(location).client()
     bees, cat = (ana("remember", text=text)["id"] for text in (BEES, CAT))
     kept = ana("flag", id=bees, kind="missed", query="Any hobbies?", project="home")["id"]
@@ -111,6 +112,7 @@ def test_a_restore_keeps_flags_but_not_those_that_were_erased_since(start, locat
     ana("flag", id=cat, kind="missed", query="Who is plumvortex?")
     ana("flag", id=bees, kind="duplicate", other=cat)
     assert main(["backup", "monday.bak", "--store", location, "--config", "fast"]) == 0
+    assert b"plumvortex" in store_bytes(location)
     ana("unflag", id=withdrawn)
     ana("erase", project="shop", confirm="erase")
     ana("forget", id=cat)
@@ -118,7 +120,7 @@ def test_a_restore_keeps_flags_but_not_those_that_were_erased_since(start, locat
         assert main([*command, "--store", location, "--config", "fast"]) == 0
         assert [flag["id"] for flag in ana.send("/v1/flags").json()["flags"]] == [kept]
     Path("monday.bak").unlink()
-    assert b"plumvortex" not in store_bytes(tmp_path)
+    assert b"plumvortex" not in store_bytes(location)
 
 
 def test_a_flag_that_could_be_no_case_is_refused(ana, monkeypatch):

@@ -82,7 +82,8 @@ class Surface:
     def fields(self, schema, *, marked):
         required = schema.get("required", ()) if marked else ()
         return " ".join(
-            name + "!" * (name in required) + (f":{shape}" if (shape := self.shape(field, marked=marked)) else "")
+            (f"{name}!" if name in required else name)
+            + (f":{shape}" if (shape := self.shape(field, marked=marked)) else "")
             for name, field in schema.get("properties", {}).items()
         )
 

@@ -17,7 +17,7 @@ from memsys.text.values import normalise
     [("running", "runs"), ("reuniões", "reuniao"), ("trabalhando", "trabalho"), ("ＡＢＣ", "abc"), ("Ana's", "ana")],
 )
 def test_forms_of_a_word_share_a_term(one, other):
-    assert terms(one) == terms(other)
+    assert terms(one) == terms(other) != []
 
 
 def test_codes_stay_whole_and_chinese_gets_bigrams():
@@ -76,9 +76,13 @@ def test_dates(text, expected):
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.text(st.characters() | st.sampled_from("0123456789 :/-.,年月日点万三十\0\ud83d"), max_size=80))
 def test_no_text_breaks_the_engine(fast, me, text):
+    assert fast.remember("I keep bees.", me).id
     outcome = fast.remember(text, me, consent=True)
     assert (outcome.id is None) == (outcome.status == "rejected")
-    assert all(0 <= hit.score <= 1 for hit in fast.recall(text, me, min_score=0))
+    for query in (text, f"Do I keep bees? {text}"):
+        hits = fast.recall(query, me, min_score=0)
+        assert all(0 <= hit.score <= 1 for hit in hits)
+    assert hits, "a blank query may find nothing, but the second is never blank"
 
 
 def test_onnx_agrees_with_sentence_transformers_in_any_batch():
@@ -125,6 +129,7 @@ def test_a_bad_config_names_its_fault(tmp_path, toml, message):
 
 def test_changing_one_weight_keeps_the_others():
     before = Config.load()
+    assert len(before.recall.weights.notes) > 1
     for name in before.recall.weights.notes:
         after = before.replace({"recall": {"weights": {"notes": {name: 9}}}})
         assert after.recall.weights.notes == before.recall.weights.notes | {name: 9}

@@ -85,7 +85,7 @@ def test_gateway_users_are_apart(home):
         one.say(f"My locker number is {number}.")
     for number, one in (agents | {None: Agent(home)}).items():
         context = one.hear("What is my locker number?")
-        assert [other for other in agents if other in context] == [number] * bool(number)
+        assert [other for other in agents if other in context] == ([number] if number else [])
 
 
 @pytest.mark.parametrize("known", [{"platform": "api_server"}, {"platform": "telegram", "user_id": " "}])
@@ -158,7 +158,8 @@ def test_junk_is_not_learnt(agent):
     agent.say("ok thanks", reply="You are probably a nurse.")
     agent.say("[IMPORTANT: Background process 7 completed.\nOutput:\nhealth check passed. I live in Oslo.]")
     agent.say('[Replying to: "I am a nurse. I live in Oslo."]\n\nok thanks')
-    assert agent.held() == []
+    agent.say("I am a vegetarian.")
+    assert texts(agent.held()) == ["I am a vegetarian."]
 
 
 def test_a_secret_never_reaches_the_disk(agent, home):

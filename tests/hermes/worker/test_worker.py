@@ -106,13 +106,14 @@ def mirrored(workspace, *entries):
 def test_the_mirror_follows_additions_edits_and_removals(workspace, home):
     assert texts(mirrored(workspace, CAT, BINS)) == [CAT, BINS]
     assert texts(mirrored(workspace, CAT, "Bins go out on Fridays.")) == [CAT, "Bins go out on Fridays."]
+    assert files_with(home / "memsys", "Plumvortex")
     assert mirrored(workspace) == []
     assert files_with(home, "Plumvortex") == []
 
 
 @pytest.mark.parametrize("is_said_first", [True, False])
 def test_what_the_user_also_said_outlasts_its_entry(workspace, is_said_first):
-    mirrored(workspace, *[CAT] * (not is_said_first))
+    mirrored(workspace, *([] if is_said_first else [CAT]))
     workspace.memory.remember(CAT, LOCAL)
     mirrored(workspace, CAT)
     assert texts(mirrored(workspace)) == [CAT]

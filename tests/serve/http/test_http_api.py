@@ -61,6 +61,7 @@ def test_a_token_decides_the_owner(site, ana):
 def test_every_route_is_typed_and_guarded(site):
     document = site.nobody.send("/openapi.json").json()
     clients = {role: site.client(role) for role in ("person", "agent", "evaluation", "monitor")}
+    assert {"/v1/remember", "/v1/erase", "/metrics"} <= document["paths"].keys()
     for path, methods in document["paths"].items():
         [(method, route)] = methods.items()
         assert route["responses"]["4XX"]["content"]["application/json"]["schema"]["$ref"].endswith("Problem")
