@@ -30,9 +30,9 @@ def peak_gigabytes() -> float:
     return _bytes("/proc/self/status", "VmHWM") / 1e9
 
 
-def busy_share(until: float, patience: float) -> float:
+def busy_share(until: float, timeout: float) -> float:
     """Of the cores, once it has fallen that far or the seconds are up."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while True:
         before = _ticks()
         time.sleep(1)

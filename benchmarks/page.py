@@ -11,7 +11,7 @@ from memsys.core.markdown import markdown_table
 _METHOD = f"""\
 - Memories and queries are seeded, distinct, and in English, Portuguese and Chinese, from the train data. Past its \
 written texts, a memory joins two short ones. A tenth of the queries get a date. Stores are files under `runs/`.
-- Contestants take turns in shuffled rounds, with a pause and an untimed call before each turn. All get the same mix \
+- The systems take turns in shuffled rounds, with a pause and an untimed call before each turn. All get the same mix \
 of query lengths. No query is asked twice in a process, and no timed call uses a cached model output.
 - A peer is timed inside its own process, with no language model. It gets the same embedder and reranker over \
 loopback HTTP, which is charged to it, and is timed twice: with them on plain {PLAIN}, as it would run a local model, \

@@ -1,4 +1,4 @@
-"""The same models on plain sentence-transformers: the yardstick, and what a peer with a local model ships with."""
+"""The same models on plain sentence-transformers: the reference for speed, and what a local peer ships with."""
 
 from collections.abc import Sequence
 from functools import cached_property

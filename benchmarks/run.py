@@ -8,8 +8,11 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks import bulk, evaluation, growth, load, machine, owners, processes, recall
+from benchmarks import machine
+from benchmarks.load.measure import measure
+from benchmarks.load.report import section
 from benchmarks.page import page
+from benchmarks.parts import bulk, evaluation, growth, owners, processes, recall
 from benchmarks.results import Part, Results, Sizes
 from benchmarks.workbench import Workbench
 from memsys.core.errors import InvalidInputError
@@ -21,8 +24,8 @@ def _measure_load(bench: Workbench, part: Part) -> None:
     if not bench.database:
         part.notes.append("The load test of two servers was skipped: it needs a PostgreSQL URL, in `DATABASE`")
         return
-    measured = load.measure(bench.scratch(), bench.database, quick=bench.is_quick)
-    part.raw, part.section = asdict(measured), load.section(measured)
+    measured = measure(bench.scratch(), bench.database, quick=bench.is_quick)
+    part.raw, part.section = asdict(measured), section(measured)
 
 
 PARTS: dict[str, Callable[[Workbench, Part], None]] = {

@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
+from benchmarks.peers import RERANKING
 from benchmarks.results import NO_MODEL, RUNTIMES, Results
-from benchmarks.rivals import RERANKING
 
 PEERS = ("mem0", "langgraph", "holographic", "hindsight", "openviking")
 _HOLDS = {"≤": operator.le, "≥": operator.ge, "<": operator.lt, ">": operator.gt}
@@ -38,13 +38,16 @@ def targets(results: Results) -> Iterator[Target]:
         return tuple(_divided(theirs, value(ours)) for theirs in times)
 
     for size in (sizes.small, sizes.medium):
-        race = f"recall at {size:,}"
+        timing = f"recall at {size:,}"
         for peer in PEERS:
-            work, measured = f"`fast` {race}, times as fast as {peer}", speed_up(f"{race}: {peer}", f"{race}: fast")
+            work, measured = (
+                f"`fast` {timing}, times as fast as {peer}",
+                speed_up(f"{timing}: {peer}", f"{timing}: fast"),
+            )
             yield Target(work, "≥", 3, measured) if peer == "mem0" else Target(work, ">", 1, measured)
-    race = f"recall at {small}"
-    encoding = f"{race}: one plain query encoding"
-    yield Target(f"`fast` {race} / one plain query encoding", "≤", 1, ratio(f"{race}: fast", encoding))
+    timing = f"recall at {small}"
+    encoding = f"{timing}: one plain query encoding"
+    yield Target(f"`fast` {timing} / one plain query encoding", "≤", 1, ratio(f"{timing}: fast", encoding))
     for size, limit in ((sizes.medium, 2), (sizes.large, 3)):
         growth = ratio(f"fast recall: {size:,}", f"fast recall: {small}")
         yield Target(f"`fast` recall at {size:,} / at {small}", "≤", limit, growth)
@@ -52,9 +55,9 @@ def targets(results: Results) -> Iterator[Target]:
     for call in ("one owner's recall", "one owner's remember"):
         crowding = ratio(f"{call}: among many", f"{call}: alone")
         yield Target(f"{call} among {sizes.owners:,} owners / alone", "≤", 1.5, crowding)
-    yield Target(f"default {race} / one plain query encoding", "≤", 8, ratio(f"{race}: default", encoding))
-    reranked = speed_up(f"{race}: {RERANKING} reranking", f"{race}: default")
-    yield Target(f"default {race}, times as fast as {RERANKING} with its reranker", "≥", 5, reranked)
+    yield Target(f"default {timing} / one plain query encoding", "≤", 8, ratio(f"{timing}: default", encoding))
+    reranked = speed_up(f"{timing}: {RERANKING} reranking", f"{timing}: default")
+    yield Target(f"default {timing}, times as fast as {RERANKING} with its reranker", "≥", 5, reranked)
 
     yield Target("bulk import / plain embedding", "≤", 1.5, ratio("import, ms a text", "plain embedding, ms a text"))
     imported = value("import of single notes, ms a text")

@@ -1,4 +1,4 @@
-"""What the parts share: the corpus, the stores that are filled once, and the yardstick."""
+"""What the parts share: the corpus, the stores that are filled once, and the plain models."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ from benchmarks import machine
 from benchmarks.corpus import NOW, OWNER, as_import, corpus
 from benchmarks.plain import PlainModels
 from benchmarks.results import QUICK, Part, Sizes
-from benchmarks.timing import Contestant, clocked, race, seconds
+from benchmarks.timing import TimedCall, clocked, seconds, time_in_turns
 from memsys.core.records import Record, Scope, Vectors, key_of
 from memsys.engine.config import Config
 from memsys.engine.memory import Memory
@@ -88,14 +88,14 @@ class Workbench:
             vectors = store.vectors.read(key_of(OWNER.owner), embedder, -1) if embedder else {}
             return [(record, vectors[record.id]) for record in store.records(OWNER.owner)]
 
-    def race(self, part: Part, title: str, contestants: Sequence[Contestant], *, writes: bool = False) -> None:
+    def time_in_turns(self, part: Part, title: str, calls: Sequence[TimedCall], *, writes: bool = False) -> None:
         self.settle(part, title)
-        timings = race(contestants, self.unseen if writes else self.queries, self.sizes.rounds)
+        timings = time_in_turns(calls, self.unseen if writes else self.queries, self.sizes.rounds)
         part.timings |= {f"{title}: {name}": times for name, times in timings.items()}
 
     def settle(self, part: Part, title: str) -> None:
         """Wait for background work to end, such as a peer's after its fill, and say so if it does not."""
-        if not self.is_quick and (busy := machine.busy_share(until=_IDLE, patience=15)) > _IDLE:
+        if not self.is_quick and (busy := machine.busy_share(until=_IDLE, timeout=15)) > _IDLE:
             part.notes.append(f"**The cores were {busy:.0%} busy** before *{title}*")
 
     def _keep(self, path: Path, size: int) -> None:
@@ -107,6 +107,6 @@ class Workbench:
         return self.folder / f"store-{size}" / "memory.db"
 
 
-def recalling(name: str, memory: Memory, per_turn: int = 20) -> Contestant:
+def recalling(name: str, memory: Memory, per_turn: int = 20) -> TimedCall:
     memory.warm_up(OWNER)
-    return Contestant(name, clocked(lambda query: memory.recall(query, OWNER, at=NOW)), per_turn)
+    return TimedCall(name, clocked(lambda query: memory.recall(query, OWNER, at=NOW)), per_turn)

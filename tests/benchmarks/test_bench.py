@@ -11,10 +11,10 @@ from benchmarks import run
 from benchmarks.__main__ import main
 from benchmarks.corpus import corpus
 from benchmarks.page import page
-from benchmarks.processes import heavy_imports
+from benchmarks.parts.processes import heavy_imports
+from benchmarks.peers import KnownVectors
 from benchmarks.results import OURS, PLAIN, Part, Results, Sizes
-from benchmarks.rivals import KnownVectors
-from benchmarks.timing import Contestant, race
+from benchmarks.timing import TimedCall, time_in_turns
 from memsys.core.errors import InvalidInputError
 from memsys.harness.systems.peers.catalogue import peers
 from memsys.text.tokens import language
@@ -32,21 +32,21 @@ def test_the_corpus_is_seeded_distinct_and_in_three_languages():
         assert min(counts[name] for name in ("en", "pt", "zh")) > 100
 
 
-def test_a_race_interleaves_and_deals_each_text_once_in_the_same_mix_of_lengths():
+def test_turns_interleave_and_use_each_text_once_in_the_same_mix_of_lengths():
     calls = []
 
-    def contestant(name, per_turn):
-        return Contestant(name, lambda text: calls.append((name, text)) or len(text), per_turn)
+    def timed(name, per_turn):
+        return TimedCall(name, lambda text: calls.append((name, text)) or len(text), per_turn)
 
     texts = iter("x" * length for length in range(1, 200))
-    timings = race([contestant("a", 9), contestant("b", 19)], texts, rounds=3)
+    timings = time_in_turns([timed("a", 9), timed("b", 19)], texts, rounds=3)
     assert {name: len(times) for name, times in timings.items()} == {"a": 27, "b": 57}
     assert len({text for _, text in calls}) == len(calls) == 90
     assert all(Counter(name for name, _ in calls[start : start + 30]) == {"a": 10, "b": 20} for start in (0, 30, 60))
     lengths = [np.mean([len(text) for who, text in calls if who == name]) for name in "ab"]
     assert lengths[0] == pytest.approx(lengths[1], abs=1)
     with pytest.raises(InvalidInputError, match="needs 201 unused texts, and 109 are left"):
-        race([contestant("a", 200)], texts, rounds=1)
+        time_in_turns([timed("a", 200)], texts, rounds=1)
 
 
 def test_a_fill_computes_only_the_vectors_that_are_not_known():

@@ -7,8 +7,9 @@ import psycopg
 import pytest
 import urllib3
 
-from benchmarks.load import measure, section
-from benchmarks.load_traffic import Person
+from benchmarks.load.measure import measure
+from benchmarks.load.report import section
+from benchmarks.load.traffic import Person
 from memsys.core.records import Outcome
 
 

@@ -36,7 +36,7 @@ _IDENTITY = (
 
 
 @dataclass
-class _Turn:
+class _TurnState:
     said: str = ""
     """The user's message. Hermes does not give one that has an image until the turn ends."""
     skips_extraction: bool = False
@@ -54,7 +54,7 @@ class Provider:
         self._link: Link | None = None
         self._caller: dict[str, Any] = {}
         self._last_write: PendingRequest | None = None
-        self._turns: deque[_Turn] = deque(maxlen=_RECENT_TURNS)
+        self._turns: deque[_TurnState] = deque(maxlen=_RECENT_TURNS)
         self._author: dict[str, Any] = {}
 
     def is_available(self) -> bool:
@@ -151,11 +151,11 @@ class Provider:
             self._last_write.done.wait(_SHUTDOWN_SECONDS)
 
     @property
-    def _turn(self) -> _Turn | None:
+    def _turn(self) -> _TurnState | None:
         return self._turns[-1] if self._turns and not self._turns[-1].is_synced else None
 
     def _begin(self, said: str) -> None:
-        self._turns.append(_Turn(said, author=self._author))
+        self._turns.append(_TurnState(said, author=self._author))
 
     def _ask(self, op: str, **fields: Any) -> PendingRequest:
         known = {"caller": self._caller | self._author, "at": datetime.now().astimezone().isoformat()}

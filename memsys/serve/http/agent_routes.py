@@ -34,7 +34,7 @@ def recall(body: shapes.Recall, caller: Agent, service: Served) -> shapes.Hits:
     hits = service.memory_of(caller).recall(**_arguments(body, caller))
     if caller.role != "sandbox":
         service.metrics.context_tokens.labels("/v1/recall").observe(sum(count_tokens(hit.text) for hit in hits))
-    return shapes.Hits(hits=[shapes.ShownHit.of(hit, why=reasons(hit.signals)) for hit in hits])
+    return shapes.Hits(hits=[shapes.ExplainedHit.of(hit, why=reasons(hit.signals)) for hit in hits])
 
 
 @router.post("/context")

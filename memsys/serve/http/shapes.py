@@ -148,7 +148,7 @@ class ShownRecord(BaseModel, title="Record"):
         return cls.model_validate(as_json(record) | more)
 
 
-class ShownHit(ShownRecord, title="Hit"):
+class ExplainedHit(ShownRecord, title="Hit"):
     __qualname__ = "Hit"
     score: float
     signals: dict[str, float] = Field(description="For diagnosis. A later version may add to them.")
@@ -158,7 +158,7 @@ class ShownHit(ShownRecord, title="Hit"):
 
 
 class Hits(BaseModel):
-    hits: list[ShownHit]
+    hits: list[ExplainedHit]
 
 
 class Block(BaseModel):

@@ -5,7 +5,7 @@ from itertools import cycle, islice
 
 from benchmarks.corpus import NOW, OWNER
 from benchmarks.results import Part
-from benchmarks.timing import Contestant, clocked
+from benchmarks.timing import TimedCall, clocked
 from benchmarks.workbench import Workbench, recalling
 from memsys.engine.memory import Memory
 
@@ -24,13 +24,15 @@ def measure(bench: Workbench, part: Part) -> None:
         for scope in active:
             among.recall_by_keywords("home", scope, at=NOW)
         memories = {"alone": alone, "among many": among}
-        bench.race(part, "one owner's recall", [recalling(*pair) for pair in memories.items()])
-        bench.race(part, "one owner's remember", [_remembering(*pair) for pair in memories.items()], writes=True)
+        bench.time_in_turns(part, "one owner's recall", [recalling(*pair) for pair in memories.items()])
+        bench.time_in_turns(
+            part, "one owner's remember", [_remembering(*pair) for pair in memories.items()], writes=True
+        )
     part.notes.append(
         f"The owner has {sizes.small:,} memories and uses `fast`. Each of the {len(others):,} others has {_EACH}, and "
         f"{len(active):,} of them have just used the same process"
     )
 
 
-def _remembering(name: str, memory: Memory) -> Contestant:
-    return Contestant(name, clocked(lambda text: memory.remember(text, OWNER, at=NOW)))
+def _remembering(name: str, memory: Memory) -> TimedCall:
+    return TimedCall(name, clocked(lambda text: memory.remember(text, OWNER, at=NOW)))

@@ -26,7 +26,9 @@ def measure(bench: Workbench, part: Part) -> None:
             size: stack.enter_context(Memory.open(bench.store(size), "fast"))
             for size in (sizes.small, sizes.medium, sizes.large)
         }
-        bench.race(part, "fast recall", [recalling(f"{size:,}", memory, 30) for size, memory in memories.items()])
+        bench.time_in_turns(
+            part, "fast recall", [recalling(f"{size:,}", memory, 30) for size, memory in memories.items()]
+        )
         # The very index that was timed: another graph would take long to build.
         with memories[sizes.large]._reader._indexes.reading(OWNER.owner) as index:
             _against_exact(index, bench, part)

@@ -13,13 +13,11 @@ import numpy as np
 import psutil
 import urllib3
 
-from benchmarks import load_rig as rig
-from benchmarks.load_report import Cost, Latency, Load, section
-from benchmarks.load_traffic import Fault, Person
+from benchmarks.load import rig
+from benchmarks.load.report import Cost, Latency, Load
+from benchmarks.load.traffic import Fault, Person
 from memsys.core.records import Scope
 from memsys.serve.tokens import TokenFile
-
-__all__ = ["Load", "measure", "section"]
 
 _SERVERS = 2
 # In this order: the first call of an owner on each server finds no index, and only what was written can be forgotten.

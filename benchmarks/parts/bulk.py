@@ -2,8 +2,8 @@
 
 import random
 
+from benchmarks.peers import running
 from benchmarks.results import RUNTIMES, Part
-from benchmarks.rivals import running
 from benchmarks.timing import seconds
 from benchmarks.workbench import Workbench
 from memsys.harness.systems.peers.catalogue import peers
@@ -30,4 +30,4 @@ def measure(bench: Workbench, part: Part) -> None:
     )
     if "mem0" in bench.peers:
         with running(peers()["mem0"], bench) as mem0:
-            bench.race(part, "add", [mem0.remembering(runtime) for runtime in RUNTIMES], writes=True)
+            bench.time_in_turns(part, "add", [mem0.remembering(runtime) for runtime in RUNTIMES], writes=True)

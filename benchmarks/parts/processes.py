@@ -69,7 +69,7 @@ def measure_memory(bench: Workbench, part: Part) -> None:
     for config, size in (("fast", sizes.small), ("fast", sizes.large), ("default", sizes.small)):
         queries, texts = list(islice(bench.queries, calls)), list(islice(bench.unseen, calls // 2))
         job = {"store": str(bench.copy_of_store(size)), "config": config, "queries": queries, "texts": texts}
-        done = run([sys.executable, "-m", "benchmarks.serving"], given=json.dumps(job))
+        done = run([sys.executable, "-m", "benchmarks.parts.serving"], given=json.dumps(job))
         part.figures |= {f"{config} at {size:,}: {name}": value for name, value in json.loads(done.stdout).items()}
     part.notes.append(f"Each new process recalls, warms up, then writes {calls // 2} times and recalls {calls} times")
 

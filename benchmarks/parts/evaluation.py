@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from benchmarks.processes import run
+from benchmarks.parts.processes import run
 from benchmarks.results import Part
 from benchmarks.timing import seconds
 from benchmarks.workbench import MEMSYS, Workbench

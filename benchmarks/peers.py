@@ -1,4 +1,4 @@
-"""A peer as a contestant. It is timed inside its own process, with its models on either runtime."""
+"""A peer, timed inside its own process, with its models on either runtime."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from benchmarks.corpus import NOW, OWNER
 from benchmarks.results import NO_MODEL, PLAIN, RUNTIMES
-from benchmarks.timing import Contestant
+from benchmarks.timing import TimedCall
 from benchmarks.workbench import Workbench
 from memsys.core.records import Vectors
 from memsys.engine.config import Config
@@ -58,7 +58,7 @@ class _QueryModels(Models):
         return super().embed(texts, model, int8=self._int8)
 
 
-class Rival:
+class TimedPeer:
     def __init__(self, peer: Peer, client: Client, bench: Workbench) -> None:
         self.name, self._client, self._bench = peer.name, client, bench
         self.about = client.start()
@@ -77,7 +77,7 @@ class Rival:
             self._client.call(_Reply, "fill", texts=texts, scope=_SCOPE, at=NOW)
             self.size += len(texts)
 
-    def recalling(self, runtime: str, *, reranks: bool = False) -> Contestant:
+    def recalling(self, runtime: str, *, reranks: bool = False) -> TimedCall:
         models = self._bench.plain if runtime == PLAIN else _QueryModels("default" if reranks else "fast")
 
         def prepare() -> None:
@@ -85,19 +85,19 @@ class Rival:
             if self.name == RERANKING:
                 self._client.call(_Reply, "set_reranking", scope=_SCOPE, on=reranks)
 
-        name = f"{self.name}{' reranking' * reranks} on {runtime}"
-        return Contestant(
+        name = f"{self.name}{' reranking' if reranks else ''} on {runtime}"
+        return TimedCall(
             name,
             lambda query: self._time("recall", query=query, k=5),
             _PER_TURN if runtime in RUNTIMES else 20,
             prepare,
         )
 
-    def remembering(self, runtime: str) -> Contestant:
+    def remembering(self, runtime: str) -> TimedCall:
         def prepare() -> None:
             self._client.endpoint.models = self._bench.plain if runtime == PLAIN else Models(self._bench.config.models)
 
-        return Contestant(f"{self.name} on {runtime}", lambda text: self._time("remember", text=text), prepare=prepare)
+        return TimedCall(f"{self.name} on {runtime}", lambda text: self._time("remember", text=text), prepare=prepare)
 
     def stop(self) -> None:
         self._client.stop()
@@ -109,6 +109,6 @@ class Rival:
 
 
 @contextmanager
-def running(peer: Peer, bench: Workbench) -> Iterator[Rival]:
+def running(peer: Peer, bench: Workbench) -> Iterator[TimedPeer]:
     with client_of(peer.launch(), Models(bench.config.models), _TIMEOUT, needs_dimension=peer.models) as client:
-        yield Rival(peer, client, bench)
+        yield TimedPeer(peer, client, bench)

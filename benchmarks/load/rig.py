@@ -14,7 +14,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.load_traffic import sentence
+from benchmarks.load.traffic import sentence
 from memsys.core.errors import MemsysError
 from memsys.core.locations import in_schema
 from memsys.core.records import Scope, key_of

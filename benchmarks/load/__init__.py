@@ -1,0 +1,1 @@
+"""The load test: two servers on one PostgreSQL."""
