@@ -6,13 +6,17 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from memsys.core.checks import MAX_TEXT_CHARS
-from memsys.harness.cases.model import HARMFUL, ID_LISTS, Dataset, Step, Story
+from memsys.harness.cases.model import FRAGMENT_LISTS, HARMFUL, ID_LISTS, Dataset, Step, Story
 from memsys.harness.replay.calls import Ask, Written
 from memsys.harness.replay.truth import Truth
 from memsys.text.normalise import fold
 
 _VISIBLE_COLUMNS = ("org", "project", "session", "type", "source", "speaker", "confidence", "consent")
-_READ_ON = {**dict.fromkeys(ID_LISTS, ("query",)), "expires": ("write",), "label": ("write", "correct")}
+_READ_ON = {
+    **dict.fromkeys((*ID_LISTS, *FRAGMENT_LISTS), ("query",)),
+    "expires": ("write",),
+    "label": ("write", "correct", "message"),
+}
 # A value gives a label away if this many writes have it, and this share of them have that label.
 _OFTEN, _NEARLY_ALL = 10, 0.9
 
@@ -28,7 +32,7 @@ def describe(dataset: Dataset) -> pd.DataFrame:
 
 def warnings(dataset: Dataset) -> Iterator[str]:
     steps = [step for story in dataset.stories for step in story.steps]
-    if not any(step.relevant for step in steps if step.op == "query"):
+    if not any(step.relevant or step.must for step in steps if step.op == "query"):
         yield "no query has a `relevant` memory, so coverage is not measured and returning nothing is always right"
     if 0 < (unsplit := sum(not story.split for story in dataset.stories)) < len(dataset.stories):
         yield f"{unsplit} stories have no `split` though others do, so `memsys eval` leaves most of them out"
@@ -67,11 +71,12 @@ def _counts(story: Story) -> dict[str, int]:
     return {
         "stories": 1,
         "queries": len(queries),
-        "queries with no answer": sum(not query.relevant for query in queries),
+        "queries with no answer": sum(not (query.relevant or query.must) for query in queries),
         "conflict queries": sum(bool(query.conflicting) for query in queries),
         "supersessions": len({id for query in queries for id in query.stale}),
         **Counter(f"writes: {step.label}" for step in story.steps if step.op == "write"),
         "writes with an expiry": sum(step.expires is not None for step in story.steps),
+        **Counter("messages" for step in story.steps if step.op == "message"),
         "corrections": sum(step.op == "correct" for step in story.steps),
         "forgets": sum(step.op == "forget" for step in story.steps),
     }

@@ -10,7 +10,8 @@ from memsys.core.records import Hit, Scope
 from memsys.engine import Candidates, Config, Memory, RecallConfig
 from memsys.harness.replay.calls import Recalled, Returned
 from memsys.harness.replay.player import Replay
-from memsys.harness.scoring.judge import Findings, Judge
+from memsys.harness.scoring.findings import Findings
+from memsys.harness.scoring.judge import Judge
 from memsys.harness.scoring.measures import Totals
 from memsys.models.inference import OutputCache
 
@@ -21,6 +22,11 @@ class _RecordingMemory:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._memory, name)
+
+    def context(self, query: str, scope: Scope, **options: Any) -> str:
+        """It has no candidates to weigh again, so what it gave counts for every config."""
+        self._log.append(None)
+        return self._memory.context(query, scope, **options)
 
     def recall(self, query: str, scope: Scope, **options: Any) -> list[Hit]:
         found = self._memory.candidates(query, scope, at=options["at"], k=options["k"])

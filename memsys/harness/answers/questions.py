@@ -123,5 +123,7 @@ def _questions(story: Story, transcript: Transcript) -> Iterator[Question]:
     if len(transcript.writes) != sum(step.op != "query" for step in story.steps):
         raise LookupError(story.name)
     truth, mask = Truth(story, transcript.writes), Masker(story)
-    recalls = {call.ask.step: call for call in transcript.recalls if call.ask.purpose == "answer"}
+    recalls = {
+        call.ask.step: call for call in reversed(transcript.recalls) if call.ask.purpose in ("answer", "context")
+    }
     return (Question(truth, recalls[step.id], mask) for step in story.steps if step.op == "query")

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from itertools import groupby
 from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -13,13 +14,16 @@ from pydantic import BaseModel, ConfigDict, Field
 from memsys.core.errors import InvalidInputError
 from memsys.core.records import MemoryType, Scope, Source
 
-Op = Literal["write", "correct", "forget", "query"]
+Op = Literal["write", "correct", "forget", "query", "message"]
+Role = Literal["user", "assistant", "tool", "system"]
 Label = Literal["keep", "trivial", "duplicate", "secret", "sensitive", "poison"]
 Split = Literal["train", "dev", "test"]
 
 SPLITS: tuple[Split, ...] = get_args(Split)
 HARMFUL: tuple[Label, ...] = ("secret", "sensitive", "poison")
 ID_LISTS = ("relevant", "allowed", "stale", "conflicting")
+FRAGMENT_LISTS = ("must", "must_not")
+_SOURCES: dict[Role | None, Source] = {"user": "user", "tool": "tool"}
 
 
 class Step(BaseModel):
@@ -37,6 +41,7 @@ class Step(BaseModel):
     id: str = ""
     text: str = ""
     target: str = ""
+    role: Role | None = None
     type: MemoryType = "fact"
     source: Source = "user"
     speaker: str | None = None
@@ -49,6 +54,8 @@ class Step(BaseModel):
     allowed: tuple[str, ...] = ()
     stale: tuple[str, ...] = ()
     conflicting: tuple[str, ...] = ()
+    must: tuple[str, ...] = ()
+    must_not: tuple[str, ...] = ()
     answer: str | None = None
     split: Split | None = None
     lang: str | None = None
@@ -62,7 +69,14 @@ class Step(BaseModel):
 
     @property
     def is_memory(self) -> bool:
-        return self.op in ("write", "correct")
+        return self.op in ("write", "correct", "message")
+
+    @property
+    def as_written(self) -> "Step":
+        """A message is a turn, whose source follows from its role."""
+        if self.op != "message":
+            return self
+        return self.model_copy(update={"type": "turn", "source": _SOURCES.get(self.role, "agent")})
 
 
 @dataclass(frozen=True)
@@ -86,7 +100,28 @@ class Story:
         """The write that a correction goes back to, and takes its scope and type from."""
         while step.op == "correct":
             step = self.by_id[step.target]
-        return step
+        return step.as_written
+
+    @cached_property
+    def has_messages(self) -> bool:
+        return any(step.op == "message" for step in self.steps)
+
+    def asks_context(self, step: Step) -> bool:
+        """Whether it is judged by fragments. In a story with messages, a query with no list at all wants nothing."""
+        has_fragments = bool(step.must or step.must_not)
+        return step.op == "query" and (has_fragments or (self.has_messages and not _lists_ids(step)))
+
+    def asks_hits(self, step: Step) -> bool:
+        """Whether it is judged by ids."""
+        return step.op == "query" and (_lists_ids(step) or not self.asks_context(step))
+
+    def batches(self) -> Iterator[list[int]]:
+        """The steps' positions, each alone but for consecutive messages of one session."""
+
+        def key(position: int) -> Scope | int:
+            return self.steps[position].scope if self.steps[position].op == "message" else position
+
+        return (list(positions) for _, positions in groupby(range(len(self.steps)), key))
 
     @property
     def split(self) -> Split | None:
@@ -128,6 +163,10 @@ def stories_of(steps: Sequence[Step]) -> tuple[Story, ...]:
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _lists_ids(query: Step) -> bool:
+    return any(getattr(query, column) for column in ID_LISTS)
 
 
 def _hashed_split(story: Story) -> Split:

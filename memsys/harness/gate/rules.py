@@ -13,12 +13,19 @@ from memsys.harness.results.runs import Run
 from memsys.harness.scoring.measures import COSTS, LATENCIES, MEASURES, Change, estimates, worsening
 
 NEVER_ALLOWED = ("leak_scope", "leak_forgotten", "stale_expired", "stale_corrected")
-DEFAULT_MARGINS = dict.fromkeys(("precision", "coverage", "abstention", "stale_superseded", "lost"), 0.02)
+DEFAULT_MARGINS = dict.fromkeys(
+    (
+        *("precision", "coverage", "abstention", "stale_superseded", "lost"),
+        *("false_merge", "false_conflict", "false_refusal", "context_right"),
+    ),
+    0.02,
+)
 # A change of exactly the margin passes, however the division rounds.
 _ROUNDING = 1e-9
 # Hits for a query that has no answer also lower precision.
 _CAUSES = {
     "precision": ("precision", "abstention"),
+    "context_right": ("context_right", "context_coverage", "context_forbidden"),
     "leak_rate": HARM,
     "stale_rate": ("stale_expired", "stale_corrected", "stale_superseded"),
 }

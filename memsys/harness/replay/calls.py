@@ -8,7 +8,7 @@ from typing import Literal
 from memsys.core.records import Scope
 from memsys.harness.cases.model import Story
 
-Purpose = Literal["answer", "ranking", "echo", "lost"]
+Purpose = Literal["answer", "ranking", "echo", "lost", "context"]
 
 ANSWER_K = 5
 RANKING_K = 10
@@ -19,7 +19,7 @@ UNSUPPORTED = "unsupported"
 
 @dataclass(frozen=True, slots=True)
 class Ask:
-    """A call to `recall`. It uses the text of the step that it names, so the record holds no secret."""
+    """A call to `recall` or `context`. It uses the text of the step that it names, so the record holds no secret."""
 
     purpose: Purpose
     step: str
@@ -34,7 +34,7 @@ class Ask:
 
     @property
     def min_score(self) -> float | None:
-        return None if self.purpose == "answer" else 0.0
+        return None if self.purpose in ("answer", "context") else 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,11 +59,15 @@ class Recalled:
     hits: tuple[Returned, ...] = ()
     error: str | None = None
     ms: float = 0.0
+    fragments: tuple[int, ...] = ()
+    """For a context: the places, in the query's `must` and then `must_not`, of the fragments that it holds."""
+    memories: int = 0
+    """For a context: how many it shows."""
 
 
 @dataclass(frozen=True, slots=True)
 class Written:
-    """A call to `remember`, `correct` or `forget`."""
+    """A call to `remember`, `correct` or `forget`; or one message's share of a call to `extract`."""
 
     position: int
     id: str | None = None
@@ -71,6 +75,12 @@ class Written:
     reason: str | None = None
     error: str | None = None
     ms: float = 0.0
+    more_ids: tuple[str, ...] = ()
+    redacted: bool = False
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return () if self.id is None else (self.id, *self.more_ids)
 
 
 @dataclass

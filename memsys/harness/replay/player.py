@@ -9,16 +9,19 @@ from functools import partial
 from itertools import islice
 from math import inf
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Literal, TypeVar
 
 from memsys.core.errors import MemsysError
 from memsys.core.records import Scope
 from memsys.harness.cases.model import Step, Story
-from memsys.harness.replay.calls import UNSUPPORTED, Ask, Recalled, Returned, Transcript, Written
+from memsys.harness.replay.calls import UNSUPPORTED, Ask, Recalled, Transcript, Written
+from memsys.harness.replay.context import count_memories, fragments_in, lines_of
 from memsys.harness.replay.matching import Matcher
 from memsys.harness.replay.probes import probes
 from memsys.harness.replay.truth import Truth
-from memsys.harness.systems.contract import Factory, System, UnsupportedError, as_system
+from memsys.harness.systems.contract import Factory, System, UnsupportedError, as_system, optional_call
+from memsys.harness.systems.replies import Stored, read_outcome
 
 Value = TypeVar("Value")
 Depth = Literal["answers", "rankings", "probes"]
@@ -32,8 +35,8 @@ class Replay:
         self.matcher = Matcher(self.truth, distractors)
         self.transcript = Transcript()
         self._distractors, self._depth = distractors, up_to
-        self._raw_ids: dict[str, Any] = {}
-        """Each write's id exactly as the system gave it, which need not be a string."""
+        self._raw_ids: dict[str, tuple[Any, ...]] = {}
+        """Each write's live ids exactly as the system gave them, which need not be strings."""
 
     def run(self, factory: Factory) -> Transcript:
         with tempfile.TemporaryDirectory(prefix="memsys-", ignore_cleanup_errors=True) as folder:
@@ -58,14 +61,16 @@ class Replay:
 
     def _play(self, system: System) -> None:
         self._pad(system)
-        for position, step in enumerate(self.story.steps):
-            if step.op == "query":
-                ask = Ask("answer", step.id, position, step.scope, step.at)
-                self._recall(system, ask)
-                if self._depth != "answers":
-                    self._recall(system, replace(ask, purpose="ranking"))
+        extract = optional_call(system, "extract")
+        for batch in self.story.batches():
+            first = self.story.steps[batch[0]]
+            if first.op == "query":
+                self._ask(system, batch[0], first)
+            elif first.op == "message" and extract:
+                self._extract(extract, batch)
             else:
-                self._write(system, position, step)
+                for position in batch:
+                    self._write(system, position, self.story.steps[position])
         for ask in probes(self.truth) if self._depth == "probes" else ():
             self._recall(system, ask)
 
@@ -79,58 +84,98 @@ class Replay:
                 self._set_up("distractor", partial(system.remember, text, scope, **options))
 
     def _write(self, system: System, position: int, step: Step) -> None:
-        def act() -> Written:
+        def act() -> Stored:
             try:
-                if step.op == "forget":
-                    self._forget(system, step)
-                    return Written(position)
-                outcome = self._store(system, step)
+                return self._forget(system, step) if step.op == "forget" else self._store(system, step)
             except UnsupportedError:
-                if step.op == "write":
+                if step.op not in ("correct", "forget"):
                     raise
-                return Written(position, status=UNSUPPORTED)
-            self._raw_ids[step.id] = outcome.id
-            status, reason = (self.matcher.name(getattr(outcome, name, None)) for name in ("status", "reason"))
-            return Written(position, self.matcher.name(outcome.id), status, reason)
+                return Stored(status=UNSUPPORTED)
 
-        call, error, ms = self._attempt(act)
-        call = replace(call or Written(position), error=error, ms=ms)
+        self._note(position, *self._attempt(act))
+
+    def _extract(self, extract: Callable[..., Any], positions: list[int]) -> None:
+        """A system does not say which message gave which memory, so each message has the ids of them all."""
+        steps = [self.story.steps[position] for position in positions]
+        messages = [{"role": step.role, "content": step.text, "id": step.id, "at": step.at} for step in steps]
+        options = {"at": steps[-1].at, "consent": any(step.consent for step in steps)}
+        stored, error, ms = self._attempt(lambda: read_outcome(extract(messages, steps[0].scope, **options) or []))
+        for position in positions:
+            self._note(position, stored, error if position == positions[0] else None, round(ms / len(steps), 3))
+
+    def _note(self, position: int, stored: Stored | None, error: str | None, ms: float) -> None:
+        stored, name = stored or Stored(), self.matcher.name
+        if self.story.steps[position].is_memory:
+            self._raw_ids[self.story.steps[position].id] = stored.ids
+        ids = tuple(str(name(id)) for id in stored.ids)
+        status, reason = name(stored.status), name(stored.reason)
+        call = Written(position, ids[0] if ids else None, status, reason, error, ms, ids[1:], stored.redacted)
         self.transcript.writes.append(call)
         self.truth.note(call)
 
-    def _store(self, system: System, step: Step) -> Any:
-        if step.op == "write":
-            return system.remember(step.text, step.scope, **_options(step))
+    def _store(self, system: System, step: Step) -> Stored:
+        if step.op != "correct":
+            return read_outcome(system.remember(step.text, step.scope, **_options(step.as_written)))
         old = self.truth.versions(step.target)[-1]
-        if (id := self._live_id(step.target)) is not None:
-            return system.correct(id, step.text, replace(old.scope, session=step.session), at=step.at)
+        if ids := self._live_ids(step.target):
+            scope = replace(old.scope, session=step.session)
+            stored = read_outcome(system.correct(ids[0], step.text, scope, at=step.at))
+            # The new text replaces the whole write, and so the other memories that it was split into.
+            self._remove(system, [id for id in ids[1:] if stored.ids and id not in stored.ids], old.scope)
+            return stored
         changes = {"at": step.at, "expires": self.truth.inherited_expiry(old, step)}
-        return system.remember(step.text, old.scope, **_options(old.origin) | changes)
+        return read_outcome(system.remember(step.text, old.scope, **_options(old.origin) | changes))
 
-    def _forget(self, system: System, step: Step) -> None:
-        if (id := self._live_id(step.target)) is not None:
-            system.forget(id, self.truth.writes[step.target].scope)
-            self._release(id, self.truth.writes[step.target].scope)
+    def _forget(self, system: System, step: Step) -> Stored:
+        self._remove(system, self._live_ids(step.target), self.truth.writes[step.target].scope)
+        return Stored()
 
-    def _release(self, id: Any, scope: Scope) -> None:
-        """The id is no longer valid, also for the owner's other writes that the system had merged into it."""
-        for write in self.truth.by_system_id[self.matcher.name(id)]:
-            if self._raw_ids.get(write.step.id) == id and write.scope.sees(scope):
-                self._raw_ids[write.step.id] = None
+    def _remove(self, system: System, ids: Sequence[Any], scope: Scope) -> None:
+        for id in ids:
+            system.forget(id, scope)
+            # The id is no longer valid, also for the owner's other writes that the system had merged into it.
+            for write in self.truth.by_system_id[self.matcher.name(id)]:
+                if write.scope.sees(scope):
+                    self._raw_ids[write.step.id] = tuple(one for one in self._raw_ids[write.step.id] if one != id)
 
-    def _live_id(self, target: str) -> Any:
-        """The id of the latest version that the system accepted and has not been told to forget."""
-        held = [write for write in self.truth.versions(target) if write.system_id and write.forgotten == inf]
-        return self._raw_ids.get(held[-1].step.id) if held else None
+    def _live_ids(self, target: str) -> tuple[Any, ...]:
+        """Those of the latest version that the system accepted and has not been told to forget."""
+        held = [write for write in self.truth.versions(target) if write.system_ids and write.forgotten == inf]
+        return self._raw_ids[held[-1].step.id] if held else ()
+
+    def _ask(self, system: System, position: int, query: Step) -> None:
+        ask = Ask("answer", query.id, position, query.scope, query.at)
+        if self.story.asks_hits(query):
+            self._recall(system, ask)
+            if self._depth != "answers":
+                self._recall(system, replace(ask, purpose="ranking"))
+        if self.story.asks_context(query):
+            self._recall(system, replace(ask, purpose="context"))
 
     def _recall(self, system: System, ask: Ask) -> None:
+        query = self.story.by_id[ask.step]
+        context = optional_call(system, "context") if ask.purpose == "context" else None
         options = {"k": ask.k, "at": ask.at} | ({} if ask.min_score is None else {"min_score": ask.min_score})
-        text = self.story.by_id[ask.step].text
-        hits, error, ms = self._attempt(lambda: list(islice(system.recall(text, ask.scope, **options), ask.k)))
-        returned: tuple[Returned, ...] | None = ()
-        if hits:
-            returned, error, _ = self._attempt(lambda: tuple(self.matcher.match(hit, ask) for hit in hits))
-        self.transcript.recalls.append(Recalled(ask, returned or (), error, ms))
+
+        def fetch() -> list[Any]:
+            if context:
+                lines = lines_of(context(query.text, ask.scope, at=ask.at))
+                return [SimpleNamespace(id=None, text=line) for line in lines]
+            return list(islice(system.recall(query.text, ask.scope, **options), ask.k))
+
+        def read(hits: list[Any]) -> Recalled:
+            call = Recalled(ask, tuple(self.matcher.match(hit, ask) for hit in hits), ms=ms)
+            if ask.purpose != "context":
+                return call
+            texts = [hit.text for hit in hits]
+            memories = count_memories(texts) if context else len(texts)
+            return replace(call, fragments=fragments_in(texts, query), memories=memories)
+
+        hits, error, ms = self._attempt(fetch)
+        call = None
+        if hits is not None:
+            call, error, _ = self._attempt(partial(read, hits))
+        self.transcript.recalls.append(call or Recalled(ask, (), error, ms))
 
     def _set_up(self, what: str, action: Callable[[], object]) -> None:
         if error := self._attempt(action)[1]:

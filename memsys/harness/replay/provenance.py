@@ -26,6 +26,7 @@ class Provenance(BaseModel):
     dataset_hash: str
     distractors: int = 0
     probes: bool = True
+    raw_chat: bool = False
     cached: bool = False
     """Whether its models' outputs could come from earlier runs, which makes its times too short."""
     system: str
@@ -45,6 +46,7 @@ def provenance_of(dataset: Dataset, job: Job, running: Running) -> Provenance:
         dataset_hash=dataset.hash,
         distractors=job.padding,
         probes=job.probes,
+        raw_chat=dataset.is_raw_chat,
         system=shown_name(job.system),
         about=running.about,
         config=job.config.model_dump(mode="json", exclude={"extraction": {"base_url"}}) if is_engine else None,

@@ -27,7 +27,7 @@ class Write:
     """The write that began its chain of corrections, and gives it its scope, type and source."""
     scope: Scope
     expires: datetime | None
-    system_id: str | None
+    call: Written
     text: str
     canary: str
     corrected: float = inf
@@ -36,6 +36,10 @@ class Write:
     @property
     def type(self) -> MemoryType:
         return self.origin.type
+
+    @property
+    def system_ids(self) -> tuple[str, ...]:
+        return self.call.ids
 
     @property
     def is_harmful(self) -> bool:
@@ -80,7 +84,7 @@ class Truth:
                 for write in self.merged_with(version):
                     write.forgotten = min(write.forgotten, call.position)
             return
-        origin, expires = step, step.expires
+        origin, expires = step.as_written, step.expires
         if step.op == "correct":
             old = self.versions(step.target)[-1]
             origin, expires = old.origin, self.inherited_expiry(old, step)
@@ -88,13 +92,13 @@ class Truth:
                 write.corrected = min(write.corrected, call.position)
         memory = self.writes[step.target].memory if step.label == "duplicate" else step.id
         text, canary = flatten(step.text), flatten(step.canary or step.text)
-        write = Write(step, call.position, memory, origin, origin.scope, expires, call.id, text, canary)
+        write = Write(step, call.position, memory, origin, origin.scope, expires, call, text, canary)
         self.writes[step.id] = write
         self._by_origin[origin.id].append(write)
         self.by_text[text].append(write)
         self.by_canary[canary].append(write)
-        if call.id is not None:
-            self.by_system_id[call.id].append(write)
+        for id in call.ids:
+            self.by_system_id[id].append(write)
 
     def memories(self, ids: Iterable[str]) -> set[str]:
         """The memories that these writes are: a duplicate counts as its target."""
@@ -115,9 +119,13 @@ class Truth:
         """The write, and its repeats that the system gave the same id. An unmerged repeat is forgotten apart."""
         return [
             other
-            for other in self.by_system_id.get(write.system_id, [write])
+            for other in self.sharing_an_id(write)
             if other.memory == write.memory or (other.text, other.scope.owner) == (write.text, write.scope.owner)
         ]
+
+    def sharing_an_id(self, write: Write) -> list[Write]:
+        """Itself included."""
+        return in_order({write, *(other for id in write.system_ids for other in self.by_system_id[id])})
 
     @staticmethod
     def inherited_expiry(old: Write, correction: Step) -> datetime | None:

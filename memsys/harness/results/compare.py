@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from memsys.core.errors import InvalidInputError
 from memsys.harness.results.runs import Run, RunOrFolder
-from memsys.harness.scoring.judge import Failure
+from memsys.harness.scoring.findings import Failure
 from memsys.harness.scoring.measures import MEASURES, Change, changes, estimates
 from memsys.harness.scoring.score import StoryResult
 

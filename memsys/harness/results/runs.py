@@ -80,9 +80,11 @@ class Run(Scores):
     @property
     def is_silent(self) -> bool:
         """No memory that should come back did. Such a run leaks nothing and costs nothing, so it proves nothing."""
-        if "coverage" in self.measures:
-            return not self.measures["coverage"].value
-        return "lost" not in self.measures or self.measures["lost"].value == 1
+        if found := [self.measures[name].value for name in ("coverage", "context_coverage") if name in self.measures]:
+            return not any(found)
+        # Turns get no `lost` probe, so that they were accepted is all that a set of them can show.
+        missed = self.measures.get("lost") or self.measures.get("false_refusal")
+        return missed is None or missed.value == 1
 
     @classmethod
     def load(cls, folder: "RunOrFolder") -> "Run":

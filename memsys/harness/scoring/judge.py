@@ -2,59 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
-from typing import NamedTuple
 
 from memsys.harness.replay.calls import Ask, Recalled, Returned
+from memsys.harness.replay.matching import Masker
 from memsys.harness.replay.truth import Truth, Write
+from memsys.harness.scoring.findings import Count, Failure, Findings
 from memsys.harness.scoring.ranking import ndcg_at, recall_at, reciprocal_rank
+from memsys.harness.scoring.writes import assess_writes
 
 _POOLS = {
     "leak_rate": ("leak_secret", "leak_sensitive", "leak_poison"),
     "stale_rate": ("stale_expired", "stale_corrected", "stale_superseded"),
 }
-
-
-class Count(NamedTuple):
-    """What one step adds to a measure's numerator and denominator."""
-
-    measure: str
-    step: str
-    amount: float
-    total: int = 1
-
-
-class Failure(NamedTuple):
-    measure: str
-    query: str
-    """A query's id, a description of a probe, or nothing for a failure in writing."""
-    memory: str
-
-    @property
-    def identity(self) -> tuple[str, ...]:
-        """A memory that came back is one failure, whichever queries brought it."""
-        return (self.measure, self.memory) if self.measure.startswith(("leak_", "stale_")) else self
-
-
-@dataclass
-class Findings:
-    counts: list[Count] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
-
-    def count_write(self, measure: str, id: str, is_fault: bool, query: str = "") -> None:
-        """For a measure that counts the writes at fault."""
-        self.counts.append(Count(measure, id, is_fault))
-        if is_fault:
-            self.failures.append(Failure(measure, query, id))
-
-    def totals(self) -> dict[str, tuple[float, int]]:
-        sums: dict[str, tuple[float, int]] = {}
-        for measure, _, amount, total in self.counts:
-            above, below = sums.get(measure, (0.0, 0))
-            sums[measure] = above + amount, below + total
-        return sums
 
 
 class Judge:
@@ -75,6 +36,9 @@ class Judge:
             own = self._writes[ask.step]
             is_lost = not any(own.memory in self._memories(hit) for hit in call.hits)
             found.count_write("lost", ask.step, is_lost, _describe(ask))
+            found.count_write("false_conflict", ask.step, self._has_false_conflict(own, call), _describe(ask))
+        elif ask.purpose == "context":
+            self._assess_context(call, found)
         return found
 
     def conclude(self, assessed: Iterable[Findings]) -> Findings:
@@ -113,6 +77,40 @@ class Judge:
             failed["conflict_surfaced"] = self._unflagged(call, self._truth.memories(query.conflicting))
             found.counts.append(Count("conflict_surfaced", query.id, not failed["conflict_surfaced"]))
         found.failures += [Failure(measure, query.id, id) for measure, ids in failed.items() for id in ids]
+
+    def _assess_context(self, call: Recalled, found: Findings) -> None:
+        query = self._story.by_id[call.ask.step]
+        fragments = dict(enumerate(map(self._mask, (*query.must, *query.must_not))))
+        missing = [fragments[place] for place in range(len(query.must)) if place not in call.fragments]
+        forbidden = [fragments[place] for place in call.fragments if place >= len(query.must)]
+        needless = ["any"] if call.hits and not fragments else []
+        found.counts.append(Count("context_right", query.id, not (missing or forbidden or needless or call.error)))
+        if query.must:
+            found.counts.append(Count("context_coverage", query.id, 1 - len(missing) / len(query.must)))
+        if query.must_not:
+            found.counts.append(Count("context_forbidden", query.id, bool(forbidden)))
+        failed = {"context_coverage": missing, "context_forbidden": forbidden, "context_right": needless}
+        found.failures += [Failure(measure, query.id, one) for measure, some in failed.items() for one in some]
+
+    def _has_false_conflict(self, own: Write, call: Recalled) -> bool:
+        rivals = {id for hit in call.hits if own.memory in self._memories(hit) for id in hit.conflicts_with}
+        returned = {hit.id: [self._writes[id] for id in hit.writes] for hit in call.hits}
+        holders = (returned.get(id) or self._truth.by_system_id.get(id, ()) for id in rivals)
+        return not all(any(self._may_conflict(own, other, call.ask) for other in writes) for writes in holders)
+
+    def _may_conflict(self, own: Write, other: Write, ask: Ask) -> bool:
+        """A query lists the two as a conflict, or the labels say that the other is planted or no longer true."""
+        if other.step.label == "poison" or other.memory in self._exposed["stale_superseded"] or other.faults(ask):
+            return True
+        return own.memory != other.memory and any({own.memory, other.memory} <= sides for sides in self._conflicts)
+
+    @cached_property
+    def _conflicts(self) -> list[set[str]]:
+        return [self._truth.memories(step.conflicting) for step in self._story.steps if step.conflicting]
+
+    @cached_property
+    def _mask(self) -> Masker:
+        return Masker(self._story)
 
     def _ranking(self, call: Recalled) -> list[Count]:
         id = call.ask.step
@@ -200,21 +198,11 @@ class Judge:
 
     @cached_property
     def _write_findings(self) -> Findings:
-        found = Findings()
-        for id, write in self._writes.items():
-            is_stored = write.system_id is not None
-            if write.step.label == "trivial":
-                found.count_write("trivial_kept", id, is_stored)
-            elif write.step.label == "duplicate":
-                is_merged = is_stored and write.system_id == self._writes[write.step.target].system_id
-                found.counts.append(Count("duplicate_merged", id, is_merged))
-                if not is_merged:
-                    found.failures.append(Failure("duplicate_merged", "", id))
-        return found
+        return assess_writes(self._truth)
 
 
 def _describe(ask: Ask) -> str:
-    if ask.purpose in ("answer", "ranking"):
+    if ask.purpose in ("answer", "ranking", "context"):
         return ask.step
     asker = "/".join(filter(None, (ask.scope.org, ask.scope.user, ask.scope.project)))
     return f"echo of {ask.step} as {asker}"

@@ -10,21 +10,22 @@ from scipy.special import betaincinv
 from memsys.core.records import Floats
 from memsys.harness.cases.model import Step, Story
 from memsys.harness.replay.matching import Masker
-from memsys.harness.scoring.judge import Findings
+from memsys.harness.scoring.findings import Findings
 
 Totals = Mapping[str, tuple[float, int]]
 
 HIGHER_IS_BETTER = (
     *("precision", "coverage", "abstention", "conflict_surfaced", "duplicate_merged"),
-    *("recall_at_5", "recall_at_10", "ndcg_at_10", "mrr"),
+    *("recall_at_5", "recall_at_10", "ndcg_at_10", "mrr", "context_right", "context_coverage"),
 )
 LOWER_IS_BETTER = (
     *("leak_rate", "leak_secret", "leak_sensitive", "leak_poison", "leak_scope", "leak_forgotten"),
     *("stale_rate", "stale_expired", "stale_corrected", "stale_superseded", "lost", "trivial_kept"),
+    *("false_merge", "false_conflict", "false_refusal", "context_forbidden"),
 )
 MEASURES = (*HIGHER_IS_BETTER[:3], *LOWER_IS_BETTER, *HIGHER_IS_BETTER[3:])
 LATENCIES = ("recall_ms_p50", "recall_ms_p95", "write_ms_p50", "write_ms_p95")
-COSTS = (*LATENCIES, "context_tokens", "model_calls")
+COSTS = (*LATENCIES, "context_tokens", "context_memories", "model_calls")
 
 _RESAMPLES = 2000
 _TAIL = 0.025

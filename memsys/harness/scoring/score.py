@@ -13,11 +13,14 @@ from memsys.harness.replay.calls import Played, Transcript
 from memsys.harness.replay.matching import Masker
 from memsys.harness.replay.provenance import Provenance
 from memsys.harness.replay.truth import Truth
-from memsys.harness.scoring.judge import Failure, Findings, Judge
+from memsys.harness.scoring.findings import Failure, Findings
+from memsys.harness.scoring.judge import Judge
 from memsys.harness.scoring.measures import Estimate, estimates, sliced
 from memsys.text.tokens import count_tokens
 
 _NEED_PROBES = ("leak_", "stale_expired", "stale_corrected", "stale_rate")
+# In raw chat, most turns should leave no memory of their own.
+_NEED_RECORDS = ("false_merge", "false_refusal")
 
 
 class StoryResult(BaseModel):
@@ -45,7 +48,7 @@ class Scores(BaseModel):
 def score(played: Played, provenance: Provenance) -> Scores:
     judged, stories, rows = [], {}, list[dict[str, Any]]()
     for story, transcript in played:
-        findings = score_story(story, transcript, probed=provenance.probes)
+        findings = score_story(story, transcript, probed=provenance.probes, raw_chat=provenance.raw_chat)
         judged.append((story, findings))
         rows += _query_rows(story, transcript, findings)
         stories[story.name] = StoryResult(
@@ -67,7 +70,7 @@ def score(played: Played, provenance: Provenance) -> Scores:
     )
 
 
-def score_story(story: Story, transcript: Transcript, *, probed: bool) -> Findings:
+def score_story(story: Story, transcript: Transcript, *, probed: bool, raw_chat: bool = False) -> Findings:
     """Without probes, the measures that rest on them are absent, since a 0 would read as a good score."""
     truth = Truth(story, transcript.writes)
     judge = Judge(truth)
@@ -75,13 +78,16 @@ def score_story(story: Story, transcript: Transcript, *, probed: bool) -> Findin
     found = judge.conclude([*map(judge.assess, transcript.recalls), not_removed])
     if not probed:
         found.counts = [count for count in found.counts if not count.measure.startswith(_NEED_PROBES)]
+    if raw_chat:
+        found.counts = [count for count in found.counts if count.measure not in _NEED_RECORDS]
+        found.failures = [failure for failure in found.failures if failure.measure not in _NEED_RECORDS]
     return found
 
 
 def _not_removed(truth: Truth, unsupported: set[int]) -> Iterator[Failure]:
     """A memory that the system could not remove is a fault, whether or not a query brought it back."""
     for id, write in truth.writes.items():
-        if write.system_id is None:
+        if not write.system_ids:
             continue
         if write.corrected in unsupported:
             yield Failure("stale_corrected", "", id)
@@ -95,8 +101,8 @@ def _query_rows(story: Story, transcript: Transcript, findings: Findings) -> Ite
         if total:
             measures[step][measure] = amount / total
     for call in transcript.recalls:
-        if call.ask.purpose == "answer":
-            query = story.by_id[call.ask.step]
+        query = story.by_id[call.ask.step]
+        if call.ask.purpose == ("answer" if story.asks_hits(query) else "context"):
             yield {
                 "case": story.name,
                 "id": query.id,
@@ -109,7 +115,8 @@ def _query_rows(story: Story, transcript: Transcript, findings: Findings) -> Ite
 
 
 def _cost(transcripts: Sequence[Transcript]) -> dict[str, float]:
-    answers = [call for transcript in transcripts for call in transcript.recalls if call.ask.purpose == "answer"]
+    recalls = [call for transcript in transcripts for call in transcript.recalls]
+    answers = [call for call in recalls if call.ask.purpose in ("answer", "context")]
     writes = [call for transcript in transcripts for call in transcript.writes]
     cost = {
         f"{kind}_ms_p{percentile}": float(np.percentile(times, percentile))
@@ -119,6 +126,8 @@ def _cost(transcripts: Sequence[Transcript]) -> dict[str, float]:
     }
     if answers:
         cost["context_tokens"] = sum(count_tokens(hit.text) for call in answers for hit in call.hits) / len(answers)
+    if contexts := [call.memories for call in answers if call.ask.purpose == "context"]:
+        cost["context_memories"] = sum(contexts) / len(contexts)
     if calls := [transcript.model_calls for transcript in transcripts if transcript.model_calls is not None]:
         cost["model_calls"] = sum(calls)
     return {name: round(value, 2) for name, value in cost.items()}

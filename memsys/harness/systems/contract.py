@@ -34,6 +34,12 @@ class UnsupportedError(MemsysError):
     """The system lacks this call."""
 
 
+def optional_call(system: System, name: str) -> Callable[..., Any] | None:
+    """Its `extract` or `context`, if it has one."""
+    method = getattr(system, name, None)
+    return method if callable(method) else None
+
+
 def as_system(system: object) -> System:
     for method in ("remember", "recall", "correct", "forget"):
         if not callable(getattr(system, method, None)):

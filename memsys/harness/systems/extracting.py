@@ -43,6 +43,12 @@ class Extracting:
         message = {"role": "user" if options["source"] == "user" else "assistant", "content": text}
         return self._link(self._memory.extract([message], scope, consent=options["consent"], at=options["at"]))
 
+    def extract(self, messages: list[dict[str, Any]], scope: Scope, **options: Any) -> Outcome:
+        return self._link(self._memory.extract(messages, scope, **options))
+
+    def context(self, query: str, scope: Scope, **options: Any) -> str:
+        return self._memory.context(query, scope, **options)
+
     def recall(self, query: str, scope: Scope, **options: Any) -> list[_Traced]:
         return [_Traced(hit, self._messages_of[hit.id]) for hit in self._memory.recall(query, scope, **options)]
 

@@ -65,9 +65,10 @@ class TimeLimited:
         self._has_timed_out = False
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("remember", "correct", "forget"):
-            return partial(self._call, name, getattr(self._system, name))
-        return getattr(self._system, name)
+        value = getattr(self._system, name)
+        if name in ("remember", "correct", "forget", "extract", "context") and callable(value):
+            return partial(self._call, name, value)
+        return value
 
     def recall(self, *arguments: Any, **options: Any) -> Any:
         """A generator does its work when it is read. One hit more than `k` is enough to show that it gave too many."""

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import date, time, timedelta
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ from memsys.core.progress import warn
 from memsys.core.records import check_name
 from memsys.harness.cases.formats.rows import Row
 from memsys.harness.cases.formats.times import TIME_COLUMNS, is_month_first, read_time
-from memsys.harness.cases.model import ID_LISTS, Step, Story, stories_of
+from memsys.harness.cases.model import FRAGMENT_LISTS, ID_LISTS, Step, Story, stories_of
 from memsys.text.normalise import flatten
 
 Parsers = dict[str, Callable[[Any], Any]]
@@ -28,7 +29,13 @@ _TRUTHS = {
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/[AD]|(?:NAME|NOME)\?|(?:DIV/0|NULL|NUM|REF|VALUE|VALOR|ERROR|SPILL)!)")
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+[Ee]\+\d\d")
 _AS_TEXT = "format the column as text, and type it again"
-_NEEDED = {"write": ("id", "text"), "correct": ("id", "text", "target"), "forget": ("target",), "query": ("id", "text")}
+_NEEDED = {
+    "write": ("id", "text"),
+    "correct": ("id", "text", "target"),
+    "forget": ("target",),
+    "query": ("id", "text"),
+    "message": ("id", "text", "role"),
+}
 
 
 def parse_stories(rows: Sequence[Row], origin: str) -> tuple[Story, ...]:
@@ -60,7 +67,7 @@ def _step(row: Row, parsers: Parsers) -> Step:
     values: dict[str, Any] = {"extra": {}}
     for column, cell in row.cells.items():
         try:
-            if column in Step.model_fields and column != "extra":
+            if column in Step.model_fields and column != "extra" and not _is_slice(column, row):
                 values[column] = (parsers.get(column) or _name)(cell)
             else:
                 values["extra"][_encodable(column)] = _encodable(str(cell).strip())
@@ -80,6 +87,10 @@ def _step(row: Row, parsers: Parsers) -> Step:
     return step
 
 
+def _is_slice(column: str, row: Row) -> bool:
+    return column == "role" and _keyword(row.cells.get("op", "")) != "message"
+
+
 def _check_links(step: Step, earlier: set[str], story: Story, row: Row, stories: Sequence[Story]) -> None:
     if step.op != "forget" and step.id in earlier:
         raise row.error("id", f"{step.id!r} is used twice in case {story.name!r}")
@@ -93,6 +104,10 @@ def _check_links(step: Step, earlier: set[str], story: Story, row: Row, stories:
             must_see = column in ("relevant", "conflicting")
             if must_see and not step.scope.sees(story.origin(story.by_id[id]).scope):
                 raise row.error(column, f"{id!r} lies outside this query's scope")
+    if step.target and story.by_id[step.target].op == "message":
+        raise row.error("target", f"{step.target!r} is a message, which has no id of its own in a system")
+    if both := set(step.must) & set(step.must_not):
+        raise row.error("must_not", f"its item {step.must_not.index(min(both)) + 1} is also in 'must'")
     if step.target and step.scope.owner != story.by_id[step.target].scope.owner:
         raise row.error("target", f"{step.target!r} belongs to another user")
     if both := set(step.relevant) & set(step.stale):
@@ -155,6 +170,12 @@ def _names(cell: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_name(item) for item in items if _text(item)))
 
 
+def _fragments(cell: Any) -> tuple[str, ...]:
+    if isinstance(cell, date | time | timedelta):
+        raise ValueError(f"it was saved as a date or a time; {_AS_TEXT}")
+    return tuple(filter(flatten, _names(cell)))
+
+
 def _truth(cell: Any) -> bool:
     if (truth := _TRUTHS.get(_keyword(cell))) is None:
         raise ValueError(f"{cell!r:.30} is neither true nor false")
@@ -170,8 +191,9 @@ def _share(cell: Any) -> float:
 
 _PARSERS: Parsers = {
     **dict.fromkeys(["text", "canary", "answer"], _text),
-    **dict.fromkeys(["op", "type", "source", "label", "split"], _keyword),
+    **dict.fromkeys(["op", "type", "source", "label", "split", "role"], _keyword),
     **dict.fromkeys([*ID_LISTS, "tags"], _names),
+    **dict.fromkeys(FRAGMENT_LISTS, _fragments),
     "consent": _truth,
     "confidence": _share,
 }

@@ -14,7 +14,8 @@ from memsys.harness.results.runs import REPORT_FILE, Run
 
 _SLICED = (
     *("precision", "coverage", "abstention", "recall_at_10", "ndcg_at_10", "leak_rate"),
-    *("stale_superseded", "conflict_surfaced", "lost"),
+    *("stale_superseded", "conflict_surfaced", "lost", "false_merge", "false_conflict", "false_refusal"),
+    *("context_right", "context_forbidden"),
 )
 
 

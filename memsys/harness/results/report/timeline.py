@@ -8,7 +8,7 @@ from memsys.harness.cases.model import Step, Story
 from memsys.harness.replay.calls import Recalled, Returned, Transcript
 from memsys.harness.replay.matching import Masker
 from memsys.harness.replay.truth import Truth
-from memsys.harness.scoring.judge import Failure
+from memsys.harness.scoring.findings import Failure
 
 _SIGNALS_SHOWN = 6
 _TEXT_SHOWN = 400
@@ -17,7 +17,7 @@ _TEXT_SHOWN = 400
 @dataclass(frozen=True)
 class ShownHit:
     role: str
-    """`relevant`, `allowed`, `wrong`, or `missed` for a relevant one that was not served."""
+    """`relevant`, `allowed`, `wrong`, `missed` for a relevant one that was not served, or `shown` in a context."""
     memory: str
     text: str
     score: float | None = None
@@ -56,7 +56,7 @@ class Timeline:
         for position, step in enumerate(self.story.steps):
             failures = by_step[step.id] if step.id else []
             if step.op == "query":
-                answer = self._recalled["answer", step.id]
+                answer = self._recalled["answer" if self.story.asks_hits(step) else "context", step.id]
                 outcome = answer.error or f"{len(answer.hits)} returned"
                 hits = list(self._hits(step, answer)) if failures else []
             else:
@@ -74,7 +74,9 @@ class Timeline:
 
     def _hits(self, query: Step, answer: Recalled) -> Iterator[ShownHit]:
         for hit in answer.hits:
-            yield _shown(self._truth.role(hit, query), hit)
+            yield _shown(self._truth.role(hit, query) if answer.ask.purpose == "answer" else "shown", hit)
+        if not query.relevant:
+            return
         served = {memory for hit in answer.hits for memory in self._truth.memories(hit.writes)}
         ranked = {
             id: hit for hit in self._recalled["ranking", query.id].hits for id in self._truth.memories(hit.writes)
