@@ -26,6 +26,8 @@ from memsys.harness.results.runs import read_responses
 from memsys.harness.systems.baselines import Recent
 from memsys.harness.systems.peers.adapters.adapter import HttpError, http_json, wait_for
 from memsys.harness.systems.peers.endpoint import MAX_BODY_BYTES, ModelEndpoint
+from memsys.harness.systems.peers.process import Launch, Process
+from memsys.harness.systems.peers.work_queue import WorkQueue
 from memsys.models.cache import OutputCache
 from memsys.models.inference import Models
 
@@ -119,6 +121,14 @@ def test_a_key_in_a_peers_error_is_not_saved(monkeypatch):
 def test_a_system_that_cannot_start_says_why(system, message):
     with pytest.raises(MemsysError, match=message):
         evaluated(asking("cat"), system)
+
+
+def test_the_last_words_of_a_system_that_ended_before_the_first_call_are_kept():
+    process = Process(Launch([sys.executable, "-c", "print('usage: memory FILE')"], {}), WorkQueue())
+    process._child.wait()
+    with pytest.raises(MemsysError, match="status 0 during start"):
+        process.call({"op": "start"}, 60)
+    assert list(process.log) == [b"usage: memory FILE\n"]
 
 
 class Stubborn(Recent):

@@ -106,12 +106,11 @@ class Process:
         requests, replies = cast(IO[bytes], self._child.stdin), cast(IO[bytes], self._child.stdout)
         with suppress(BrokenPipeError), replies, requests:
             for line, reply in iter(self._requests.get, None):
-                try:
+                with suppress(OSError):  # it has ended, and what it printed may say why
                     requests.write(line)
                     requests.flush()
+                try:
                     reply.set_result(self._read(replies))
-                except OSError:
-                    reply.set_exception(EOFError())
                 except (EOFError, PeerError) as error:
                     reply.set_exception(error)
 
