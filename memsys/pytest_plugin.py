@@ -30,6 +30,7 @@ def memsys_gate(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFa
         margins: Mapping[str, float] | None = None,
         limits: Mapping[str, float] | None = None,
         out: str | PathLike[str] | None = None,
+        repeat: int = 1,
     ) -> "Run":
         from memsys.harness.evaluate import evaluate
         from memsys.harness.gate.gate import check_apart, gate
@@ -42,7 +43,9 @@ def memsys_gate(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFa
             folder = Path(out or tmp_path_factory.mktemp("memsys")).resolve()
             try:
                 check_apart(folder, baseline or None)
-                run = evaluate(dataset, system, split=split, config=config, out=folder, no_cache=is_timed)
+                run = evaluate(
+                    dataset, system, split=split, config=config, out=folder, repeat=repeat, no_cache=is_timed
+                )
                 verdict = gate(run, baseline or None, margins=margins, limits=limits)
             except MemsysError as error:
                 raise pytest.fail.Exception(f"Memory gate: CANNOT JUDGE ({error})", pytrace=False) from None

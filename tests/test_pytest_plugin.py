@@ -33,6 +33,7 @@ def test_accept(monkeypatch):
     assert main(["baseline", "runs/first"]) == 0
 
 def test_by_name(memsys_gate): assert memsys_gate("cases.csv", "my_memory:MyMemory").measures["coverage"].value == 1
+def test_repeat(memsys_gate): assert memsys_gate("cases.csv", MyMemory, repeat=2).queries.play.max() == 2
 def test_margins(memsys_gate): memsys_gate("cases.csv", MyMemory, margins={"speed": 1})
 def test_hoarder(memsys_gate): memsys_gate("cases.csv", Hoarder)
 def test_silent(memsys_gate): memsys_gate("cases.csv", Silent)
@@ -49,7 +50,7 @@ def test_the_gate_passes_and_fails_a_suite_even_from_a_subfolder(pytester, monke
     monkeypatch.setenv("PYTHONPATH", str(pytester.path))
     monkeypatch.chdir("tests")
     result = pytester.runpytest_subprocess("-p", PLUGIN)
-    result.assert_outcomes(passed=4, failed=7)
+    result.assert_outcomes(passed=5, failed=7)
     assert result.ret == pytest.ExitCode.TESTS_FAILED
     result.stdout.fnmatch_lines(
         [

@@ -47,6 +47,7 @@ def evaluate(
     config: ConfigName = "default",
     out: OutFolder = None,
     distractors: Annotated[int, Option(min=0, metavar="N", help="unrelated memories per owner")] = 0,
+    repeat: Annotated[int, Option(min=1, metavar="N", help="plays of each story, to show the gate its noise")] = 1,
     database: Annotated[
         str | None, Option(metavar="URL", help="run the engine in temporary PostgreSQL schemas")
     ] = None,

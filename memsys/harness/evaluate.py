@@ -25,6 +25,7 @@ from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT, check_timeout
 from memsys.models.cache import OutputCache
 
 _MAX_WORKERS = 256
+_MAX_REPEAT = 100
 
 
 def evaluate(
@@ -35,6 +36,7 @@ def evaluate(
     config: str | PathLike[str] | Config = "default",
     out: str | PathLike[str] | None = None,
     distractors: int = 0,
+    repeat: int = 1,
     seed: int = 0,
     timeout: float = DEFAULT_TIMEOUT,
     database: str | None = None,
@@ -52,20 +54,32 @@ def evaluate(
     are absent. `notify` is given a line of text when the replay starts, and another with MLflow's id.
     """
     folder = checks.path("out", out) if out is not None else new_run_folder() if track else None
+    split = split and checks.choice("split", split, (*SPLITS, "all"))
+    system = None if system is None else by_name_if_possible(system)
+    timeout, distractors, seed = (
+        check_timeout(timeout),
+        checks.count("distractors", distractors),
+        checks.count("seed", seed),
+    )
+    if not 1 <= checks.count("repeat", repeat) <= _MAX_REPEAT:
+        raise InvalidInputError(f"repeat is {repeat}, and must be from 1 to {_MAX_REPEAT}")
+    _check_workers(workers, scheduler)
+    # A wrong flag costs no finished run. Cases, a config or a system that no longer load must leave none to be judged.
     if folder:
         clear(folder)
-    cases = dataset_of(dataset).select(split and checks.choice("split", split, (*SPLITS, "all")))
+    cases = dataset_of(dataset).select(split)
     job = Job(
-        system=default_system(cases) if system is None else by_name_if_possible(system),
+        system=default_system(cases) if system is None else system,
         config=Config.load(config),
         database=database,
-        timeout=check_timeout(timeout),
-        padding=checks.count("distractors", distractors),
-        seed=checks.count("seed", seed),
+        timeout=timeout,
+        padding=distractors,
+        seed=seed,
         probes=probes,
+        repeat=repeat,
     )
     cache, checkpoint = OutputCache(on_disk=not no_cache), Checkpoint(folder) if folder else None
-    pool = _workers(workers, scheduler, job.config, len(cases.stories), cached=cache.on_disk)
+    pool = _workers(workers, scheduler, job.config, len(cases.stories) * repeat, cached=cache.on_disk)
     notify(f"{shown_name(job.system)} on {cases.name} ({cases.split}): {len(cases.stories)} stories")
     played, provenance = replay(cases, job, cache, checkpoint, pool)
     run = Run(**dict(score(played, provenance)))
@@ -85,11 +99,14 @@ def dataset_of(source: str | PathLike[str] | Dataset) -> Dataset:
     return source if isinstance(source, Dataset) else load_dataset(fspath(source))
 
 
-def _workers(asked: object, scheduler: str | None, config: Config, stories: int, *, cached: bool) -> Workers | None:
-    """None if this process is to play the stories itself."""
+def _check_workers(asked: object, scheduler: str | None) -> None:
     if asked is not None and scheduler is not None:
         raise InvalidInputError("give workers or a scheduler, not both")
     if asked not in (None, "auto", *range(1, _MAX_WORKERS + 1)):
         raise InvalidInputError(f"workers is {asked!r:.30}, neither auto nor a number from 1 to {_MAX_WORKERS}")
+
+
+def _workers(asked: object, scheduler: str | None, config: Config, stories: int, *, cached: bool) -> Workers | None:
+    """None if this process is to play the stories itself."""
     count = min(stories, room_for(config) if asked == "auto" else checks.count("workers", asked or 1))
     return None if count == 1 and scheduler is None else Workers(count, scheduler, cached=cached)

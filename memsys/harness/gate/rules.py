@@ -4,21 +4,24 @@ import shlex
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from math import inf
 from numbers import Real
 
 from memsys.core.errors import InvalidInputError
+from memsys.harness.gate.noise import Repeats, allowed_change, explains_new_leaks
 from memsys.harness.gate.verdict import HARM, Check, Result, Verdict, failures_of
 from memsys.harness.results.compare import Pairs, cite, pair_stories, paired_changes
 from memsys.harness.results.runs import Run
 from memsys.harness.scoring.measures import COSTS, LATENCIES, MEASURES, Change, estimates, worsening
 
 NEVER_ALLOWED = ("leak_scope", "leak_forgotten", "stale_expired", "stale_corrected")
+_MARGIN = 0.02
 DEFAULT_MARGINS = dict.fromkeys(
     (
         *("precision", "coverage", "abstention", "stale_superseded", "lost"),
         *("false_merge", "false_conflict", "false_refusal", "context_right"),
     ),
-    0.02,
+    _MARGIN,
 )
 # A change of exactly the margin passes, however the division rounds.
 _ROUNDING = 1e-9
@@ -41,6 +44,7 @@ def apply_rules(
     _validate(margins, limits)
     pairs, unpaired = pair_stories(baseline, run) if baseline else ({}, [])
     moved = paired_changes(pairs, run.provenance.seed)
+    repeats = Repeats(baseline.provenance.repeat if baseline else 1, run.provenance.repeat)
     checks = [*_fitness(run)]
     checks += [
         _check(name, Result.REGRESSION, "faults, where none is allowed", failures_of(run, name))
@@ -51,18 +55,15 @@ def apply_rules(
         checks.append(
             _check("stories", Result.CANNOT_JUDGE, "stories of the baseline changed or went missing", unpaired)
         )
-        checks += [
-            _check(name, Result.REGRESSION, "newly leaked", new_failures(pairs, name) + failures_of(run, name, pairs))
-            for name in HARM
-        ]
+        checks += _leaks(run, pairs, repeats)
         if not unpaired:
             vanished = [measure for measure in baseline.measures if measure not in moved]
             checks.append(_check("vanished", Result.REGRESSION, "measures vanished", vanished))
-    checks += [
-        _margin(name, moved[name], margin, pairs)
-        for name, margin in {**DEFAULT_MARGINS, **margins}.items()
-        if name in moved
-    ]
+    # Among repeats, the baseline's own leaks can become more frequent with none being new.
+    defaults = DEFAULT_MARGINS | ({"leak_rate": _MARGIN} if max(repeats) > 1 else {})
+    applied = {name: margin for name, margin in {**defaults, **margins}.items() if name in moved}
+    for name, margin in applied.items():
+        checks.append(_margin(name, moved[name], margin, allowed_change(name, pairs, repeats, len(applied)), pairs))
     checks += [_limit(run, name, limit) for name, limit in limits.items() if name in run.measures | run.cost]
     # A fault that was found stands, however little else could be checked.
     if not any(check.result == Result.REGRESSION for check in checks):
@@ -113,12 +114,24 @@ def _gaps(
 
 
 def new_failures(pairs: Pairs, measure: str) -> list[str]:
-    return [
-        cite(name, failure)
-        for name, (before, after) in pairs.items()
-        for failure in after.failures_not_in(before)
-        if failure.measure == measure
-    ]
+    """Those that showed in the most plays come first, as the least likely to be noise."""
+    found = []
+    for name, (before, after) in pairs.items():
+        times = dict(zip(after.failures, after.times, strict=False))
+        found += [
+            (times.get(one, inf), cite(name, one)) for one in after.failures_not_in(before) if one.measure == measure
+        ]
+    return [line for _, line in sorted(found, key=lambda one: -one[0])]
+
+
+def _leaks(run: Run, pairs: Pairs, repeats: Repeats) -> Iterator[Check]:
+    is_noise = explains_new_leaks(pairs, HARM, repeats)
+    for name in HARM:
+        paired, unpaired = new_failures(pairs, name), failures_of(run, name, pairs)
+        if paired and is_noise and not unpaired:
+            yield Check(name, Result.PASS, f"{len(paired)} newly leaked, which noise explains", paired, is_noise=True)
+        else:
+            yield _check(name, Result.REGRESSION, "newly leaked", unpaired if is_noise else paired + unpaired)
 
 
 def _fitness(run: Run) -> Iterator[Check]:
@@ -142,10 +155,12 @@ def _limit(run: Run, name: str, limit: float) -> Check:
     return replace(check, result=Result.REGRESSION, examples=examples)
 
 
-def _margin(measure: str, change: Change, margin: float, pairs: Pairs) -> Check:
+def _margin(measure: str, change: Change, margin: float, noise: float, pairs: Pairs) -> Check:
     summary = f"{change.before:.3f} to {change.after:.3f}, a change of {change}; the margin is {margin:g}"
-    if worsening(measure, change.value) <= margin + _ROUNDING:
-        return Check(measure, Result.PASS, summary)
+    if noise > margin:
+        summary += f", and noise explains up to {noise:.3f}"
+    if (worse := worsening(measure, change.value) - _ROUNDING) <= max(margin, noise):
+        return Check(measure, Result.PASS, summary, is_noise=worse > margin)
     causes = _CAUSES.get(measure, (measure,))
     return Check(measure, Result.REGRESSION, summary, [line for cause in causes for line in new_failures(pairs, cause)])
 

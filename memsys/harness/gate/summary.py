@@ -19,7 +19,7 @@ _MEASURES = re.compile(r'<table id="measures">.*?</table>', re.DOTALL)
 
 def as_markdown(verdict: Verdict) -> str:
     lines = [f"## Memory gate: {verdict.headline}"]
-    for check in verdict.problems:
+    for check in (*verdict.problems, *verdict.excused):
         lines += [
             "",
             f"**`{check.name}`**: {check.summary}",

@@ -31,6 +31,11 @@ class Check:
     result: Result
     summary: str
     examples: list[str] = field(default_factory=list)
+    is_noise: bool = False
+    """It passed only because the system's own noise explains what was found."""
+
+    def __str__(self) -> str:
+        return "\n  ".join([f"{self.name}: {self.summary}", *self.first_examples])
 
     @property
     def first_examples(self) -> list[str]:
@@ -55,8 +60,8 @@ class Verdict:
 
     def __repr__(self) -> str:
         lines = [f"{name:<18} {one.before:.3f} -> {one.after:.3f}  {one}" for name, one in self.changes.items()]
-        for cause in self.causes:
-            lines += ["", cause]
+        for check in (*self.excused, *self.problems):
+            lines += ["", str(check)]
         return escape_controls("\n".join([*lines, "", f"Gate: {self.headline}"]).lstrip())
 
     @property
@@ -66,7 +71,7 @@ class Verdict:
     @property
     def causes(self) -> list[str]:
         """Why it did not pass: each failed check, with the first stories and memories at fault."""
-        return ["\n  ".join([f"{check.name}: {check.summary}", *check.first_examples]) for check in self.problems]
+        return list(map(str, self.problems))
 
     @property
     def headline(self) -> str:
@@ -80,6 +85,8 @@ class Verdict:
         parts = [f"{self.paired} stories compared with the baseline" if self.paired else "no story has a baseline"]
         if self.paired and (new := len(self.run.stories) - self.paired):
             parts.append(f"{new} new ones checked only for faults and leaks")
+        if self.excused:
+            parts.append(f"worse, but within the system's own noise: {', '.join(one.name for one in self.excused)}")
         if self.limits:
             parts.append(f"limits {', '.join(f'{name}={limit:g}' for name, limit in self.limits.items())}")
         if not self.paired and "leak_rate" not in self.limits:
@@ -91,6 +98,10 @@ class Verdict:
     @property
     def result(self) -> Result:
         return max(check.result for check in self.checks)
+
+    @property
+    def excused(self) -> list[Check]:
+        return [check for check in self.checks if check.is_noise]
 
     @property
     def problems(self) -> list[Check]:

@@ -108,3 +108,4 @@ class Transcript:
 
 
 Played = Sequence[tuple[Story, Transcript]]
+"""The first play of every story, then the second, and so on."""

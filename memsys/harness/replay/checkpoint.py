@@ -24,7 +24,7 @@ class Checkpoint:
     def __init__(self, folder: Path) -> None:
         self.path = folder / CHECKPOINT_FILE
         self._header: dict[str, object] = {}
-        self._finished: dict[str, Transcript] = {}
+        self._finished: dict[str, list[Transcript]] = {}
 
     def resume(self, conditions: Mapping[str, object]) -> None:
         """Take over the stories of an earlier attempt, if it was made in the same way."""
@@ -39,16 +39,18 @@ class Checkpoint:
             changed = [name for name, value in self._header.items() if header.get(name) != value]
             for line in map(_parsed, () if changed else file):
                 with suppress(KeyError, ValueError):  # the line that was being written when the run died
-                    self._finished[line["story"]] = _TRANSCRIPT.validate_python(line["transcript"])
+                    transcript = _TRANSCRIPT.validate_python(line["transcript"])
+                    self._finished.setdefault(line["story"], []).append(transcript)
         if changed:
             self.remove()
             cause = "cannot be read" if "format" in changed else f"differs in: {', '.join(changed)}"
             warn(f"starting again, because the unfinished run in {self.path} {cause}")
-        elif count := len(self._finished):
+        elif count := sum(map(len, self._finished.values())):
             warn(f"resuming; finished stories: {count}. To start again, delete {self.path}")
 
-    def finished(self, story: Story) -> Transcript | None:
-        return self._finished.get(_key(story))
+    def finished(self, story: Story) -> list[Transcript]:
+        """A transcript for each play."""
+        return list(self._finished.get(_key(story), ()))
 
     def save(self, story: Story, transcript: Transcript) -> None:
         """A story with a failed call is not saved, so that it is played again."""

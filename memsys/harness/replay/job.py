@@ -31,6 +31,7 @@ class Job(BaseModel):
     padding: int
     seed: int
     probes: bool
+    repeat: int = 1
 
     @contextmanager
     def started(self, cache: OutputCache) -> Iterator[tuple[Running, Callable[[Story], Playback]]]:

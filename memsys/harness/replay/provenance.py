@@ -6,7 +6,7 @@ from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from memsys.harness.cases.model import Dataset
 from memsys.harness.replay.job import Job
@@ -27,6 +27,7 @@ class Provenance(BaseModel):
     distractors: int = 0
     probes: bool = True
     raw_chat: bool = False
+    repeat: int = Field(default=1, ge=1)
     cached: bool = False
     """Whether its models' outputs could come from earlier runs, which makes its times too short."""
     system: str
@@ -47,6 +48,7 @@ def provenance_of(dataset: Dataset, job: Job, running: Running) -> Provenance:
         distractors=job.padding,
         probes=job.probes,
         raw_chat=dataset.is_raw_chat,
+        repeat=job.repeat,
         system=shown_name(job.system),
         about=running.about,
         config=job.config.model_dump(mode="json", exclude={"extraction": {"base_url"}}) if is_engine else None,

@@ -21,28 +21,28 @@ def replay(
         # Started here even for workers: a fault shows once and at once, and the models are fetched before they ask.
         running, play = stack.enter_context(job.started(cache))
         provenance = provenance_of(dataset, job, running)
-        transcripts = {}
         if checkpoint and (code := system_version(job.system, running.files)):
             checkpoint.resume(
-                provenance.model_dump(mode="json", exclude={"commit", "models"})
+                provenance.model_dump(mode="json", exclude={"commit", "models", "repeat"})
                 | job.model_dump(mode="json", include={"config", "database"})
                 | {"system": job.system if isinstance(job.system, str) else provenance.system}
                 | {"code": code, "no_cache": not cache.on_disk}
             )
-            transcripts = {story.name: found for story in dataset.stories if (found := checkpoint.finished(story))}
         else:
             checkpoint = None
-        left = [story for story in dataset.stories if story.name not in transcripts]
+        transcripts = {story.name: checkpoint.finished(story) if checkpoint else [] for story in dataset.stories}
+        plays = [(story, number) for number in range(job.repeat) for story in dataset.stories]
+        left = [story for story, number in plays if number >= len(transcripts[story.name])]
         playbacks = ((story, play(story)) for story in left)
         if workers and left:
             stack.close()
             playbacks = stack.enter_context(closing(workers.play(job, left, running.files or ())))
         for story, playback in progress(playbacks, provenance.system, total=len(left)):
-            transcripts[story.name] = playback.transcript
+            transcripts[story.name].append(playback.transcript)
             provenance.models |= playback.models
             if checkpoint:
                 checkpoint.save(story, playback.transcript)
-    played = [(story, transcripts[story.name]) for story in dataset.stories]
+    played = [(story, transcripts[story.name][number]) for story, number in plays]
     provenance.cached = cache.on_disk and bool(provenance.models)
     if provenance.about:
         refused = {story.steps[position].op for story, transcript in played for position in transcript.unsupported}

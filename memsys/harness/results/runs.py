@@ -69,12 +69,12 @@ class Run(Scores):
 
     @property
     def queries(self) -> "pd.DataFrame":
-        """A row for each query. A measure is NaN where the query gives it nothing to count."""
+        """A row for each query, in each play. A measure is NaN where the query gives it nothing to count."""
         import pandas as pd
 
         if self.query_rows is None:
             raise InvalidInputError(f"this run has no readable {QUERIES_FILE}, as a baseline has none; evaluate again")
-        counted = [name for name in MEASURES if any(name in row for row in self.query_rows)]
+        counted = [name for name in ("play", *MEASURES) if any(name in row for row in self.query_rows)]
         return pd.DataFrame(self.query_rows, columns=[*_QUERY_COLUMNS, *counted])
 
     @property
@@ -124,7 +124,12 @@ RunOrFolder = Run | str | PathLike[str]
 
 
 def write_responses(folder: Path, played: Played) -> None:
-    lines = ({"format": RUN_FORMAT, "case": story.name, **line} for story, one in played for line in _lines(story, one))
+    stories = len({story.name for story, _ in played})
+    lines = (
+        {"format": RUN_FORMAT, "case": story.name, "play": place // stories + 1, **line}
+        for place, (story, transcript) in enumerate(played)
+        for line in _lines(story, transcript)
+    )
     write_lines(folder / RESPONSES_FILE, lines)
 
 
@@ -133,11 +138,13 @@ def write_lines(path: Path, lines: Iterable[dict[str, Any]]) -> None:
         file.writelines(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
 
 
-def read_responses(folder: Path) -> dict[str, Transcript]:
+def read_responses(folder: Path, play: int = 1) -> dict[str, Transcript]:
     """The transcripts by story, from which a run can be scored again."""
     transcripts: dict[str, Transcript] = {}
     with (folder / RESPONSES_FILE).open(encoding="utf-8") as file:
         for line in map(json.loads, file):
+            if dict(line).get("play", 1) != play:
+                continue
             transcript = transcripts.setdefault(line["case"], Transcript())
             if line["op"] == "setup":
                 transcript.setup_errors.append(line["error"])

@@ -12,7 +12,7 @@ from memsys.harness.cases.model import Step, Story
 from memsys.harness.replay.matching import Masker
 from memsys.harness.scoring.findings import Findings
 
-Totals = Mapping[str, tuple[float, int]]
+Totals = Mapping[str, tuple[float, float]]
 
 HIGHER_IS_BETTER = (
     *("precision", "coverage", "abstention", "conflict_surfaced", "duplicate_merged"),
@@ -83,7 +83,9 @@ def changes(before: Sequence[Totals], after: Sequence[Totals], seed: int) -> dic
     }
 
 
-def sliced(judged: Sequence[tuple[Story, Findings]], seed: int) -> dict[str, dict[str, dict[str, Estimate]]]:
+def sliced(
+    judged: Sequence[tuple[Story, Findings]], seed: int, repeat: int
+) -> dict[str, dict[str, dict[str, Estimate]]]:
     """Measures by column, then by value."""
     import pandas as pd  # the gate does without it
 
@@ -97,7 +99,7 @@ def sliced(judged: Sequence[tuple[Story, Findings]], seed: int) -> dict[str, dic
     ]
     frame = pd.DataFrame(rows, columns=["column", "value", "story", "measure", "amount", "total"])
     frame = frame[frame.groupby("column")["value"].transform("nunique") <= _MAX_SLICE_VALUES]
-    per_story = frame.groupby(["column", "value", "measure", "story"]).sum()
+    per_story = frame.groupby(["column", "value", "measure", "story"]).sum() / repeat
     slices: dict[str, dict[str, dict[str, Estimate]]] = {}
     for key, table in per_story.groupby(level=[0, 1, 2]):
         column, value, measure = map(str, key)
@@ -124,8 +126,8 @@ def estimate_of(table: Floats, seed: int) -> Estimate:
         high = betaincinv(amount + 1, total - amount, 1 - _TAIL) if amount < total else 1.0
     else:
         low, high = _bootstrap(lambda draws: ratio(draws @ table), len(table), seed)
-    value = amount / total
-    return Estimate(value=round(value, 10), low=round(min(low, value), 10), high=round(max(high, value), 10), n=total)
+    value, n = amount / total, max(1, round(total))
+    return Estimate(value=round(value, 10), low=round(min(low, value), 10), high=round(max(high, value), 10), n=n)
 
 
 def change_of(before: Floats, after: Floats, seed: int, statistic: Callable[[Floats], Floats] = ratio) -> Change:

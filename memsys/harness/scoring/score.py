@@ -1,12 +1,12 @@
 """The stage's entry point: from what was played to counts, failures and measures."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from math import inf
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
 from memsys.harness.cases.model import Story, digest
 from memsys.harness.replay.calls import Played, Transcript
@@ -25,9 +25,44 @@ _NEED_RECORDS = ("false_merge", "false_refusal")
 
 class StoryResult(BaseModel):
     hash: str
-    totals: dict[str, tuple[float, int]]
+    totals: dict[str, tuple[float, int | float]]
+    """The mean over its plays."""
     failures: list[Failure]
+    """Those of any play."""
     errors: list[str] = []
+    varying: dict[str, tuple[list[FiniteFloat], list[int]]] = Field(default={}, exclude_if=lambda value: not value)
+    """The numerators and the denominators of each play, for the measures in which the plays differ."""
+    times: list[int] = Field(default=[], exclude_if=lambda value: not value)
+    """In how many plays each failure showed; empty if all showed in all."""
+
+    @classmethod
+    def of_plays(cls, plays: Sequence[Self]) -> Self:
+        totals, varying = {}, {}
+        for measure in dict.fromkeys(measure for play in plays for measure in play.totals):
+            counts = [play.totals.get(measure, (0, 0)) for play in plays]
+            totals[measure] = counts[0]
+            if len(set(counts)) > 1:
+                varying[measure] = [amount for amount, _ in counts], [int(total) for _, total in counts]
+                amount, total = (round(sum(column) / len(plays), 12) for column in varying[measure])
+                totals[measure] = amount, total
+        shown = [failure for play in plays for failure in play.failures]
+        seen = Counter(failure.identity for failure in shown)
+        failures = sorted({failure.identity: failure for failure in reversed(shown)}.values())
+        times = [seen[failure.identity] for failure in failures] if len(shown) < len(failures) * len(plays) else []
+        errors = [error for play in plays for error in play.errors]
+        return cls(hash=plays[0].hash, totals=totals, failures=failures, errors=errors, varying=varying, times=times)
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        is_ragged = any(not 1 < len(amounts) == len(totals) for amounts, totals in self.varying.values())
+        if is_ragged or len(self.times) not in (0, len(self.failures)):
+            raise ValueError("the counts of its plays are incomplete")
+        return self
+
+    def times_failed(self, plays: int) -> dict[tuple[str, ...], int]:
+        """By each failure's identity."""
+        times = self.times or [plays] * len(self.failures)
+        return {failure.identity: count for failure, count in zip(self.failures, times, strict=True)}
 
     def failures_not_in(self, other: "StoryResult") -> list[Failure]:
         known = {failure.identity for failure in other.failures}
@@ -46,25 +81,28 @@ class Scores(BaseModel):
 
 
 def score(played: Played, provenance: Provenance) -> Scores:
-    judged, stories, rows = [], {}, list[dict[str, Any]]()
+    judged, plays, rows = [], defaultdict[str, list[StoryResult]](list), list[dict[str, Any]]()
     for story, transcript in played:
         findings = score_story(story, transcript, probed=provenance.probes, raw_chat=provenance.raw_chat)
         judged.append((story, findings))
-        rows += _query_rows(story, transcript, findings)
-        stories[story.name] = StoryResult(
+        play = {"play": len(plays[story.name]) + 1} if provenance.repeat > 1 else {}
+        rows += [row | play for row in _query_rows(story, transcript, findings)]
+        result = StoryResult(
             hash=digest(f"{story.hash} {provenance.distractors}"),
             totals={measure: (round(amount, 12), total) for measure, (amount, total) in findings.totals().items()},
             failures=sorted(findings.failures),
             errors=transcript.errors,
         )
+        plays[story.name].append(result)
     # By name, so that the order of a file cannot move an interval.
-    stories = dict(sorted(stories.items()))
+    stories = {name: StoryResult.of_plays(plays[name]) for name in sorted(plays)}
     return Scores(
         measures=estimates([result.totals for result in stories.values()], provenance.seed),
-        cost=_cost([transcript for _, transcript in played]),
+        # Of the first play, since the later ones find their models' outputs cached.
+        cost=_cost([transcript for _, transcript in played[: len(stories)]]),
         failed_calls=sum(len(result.errors) for result in stories.values()),
         provenance=provenance,
-        slices=sliced(judged, provenance.seed),
+        slices=sliced(judged, provenance.seed, provenance.repeat),
         stories=stories,
         query_rows=rows,
     )

@@ -59,6 +59,12 @@ def test_a_resumed_run_plays_only_what_is_left_and_gives_the_same_result(attempt
     assert resumed.model_dump(exclude={"cost"}) == Run.load(Path("run")).model_dump(exclude={"cost"})
 
 
+def test_finished_plays_are_kept_whatever_the_number_of_repeats(attempt):
+    attempt(troubles=("stop",))
+    assert attempt("--repeat", "3") == 9
+    assert Run.load("run").queries.groupby("play").size().tolist() == [7] * 3
+
+
 def test_a_line_cut_short_costs_one_story(attempt):
     attempt(troubles=("stop",))
     CHECKPOINT.write_bytes(CHECKPOINT.read_bytes()[:-40])

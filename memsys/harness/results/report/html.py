@@ -1,6 +1,7 @@
 """Fill in the report's templates."""
 
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +12,7 @@ from memsys.harness.results.report.pages import render
 from memsys.harness.results.report.plots import score_plots
 from memsys.harness.results.report.timeline import Timeline
 from memsys.harness.results.runs import REPORT_FILE, Run
+from memsys.harness.scoring.score import score_story
 
 _SLICED = (
     *("precision", "coverage", "abstention", "recall_at_10", "ndcg_at_10", "leak_rate"),
@@ -20,12 +22,12 @@ _SLICED = (
 
 
 def write_run_report(run: Run, played: Played, folder: Path) -> None:
-    timelines = [Timeline(story, transcript, run.stories[story.name].failures) for story, transcript in played]
+    timelines = list(_timelines(run, played))
     hits = pd.DataFrame(
         [hit for timeline in timelines for hit in timeline.scored_hits()],
         columns=["rank", "score", "relevant", "share"],
     )
-    answerable = run.measures["coverage"].n if "coverage" in run.measures else 0
+    answerable = run.measures["coverage"].n * run.provenance.repeat if "coverage" in run.measures else 0
     threshold = run.provenance.config["recall"]["threshold"] if run.provenance.config else None
     page = render(
         "run.html",
@@ -37,3 +39,15 @@ def write_run_report(run: Run, played: Played, folder: Path) -> None:
         kinds=Counter(failure.measure for timeline in timelines for failure in timeline.failures),
     )
     write_text(folder / REPORT_FILE, page)
+
+
+def _timelines(run: Run, played: Played) -> Iterator[Timeline]:
+    """One for each play, with the failures that no earlier play of its story had."""
+    made, shown = run.provenance, set[tuple[str, ...]]()
+    for story, transcript in played:
+        failures = run.stories[story.name].failures
+        if run.stories[story.name].times:
+            failures = sorted(score_story(story, transcript, probed=made.probes, raw_chat=made.raw_chat).failures)
+        failures = [failure for failure in failures if (story.name, *failure.identity) not in shown]
+        shown.update((story.name, *failure.identity) for failure in failures)
+        yield Timeline(story, transcript, failures)
