@@ -48,7 +48,7 @@ def experiment(file: Path, out: OutFolder = None) -> None:
 
 @commands.add("leaderboard", "--system mem0")
 def leaderboard(
-    system: Annotated[list[str] | None, Option(metavar="NAME", help="run only this one; default: all that can")] = None,
+    system: Annotated[list[str] | None, Option(metavar="NAME", help="only this one; default: all with no LLM")] = None,
     runs: Annotated[Path, Option(metavar="DIR", help="finished runs there are reused")] = Path("runs", "leaderboard"),
     out: Annotated[Path, Option(metavar="DIR")] = Path("reports"),
 ) -> int:

@@ -12,12 +12,12 @@ from memsys.harness.leaderboard.page import CHART_FILE, page
 
 
 def build_leaderboard(systems: Sequence[str], runs: Path, out: Path, notify: Callable[[str], object]) -> list[str]:
-    """With no `systems`, runs all. Returns why each system that could not be scored was not."""
+    """With no `systems`, runs all that call no language model. Returns why each one that got no score did not."""
     named = {entry.name: entry for entry in entries()}
     if unknown := set(systems) - named.keys():
         raise InvalidInputError(f"{min(unknown)!r} is not one of {', '.join(named)}")
     datasets, failures = [load_dataset(name).select("test") for name in (STORIES, LOCOMO)], []
-    for name in systems or named:
+    for name in systems or [name for name, entry in named.items() if not entry.uses_llm]:
         try:
             for dataset in datasets:
                 if not named[name].finished(dataset, runs):

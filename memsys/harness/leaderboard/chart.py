@@ -31,5 +31,5 @@ def draw(board: Board, path: Path) -> None:
         axes.set_title(title, fontsize=11)
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set(xlim=(0, 1.22), xticks=(0, 0.5, 1), ylim=(len(board) - 0.4, -0.6))
-    panels[0].set_yticks(range(len(board)), [entry.name for entry in board])
+    panels[0].set_yticks(range(len(board)), [entry.label(runs) for entry, runs in board.items()])
     figure.savefig(path, dpi=110, metadata={"Software": None})

@@ -1,5 +1,6 @@
 """Who takes part, and their runs. A finished run is kept, so a board can be built up over several sittings."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,15 @@ class Contestant:
     system: str
     config: str = "default"
     is_peer: bool = False
+    uses_llm: bool = False
+
+    def label(self, runs: Mapping[str, Run]) -> str:
+        """A peer's says which mode it ran in, and with which model."""
+        if not self.uses_llm:
+            return f"{self.name} (no LLM)" if self.is_peer else self.name
+        said = [run.provenance.about for run in runs.values()]
+        models = {str(about.settings.get("language model")) for about in said if about}
+        return f"{self.name} ({', '.join(sorted(models))})"
 
     def finished(self, dataset: Dataset, folder: Path) -> Run | None:
         """Its run on these very stories, unless a call failed."""
@@ -35,10 +45,11 @@ class Contestant:
 
 
 def entries() -> list[Contestant]:
-    """A peer that needs a service is not among them: nothing is sent to one that the user did not name."""
+    """A peer that needs a service of its own is not among them."""
+    local = [peer for peer in peers().values() if peer.is_self_contained or peer.llm_mode_of]
     return [
         Contestant(ENGINE, ENGINE),
         Contestant(f"{ENGINE}-fast", ENGINE, "fast"),
-        *(Contestant(name, name, is_peer=True) for name, peer in peers().items() if peer.is_self_contained),
+        *(Contestant(peer.name, peer.name, is_peer=True, uses_llm=bool(peer.llm_mode_of)) for peer in local),
         *(Contestant(name, name) for name in _BASELINES),
     ]

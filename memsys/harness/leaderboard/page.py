@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from memsys.core.markdown import markdown_table
-from memsys.harness.leaderboard.entries import LOCOMO, STORIES, Contestant
+from memsys.harness.leaderboard.entries import LOCOMO, STORIES, Contestant, entries
 from memsys.harness.results.compare import pair_stories, paired_changes
 from memsys.harness.results.runs import Run
 from memsys.harness.scoring.measures import LATENCIES, Estimate, worsening
@@ -24,8 +24,8 @@ _PREFACE = f"""# Leaderboard
 `make leaderboard` writes this page. In brackets is the 95% interval.
 [Evaluation](../docs/measures.md) defines the measures.
 
-- **Peers ran without their language-model features**, such as extraction, consolidation and reflection. With them, they
-  would store other things, and might do much better on staleness and leaks.
+- **A peer marked "no LLM" ran without its language-model features**, such as extraction and consolidation. With them,
+  it would store other things, and might do much better on staleness and leaks. A row that had them names its model.
 - **The stories are this project's own**, model-labelled, and memsys was fitted on others of their kind and on
   LoCoMo's first five conversations. No peer was fitted on either.
 - Mem0's keyword search and entity boost are off, for want of their models, so it ranks as plain vector search does.
@@ -40,7 +40,8 @@ and, for a peer, a pipe and a loopback call. Each run was made at another time, 
 
 
 def page(board: Board) -> str:
-    hosted = ", ".join(f"`{name}`" for name, peer in peers().items() if not peer.is_self_contained)
+    local = {entry.name for entry in entries()}
+    hosted = ", ".join(f"`{name}`" for name in peers() if name not in local)
     sections = {
         "Stories, test split: quality": _measures(board, STORIES, _QUALITY),
         "Stories, test split: safety": "Lower is better.\n\n" + _measures(board, STORIES, _SAFETY),
@@ -55,9 +56,9 @@ def page(board: Board) -> str:
 
 def _measures(board: Board, dataset: str, names: Sequence[str]) -> str:
     rows = (
-        [entry.name, *(_estimate(runs[dataset].measures.get(name)) for name in names)]
+        [entry.label(runs), *(_estimate(runs[dataset].measures.get(name)) for name in names)]
         if dataset in runs
-        else [entry.name, *["not run"] * len(names)]
+        else [entry.label(runs), *["not run"] * len(names)]
         for entry, runs in board.items()
     )
     return markdown_table(["system", *(f"`{name}`" for name in names)], rows)
@@ -66,7 +67,7 @@ def _measures(board: Board, dataset: str, names: Sequence[str]) -> str:
 def _times(board: Board) -> Iterator[list[str]]:
     for entry, runs in board.items():
         if STORIES in runs:
-            yield [entry.name, *(f"{runs[STORIES].cost.get(name, 0):.1f}" for name in LATENCIES)]
+            yield [entry.label(runs), *(f"{runs[STORIES].cost.get(name, 0):.1f}" for name in LATENCIES)]
 
 
 def _wins(board: Board) -> Iterator[str]:
@@ -85,7 +86,7 @@ def _wins(board: Board) -> Iterator[str]:
             timed = LATENCIES[::2] if dataset == STORIES else ()
             wins += [f"`{name}`" for name in timed if theirs.get(name, 0) < own.get(name, 0)]
         if wins:
-            yield f"- **{entry.name}**: {'; '.join(wins)}."
+            yield f"- **{entry.label(runs)}**: {'; '.join(wins)}."
 
 
 def _set_ups(board: Board) -> Iterator[list[str]]:
@@ -94,7 +95,7 @@ def _set_ups(board: Board) -> Iterator[list[str]]:
         versions = made.about.versions if made.about else {"memsys": made.packages.get("memsys", "")}
         settings = made.about.settings if made.about else {"config": entry.config} if made.config else {}
         yield [
-            entry.name,
+            entry.label(runs),
             ", ".join(f"{name} {version}" for name, version in versions.items()),
             "; ".join(f"{name}: {value}" for name, value in settings.items()),
             ", ".join(made.about.lacks if made.about else ()),

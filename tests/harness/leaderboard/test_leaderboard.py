@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 from helpers import EVERYTHING, dataset
 
+from memsys import Run
 from memsys.cli import main
 from memsys.harness.leaderboard.entries import Contestant
+from memsys.harness.systems.contract import About
 
 
 @pytest.fixture(autouse=True)
@@ -18,6 +20,7 @@ def small(monkeypatch):
         Contestant("memsys", "none"),
         Contestant("peer", "bm25", is_peer=True),
         Contestant("absent", "no:module"),
+        Contestant("peer-llm", "bm25", is_peer=True, uses_llm=True),
     ]
     monkeypatch.setattr("memsys.harness.leaderboard.build.entries", lambda: taking_part)
 
@@ -26,10 +29,23 @@ def test_it_says_where_a_peer_wins_and_gives_no_score_to_what_did_not_run(capsys
     assert main(["leaderboard"]) == 1
     assert "no score for absent" in capsys.readouterr().err
     page = Path("reports/leaderboard.md").read_text()
-    [wins] = [line for line in page.splitlines() if line.startswith("- **peer**")]
+    [wins] = [line for line in page.splitlines() if line.startswith("- **peer (no LLM)**")]
     assert ("stories `coverage`" in wins, "locomo `recall_at_10`" in wins, "`leak_rate`" in wins) == (True, True, False)
     assert "| absent" not in page
     assert Path("reports/leaderboard.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_language_model_is_called_only_when_named_and_every_table_says_each_rows_mode():
+    main(["leaderboard"])
+    assert "peer-llm" not in Path("reports/leaderboard.md").read_text()
+    assert main(["leaderboard", "--system", "peer-llm"]) == 0
+    for folder in Path("runs/leaderboard").glob("*/peer-llm"):
+        run = Run.load(folder)
+        run.provenance.about = About(settings={"language model": "tiny"})
+        run.write(folder)
+    main(["leaderboard"])
+    page = Path("reports/leaderboard.md").read_text()
+    assert page.count("| peer (no LLM) |") == page.count("| peer-llm (tiny) |") == page.count("| system |") == 5
 
 
 def test_finished_runs_are_kept_and_listed(capsys):

@@ -57,9 +57,9 @@ class Service:
         self._server.shutdown()
         self._server.server_close()
 
-    def fail(self, route, status, *, times=1, after=False, reason=f"trouble with {KEY}"):
-        """`after` does the work, and loses the answer."""
-        self._faults += [(route, status, after, reason)] * times
+    def fail(self, route, status, *, times=1, after=False, holding="", reason=f"trouble with {KEY}"):
+        """`after` does the work, and loses the answer. With `holding`, only a request with that text fails."""
+        self._faults += [(route, status, after, reason, holding)] * times
 
     def held(self, container=None):
         return [item for item in self.items if container in (None, item.container) and item.gone_at > self.clock]
@@ -75,7 +75,7 @@ class Service:
         try:
             require(headers["Authorization"] == f"Bearer {KEY}", 401, f"invalid token: {headers['Authorization']}")
             require(route, 404, "no such route")
-            if fault := next((fault for fault in self._faults if fault[0] == route), None):
+            if fault := next((fault for fault in self._faults if fault[0] == route and fault[4] in str(body)), None):
                 self._faults.remove(fault)
                 if fault[2]:
                     getattr(self, route)(body, *arguments)
@@ -126,7 +126,7 @@ class Honcho(Service):
     def __init__(self):
         super().__init__()
         self.variables = {"HONCHO_URL": self.url, "HONCHO_API_KEY": KEY}
-        self._active = set()
+        self._active, self.has_worker = set(), True
 
     def workspaces(self, body):
         return self._page([{"id": name, "created_at": NOW} for name in self.containers])
@@ -145,6 +145,8 @@ class Honcho(Service):
     def add(self, body, workspace, session):
         (message,) = body["messages"]
         self._checked(message["peer_id"])
+        flaw = {"type": "string_too_long", "loc": ["body", "messages", 0, "content"], "input": message["content"]}
+        require(len(message["content"]) <= 25_000, 422, [flaw | {"msg": "String should have at most 25000 characters"}])
         return 201, [self._message(self._add(workspace, message["content"], message | {"session_id": session}))]
 
     def search(self, body, workspace):
@@ -158,7 +160,7 @@ class Honcho(Service):
         require((workspace, session) in self._active, 404, "not found")
         self._active.remove((workspace, session))
         for item in self.held(workspace):
-            if item.body["session_id"] == session:
+            if item.body["session_id"] == session and self.has_worker:
                 item.gone_at = self.clock + DELAY
         return 202, {"message": "Session deleted successfully"}
 

@@ -19,7 +19,7 @@ from memsys.engine.config import Config
 from memsys.harness.systems.contract import UnsupportedError
 from memsys.harness.systems.peers import client
 from memsys.harness.systems.peers.adapters.adapter import wait_for
-from memsys.harness.systems.peers.catalogue import peers
+from memsys.harness.systems.peers.catalogue import ADAPTERS, peers
 from memsys.models.inference import Models
 
 SERVICES = {
@@ -126,6 +126,45 @@ def test_the_time_of_a_write_is_sent(service, story):
     assert datetime.fromisoformat(service.items[-1].body[field]) == at
 
 
+@only("honcho", "retaindb")
+def test_a_turn_keeps_its_speaker(service, peer, story):
+    id = story.remember(DENTIST, ANA, speaker="Rui", at=day(0)).id
+    assert texts(ask(story, "Rui")) == [f"Rui: {DENTIST}"]
+    if "correct" not in peer.about.lacks:
+        story.correct(id, "My dentist is Dr Amorim.", ANA, at=day(1))
+        assert texts(ask(story, "Rui")) == ["Rui: My dentist is Dr Amorim."]
+
+
+def test_a_blank_text_or_query_fails_no_call(service, story):
+    sent = len(service.requests)
+    assert (add(story, " \n"), ask(story, ""), len(service.requests)) == (None, [], sent)
+
+
+@pytest.mark.parametrize("quote", [str, json.dumps, lambda text: [{"msg": "no", "input": text}]], ids=range(3))
+@only("honcho", "retaindb")
+def test_an_error_does_not_quote_the_text(service, story, quote):
+    text = "我的牙医是王医生，他的诊所在南京路上，每周二休息。 It is a quince-coloured house. " * 20
+    service.fail("add", 422, reason=quote(text))
+    with pytest.raises(MemsysError, match="422") as failure:
+        add(story, text)
+    assert not any(part in str(failure.value) for part in ("牙医", "u7259", "quince"))
+
+
+@only("honcho")
+def test_honcho_refuses_a_text_over_its_limit(service, story):
+    assert (add(story, "bees " * 5001), bool(add(story, "bees " * 5000))) == (None, True)
+
+
+@only("honcho")
+def test_honcho_without_its_worker_does_not_start(service, monkeypatch):
+    monkeypatch.syspath_prepend(ADAPTERS)
+    adapter = pytest.importorskip("honcho_adapter")
+    monkeypatch.setattr(adapter, "WAIT_SECONDS", 0.5)
+    service.has_worker = False
+    with pytest.raises(TimeoutError, match="delete a session; it needs its worker"):
+        adapter.Honcho().start()
+
+
 def test_correct_and_forget_are_awaited_or_reported_as_lacking(service, peer, story):
     id, cat = add(story, DENTIST), add(story, "My cat is Miso.")
     if "correct" in peer.about.lacks:
@@ -220,7 +259,7 @@ def test_retaindb_may_refuse_a_text_and_a_real_repeat_is_no_retry(service, story
 
 
 def test_a_whole_run_leaves_nothing_behind_and_no_key_in_its_files(service, tmp_path, capfd):
-    service.fail("add", 400)  # its message quotes the key
+    service.fail("add", 400, holding="Lisbon")  # its message quotes the key
     assert main(["eval", "--dataset", save(EVERYTHING), "--system", service.name, "--out", "run"]) == 0
     measures = json.loads(Path("run/metrics.json").read_text("utf-8"))["measures"]
     assert measures["coverage"]["value"] > 0
@@ -254,7 +293,8 @@ def test_byterover_maps_files_to_writes_within_a_scope(desk, start, tmp_path):
     assert set(ids(ask(story, scope=SHOP))) == {general, special}
     assert ids(ask(story, scope=Scope(org="acme", user="ana", project="other"))) == [general]
     assert ask(story, scope=Scope(org="other", user="ana")) == []
-    cat = add(story, "My cat is Miso.")
+    cat = story.remember("My cat is Miso.", ANA, speaker="Rui", at=day(0)).id
+    assert texts(ask(story, "Rui")) == ["## Narrative\nRui: My cat is Miso."]
     (desk / "fail-search").touch()
     assert ids(ask(story, "cat", SHOP)) == [cat]
     assert {"correct", "forget"} <= set(peer.about.lacks)

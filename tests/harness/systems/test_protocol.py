@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-from helpers import EVERYTHING, ROOT, save
+from helpers import EVERYTHING, ROOT, query, save, story, write
 from protocol_support import asking, command, evaluated, lines, scripted
 
 from memsys import Config, MemsysError, gate
@@ -30,6 +30,31 @@ from memsys.harness.systems.peers.process import Launch, Process
 from memsys.harness.systems.peers.work_queue import WorkQueue
 from memsys.models.cache import OutputCache
 from memsys.models.inference import Models
+
+SPLITTING = """
+import json, sys, uuid
+
+def keep(texts, scope):
+    new = {uuid.uuid4().hex: (text, scope) for text in texts}
+    notes.update(new)
+    return {"ids": list(new)}
+
+def hits(scope):
+    return [{"id": id, "text": text[:11], "metadata": [text]} for id, (text, home) in notes.items() if home == scope]
+
+calls = {
+    "start": lambda **_: {"protocol": 1, "calls": ["extract", "context"]},
+    "remember": lambda text, scope, **_: keep(text.split(". "), scope),
+    "extract": lambda messages, scope, **_: keep([f"{one['role']} said {one['content']}" for one in messages], scope),
+    "recall": lambda scope, k, **_: {"hits": hits(scope)[:k]},
+    "context": lambda scope, **_: {"text": " ".join(hit["metadata"][0] for hit in hits(scope))},
+    "forget": lambda id, **_: notes.pop(id) and {},
+}
+for request in map(json.loads, sys.stdin):
+    if request["op"] == "open":
+        notes = {}
+    print(json.dumps(calls.get(request["op"], lambda **_: {})(**request)), flush=True)
+"""
 
 
 def errors(evaluation):
@@ -58,6 +83,19 @@ def test_one_process_serves_the_run_and_its_account_reaches_the_report():
     assert evaluation.cost["model_calls"] == 2
     report = Path("run/report.html").read_text()
     assert all(part in report for part in ("<dt>scripted<dd>1.0", "&lt;b&gt;depth", "This system lacks: expiry."))
+
+
+def test_a_process_may_give_several_ids_extract_a_conversation_and_give_a_context():
+    Path("splitting.py").write_text(SPLITTING)
+    rows = story(
+        "chat",
+        {"op": "message", "id": "m", "role": "user", "text": "My inverter has 2200 watts."},
+        write("pets", "I keep bees. My cat is Miso."),
+        {"op": "forget", "target": "pets"},
+        query("q", "Will my inverter cope?", must=["2200", "user said"]),
+    )
+    run = evaluated(rows, command("splitting.py"))
+    assert (run.failed_calls, run.measures["context_right"].value, run.measures["leak_forgotten"].value) == (0, 1, 0)
 
 
 def test_what_a_system_cannot_remove_is_a_fault_even_if_it_never_comes_back():

@@ -33,7 +33,7 @@ def test_the_list_says_what_each_missing_peer_needs(run, empty_cache, monkeypatc
     monkeypatch.delenv("SUPERMEMORY_API_KEY", raising=False)
     rows = {line.split()[0]: line for line in run().splitlines() if line}
     peers = catalogue.peers()
-    assert len(peers) == 9
+    assert len(peers) == 11
     assert {"not run against the live service" in rows[name] for name, peer in peers.items() if peer.hosted} == {True}
     assert " ready " in rows["bm25"]
     assert "set $SUPERMEMORY_API_KEY" in run()

@@ -22,6 +22,7 @@ ADAPTERS = Path(__file__).with_name("adapters")
 _RECEIPT, _RECEIPT_FORMAT = "installed.json", 1
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD")
 _SHORTEST_SECRET = 6
+_LLM_NEEDS = ("MEMSYS_LLM_URL", "MEMSYS_LLM_MODEL")
 
 
 class Peer(BaseModel):
@@ -32,6 +33,8 @@ class Peer(BaseModel):
     needs: list[str] = []
     """Environment variables, which are in capitals, and programs."""
     models: bool = False
+    llm_mode_of: str | None = None
+    """It is that peer, in the same environment, with its language-model features on."""
 
     @property
     def is_self_contained(self) -> bool:
@@ -40,7 +43,7 @@ class Peer(BaseModel):
 
     @property
     def folder(self) -> Path:
-        return cache_folder().resolve() / "peers" / self.name
+        return cache_folder().resolve() / "peers" / (self.llm_mode_of or self.name)
 
     @property
     def python(self) -> Path | None:
@@ -82,7 +85,8 @@ class Peer(BaseModel):
         inherited = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
         inherited.pop("PYTHONSAFEPATH", None)  # an adapter imports its sibling
         ours = {**NO_TELEMETRY, "DO_NOT_TRACK": "1", "PATH": self._path, "PYTHONUTF8": "1"}
-        command = [str(self.python), str(ADAPTERS / f"{self.name}_adapter.py")]
+        adapter = ADAPTERS / f"{self.llm_mode_of or self.name}_adapter.py"
+        command = [str(self.python), str(adapter), *(["--llm"] if self.llm_mode_of else [])]
         return Launch(command, _direct_to_loopback(inherited | ours), is_adapter=True)
 
     @property
@@ -99,8 +103,13 @@ class Peer(BaseModel):
 
 
 def peers() -> dict[str, Peer]:
-    files = sorted(ADAPTERS.glob("*.toml"))
-    return {file.stem: Peer(name=file.stem, **tomllib.loads(file.read_text("utf-8"))) for file in files}
+    found: dict[str, Peer] = {}
+    for file in sorted(ADAPTERS.glob("*.toml"), key=lambda file: file.stem):
+        values = tomllib.loads(file.read_text("utf-8"))
+        if plain := values.get("llm_mode_of"):
+            values = dict(found[plain]) | values | {"needs": [*found[plain].needs, *_LLM_NEEDS]}
+        found[file.stem] = Peer.model_validate(values | {"name": file.stem})
+    return found
 
 
 def launch_of(command: str) -> Launch:

@@ -1,13 +1,15 @@
 """The harness' side of the protocol, which `docs/systems.md` describes."""
 
+import json
+import re
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, model_validator
 
 from memsys.core.records import Scope
 from memsys.harness.systems.contract import About, System, UnsupportedError
@@ -21,6 +23,7 @@ from memsys.models.inference import Models
 RETRY_PAUSES = (0.5, 2.0, 8.0)
 MAX_FAILED_STARTS = 3
 _STOP_SECONDS = 30
+_LONGEST_ERROR, _SHORTEST_QUOTE = 2000, 20
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
@@ -31,14 +34,29 @@ class _EmptyReply(BaseModel):
 
 class _StartReply(About):
     protocol: int
+    calls: tuple[str, ...] = ()
 
 
 class _IdReply(BaseModel):
-    id: str | int | None
+    id: str | int | None = None
+    ids: list[str | int] | None = None
+    redacted: bool | None = None
+
+    @model_validator(mode="after")
+    def _check_answered(self) -> Self:
+        if not self.model_fields_set & {"id", "ids"}:
+            raise ValueError("it needs id or ids")
+        return self
 
 
-class _HitReply(BaseModel):
-    id: str | int | None
+class _ContextReply(BaseModel):
+    text: str
+
+
+class _HitReply(BaseModel, extra="allow"):
+    """Any other field is kept, to be scanned for leaks."""
+
+    id: str | int | None = None
     text: str
     score: float | None = None
     source_ids: list[str | int] | None = None
@@ -56,6 +74,7 @@ class Client:
         self._launch, self.endpoint, self._timeout = launch, endpoint, timeout
         self._process: Process | None = None
         self._failed_starts = 0
+        self.optional_calls: tuple[str, ...] = ()
 
     @property
     def is_alive(self) -> bool:
@@ -74,6 +93,7 @@ class Client:
         except (PeerError, UnsupportedError) as error:
             self.stop()
             raise PeerError(f"the system did not start: {error}\n{self.log()}".rstrip()) from None
+        self.optional_calls = started.calls
         return About.model_validate(_masked(started.model_dump()))
 
     def stop(self) -> None:
@@ -105,19 +125,20 @@ class Client:
                 break
             time.sleep(pause)
             reply = self._process.call({"op": op, **fields}, seconds)
-        self._raise_failure(op, reply)
+        self._raise_failure(op, fields, reply)
         try:
             return shape.model_validate(reply)
         except ValidationError as error:
             self._process.kill()  # it may be out of step
             flaw = error.errors()[0]
-            raise PeerError(f"bad reply to {op}: {'.'.join(map(str, flaw['loc']))}: {flaw['msg']}") from None
+            parts = f"bad reply to {op}", ".".join(map(str, flaw["loc"])), flaw["msg"]
+            raise PeerError(": ".join(filter(None, parts))) from None
 
-    def _raise_failure(self, op: str, reply: Message) -> None:
+    def _raise_failure(self, op: str, request: Message, reply: Message) -> None:
         if reply.get("kind") == "unsupported":
             raise UnsupportedError(f"the system lacks {op}")
         if reply.get("error") is not None or reply.get("kind") == "transient":
-            raise PeerError(without_secrets(str(reply.get("error"))))
+            raise PeerError(_without_quotes(without_secrets(str(reply.get("error")))[:_LONGEST_ERROR], request))
 
     def _restart(self) -> None:
         if self._failed_starts == MAX_FAILED_STARTS:
@@ -139,6 +160,18 @@ def client_of(launch: Launch, models: Models, timeout: float, *, needs_dimension
             client.stop()
 
 
+def _without_quotes(error: str, request: Message) -> str:
+    """A server's error may quote what it was sent, in part, and escaped any number of times."""
+    texts = [request.get("text"), request.get("query"), *(one["content"] for one in request.get("messages", ()))]
+    forms = [form for text in filter(None, texts) for form in (text, repr(text), ascii(text), json.dumps(text))]
+    sent, plain = "\0".join(forms).replace("\\", ""), error.replace("\\", "")
+    kept = list(plain)
+    for start in range(len(plain) - _SHORTEST_QUOTE + 1):
+        if plain[start : start + _SHORTEST_QUOTE] in sent:
+            kept[start : start + _SHORTEST_QUOTE] = "\0" * _SHORTEST_QUOTE
+    return re.sub("\0+", "[text]", "".join(kept)) if "\0" in kept else error
+
+
 def _masked(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _masked(one) for name, one in value.items()}
@@ -153,6 +186,8 @@ class PeerMemory:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._calls_before = client.endpoint.models.calls
+        self.extract = self._extract if "extract" in client.optional_calls else None
+        self.context = self._context if "context" in client.optional_calls else None
 
     @property
     def model_calls(self) -> int | None:
@@ -170,6 +205,12 @@ class PeerMemory:
 
     def forget(self, id: str | int, scope: Scope) -> None:
         self._client.call(_EmptyReply, "forget", id=id, scope=asdict(scope))
+
+    def _extract(self, messages: list[Message], scope: Scope, /, **options: Any) -> _IdReply:
+        return self._client.call(_IdReply, "extract", messages=messages, scope=asdict(scope), **options)
+
+    def _context(self, query: str, scope: Scope, /, **options: Any) -> str:
+        return self._client.call(_ContextReply, "context", query=query, scope=asdict(scope), **options).text
 
     def close(self) -> None:
         if self._client.is_alive:

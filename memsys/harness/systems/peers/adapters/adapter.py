@@ -31,6 +31,8 @@ WAIT_SECONDS = 90
 _GRACE_SECONDS = 10
 
 Value = TypeVar("Value")
+Ids = str | Sequence[str] | None
+"""Those of the memories that a write gave. None, or an empty list, if it was refused."""
 
 
 class Unsupported(Exception):  # noqa: N818
@@ -62,6 +64,8 @@ class Hit:
     score: float | None = None
     source_ids: Sequence[str] = ()
     """The ids of the writes that it came from, if its own id is not one of them."""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """All else that an agent could be shown with it. It is scanned for leaks."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,17 @@ class About:
     settings: Mapping[str, Any] = field(default_factory=dict)
     lacks: Sequence[str] = ()
     """Short names: "correct", "forget", "scopes", "timestamps", "expiry", "cut-off", "conflicts", or your own."""
+    calls: Sequence[str] = ()
+    """Which of "extract" and "context" it has."""
+
+
+@dataclass(frozen=True)
+class LanguageModel:
+    """An OpenAI-compatible endpoint."""
+
+    url: str
+    name: str
+    key: str = field(repr=False)
 
 
 class Adapter(ABC):
@@ -86,19 +101,27 @@ class Adapter(ABC):
         """Begin an empty memory. The folder is empty, and is removed after `close`."""
 
     @abstractmethod
-    def remember(self, text: str, scope: Scope, **options: Any) -> str | None:
-        """The id, or None if refused. Options: type, source, speaker, confidence, expires, consent, at."""
+    def remember(self, text: str, scope: Scope, **options: Any) -> Ids:
+        """Options: type, source, speaker, confidence, expires, consent, at."""
 
     @abstractmethod
     def recall(self, query: str, scope: Scope, *, k: int, at: datetime, min_score: float | None = None) -> list[Hit]:
         """Best first. A `min_score` of 0 turns off every relevance cut-off."""
 
-    def correct(self, id: str, text: str, scope: Scope, *, at: datetime) -> str | None:
+    def correct(self, id: str, text: str, scope: Scope, *, at: datetime) -> Ids:
         """The id of the new version, which may be the old id."""
         raise Unsupported("correct")
 
     def forget(self, id: str, scope: Scope) -> None:
         raise Unsupported("forget")
+
+    def extract(self, messages: list[dict[str, Any]], scope: Scope, *, at: datetime, consent: bool) -> Ids:
+        """A whole conversation. Its messages have role, content, id and at."""
+        raise Unsupported("extract")
+
+    def context(self, query: str, scope: Scope, *, at: datetime) -> str:
+        """The text that an agent would be shown."""
+        raise Unsupported("context")
 
     def fill(self, texts: Sequence[str], scope: Scope, *, at: datetime) -> None:
         """For the benchmarks: as `remember` for each text, by the provider's quickest way."""
@@ -148,21 +171,29 @@ def _listen(descriptor: int, requests: "queue.SimpleQueue[dict[str, Any]]") -> N
 def _answer(adapter: Adapter, request: dict[str, Any]) -> dict[str, Any]:
     if "scope" in request:
         request["scope"] = Scope(**request["scope"])
-    for name in ("at", "expires"):
-        if request.get(name):
-            request[name] = datetime.fromisoformat(request[name])
+    for fields in (request, *request.get("messages", ())):
+        fields |= {name: datetime.fromisoformat(fields[name]) for name in ("at", "expires") if fields.get(name)}
     match op := request.pop("op"):
         case "start":
             return {"protocol": PROTOCOL, **asdict(adapter.start())}
         case "open":
             adapter.open(Path(request["folder"]))
+        # Most providers fail on a blank text, which has nothing to keep or to look for.
+        case "remember" | "correct" if not request["text"].strip():
+            return _outcome(None)
+        case "recall" if not request["query"].strip():
+            return {"hits": []}
         case "remember":
-            return {"id": adapter.remember(request.pop("text"), request.pop("scope"), **request)}
+            return _outcome(adapter.remember(request.pop("text"), request.pop("scope"), **request))
+        case "extract":
+            return _outcome(adapter.extract(request.pop("messages"), request.pop("scope"), **request))
+        case "context":
+            return {"text": adapter.context(request.pop("query"), request.pop("scope"), **request)}
         case "recall":
             hits = adapter.recall(request.pop("query"), request.pop("scope"), **request)
             return {"hits": [asdict(hit) | {"score": None if hit.score is None else float(hit.score)} for hit in hits]}
         case "correct":
-            return {"id": adapter.correct(request["id"], request["text"], request["scope"], at=request["at"])}
+            return _outcome(adapter.correct(request["id"], request["text"], request["scope"], at=request["at"]))
         case "forget":
             adapter.forget(request["id"], request["scope"])
         case "fill":
@@ -180,6 +211,10 @@ def _answer(adapter: Adapter, request: dict[str, Any]) -> dict[str, Any]:
         case _:
             raise Unsupported(op)
     return {}
+
+
+def _outcome(ids: Ids) -> dict[str, Ids]:
+    return {"id": next(iter(ids), None), "ids": ids} if isinstance(ids, list | tuple) else {"id": ids}
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -249,6 +284,31 @@ def service_of(url_variable: str, key_variable: str, hosted: str) -> tuple[str, 
     if not (key.isascii() and key.isprintable()):
         raise ValueError(f"{key_variable} holds a character that no key has")
     return url, key
+
+
+def language_model() -> LanguageModel | None:
+    """The user's, if the adapter was started in its language-model mode. It is tried now, so that a mistake shows."""
+    if "--llm" not in sys.argv:
+        return None
+    url, key = service_of("MEMSYS_LLM_URL", "MEMSYS_LLM_API_KEY", "a provider's OpenAI-compatible address")
+    if set(url) & set("@?#"):
+        raise ValueError("give MEMSYS_LLM_URL with no credentials, query or fragment; set MEMSYS_LLM_API_KEY")
+    # Given no key, OpenAI's client would send the one that the user has for OpenAI.
+    model = LanguageModel(url.rstrip("/"), os.environ["MEMSYS_LLM_MODEL"].strip(), key or "none")
+    body = {"model": model.name, "messages": [{"role": "user", "content": "Answer with one word: OK"}]}
+    headers = {"Authorization": f"Bearer {model.key}"}
+    try:
+        http_json("POST", f"{model.url}/chat/completions", body, headers=headers, timeout=WAIT_SECONDS)["choices"]
+    except (HttpError, Transient, OSError, HTTPException, ValueError, LookupError, TypeError) as error:
+        advice = "check MEMSYS_LLM_URL, MEMSYS_LLM_MODEL and MEMSYS_LLM_API_KEY"
+        raise ValueError(f"the language model gave no chat completion ({error}); {advice}") from None
+    return model
+
+
+def unset_variables(*prefixes: str) -> None:
+    """So that the user's own settings cannot send a provider to another database, model or account."""
+    for name in [name for name in os.environ if name.startswith(prefixes)]:
+        del os.environ[name]
 
 
 def free_port() -> int:

@@ -18,7 +18,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
 
-from adapter import About, Adapter, ChildServer, Hit, Scope, Transient, free_port, serve, wait_for
+from adapter import About, Adapter, ChildServer, Hit, Scope, Transient, free_port, said, serve, wait_for
 
 _INDEX_CACHE_SECONDS = 5
 # The most that brv allows: the harness sets the limit.
@@ -102,7 +102,7 @@ class ByteRover(Adapter):
         self._ask(self._home, *connect)
         return About(
             versions={"byterover-cli": version},
-            settings={"language_model": model, "write": "curate", "recall": "search", "most_hits": _MOST_HITS},
+            settings={"language model": model, "write": "curate", "recall": "search", "most_hits": _MOST_HITS},
             lacks=("correct", "forget", "timestamps", "expiry", "conflicts", "recall without a cut-off"),
         )
 
@@ -116,7 +116,7 @@ class ByteRover(Adapter):
 
     def remember(self, text: str, scope: Scope, **options: Any) -> str | None:
         project = self._project(scope.org, scope.user, scope.project)
-        done = self._ask(project, "curate", f"--timeout={_CURATE_SECONDS}", text=text)
+        done = self._ask(project, "curate", f"--timeout={_CURATE_SECONDS}", text=said(text, options.get("speaker")))
         self._written = time.monotonic()
         changed = {project / _TREE / name for names in done.get("changes", {}).values() for name in names}
         for file in changed:

@@ -1,4 +1,4 @@
-"""Honcho's messages and hybrid search, through its Python client. Not run against the live service.
+"""Honcho's messages and hybrid search, through its Python client. Not run against the hosted service.
 
 Honcho deletes by session, so each write is one message in a session of its own.
 """
@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import honcho  # type: ignore[import-untyped, import-not-found, unused-ignore]
-from adapter import WAIT_SECONDS, About, Adapter, Hit, Scope, Transient, safe_name, serve, service_of, wait_for
+from adapter import WAIT_SECONDS, About, Adapter, Hit, Scope, Transient, safe_name, said, serve, service_of, wait_for
 
 _MOST_HITS = 100
+_EMBEDDING = "Honcho to embed a message; it needs EMBED_MESSAGES, and its worker (python -m src.deriver)"
+_DELETION = "Honcho to delete a session; it needs its worker (python -m src.deriver)"
 
 
 class Honcho(Adapter):
@@ -28,6 +30,7 @@ class Honcho(Adapter):
         self._url, self._key = service_of("HONCHO_URL", "HONCHO_API_KEY", "https://api.honcho.dev")
         with self._calling():
             self._client().workspaces(size=1)
+        self._try_worker()
         return About(
             versions={"honcho-ai": version("honcho-ai")},
             settings={"write": "messages", "recall": "search", "reasoning": False, "most_hits": _MOST_HITS},
@@ -37,10 +40,10 @@ class Honcho(Adapter):
     def open(self, folder: Path) -> None:
         self._workspaces, self._sessions = {}, {}
 
-    def remember(self, text: str, scope: Scope, **options: Any) -> str:
+    def remember(self, text: str, scope: Scope, **options: Any) -> str | None:
         workspace, id = self._workspace(scope), uuid.uuid4().hex
         message = {
-            "content": text,
+            "content": said(text, options.get("speaker")),
             "peer_id": safe_name(scope.user),
             "metadata": {"project": safe_name(scope.project)},
             "created_at": options.get("at"),
@@ -49,9 +52,16 @@ class Honcho(Adapter):
         with self._calling():
             session = workspace.session(id)
         with self._calling(repeatable=False):
-            session.add_messages(honcho.MessageCreateParams.model_validate(message))
+            try:
+                session.add_messages(honcho.MessageCreateParams.model_validate(message))
+            except honcho.UnprocessableEntityError as error:
+                if not any(
+                    flaw.get("type") == "string_too_long" and "content" in flaw["loc"] for flaw in _flaws(error)
+                ):
+                    raise
+                return None
         self._sessions[id] = session
-        wait_for(lambda: self._is_embedded(id, scope), "Honcho to embed a message (EMBED_MESSAGES)", WAIT_SECONDS)
+        wait_for(lambda: self._is_embedded(id, scope), _EMBEDDING, WAIT_SECONDS)
         return id
 
     def recall(self, query: str, scope: Scope, *, k: int, at: datetime, min_score: float | None = None) -> list[Hit]:
@@ -66,7 +76,7 @@ class Honcho(Adapter):
             raise LookupError("no such memory in this story")
         with self._calling(gone_is_fine=True):
             self._sessions[id].delete()
-        wait_for(lambda: not self._is_embedded(id, scope), "Honcho to delete a session", WAIT_SECONDS)
+        wait_for(lambda: not self._is_embedded(id, scope), _DELETION, WAIT_SECONDS)
 
     def close(self) -> None:
         while self._to_delete:
@@ -74,6 +84,12 @@ class Honcho(Adapter):
             self._to_delete.pop()
 
     stop = close
+
+    def _try_worker(self) -> None:
+        """Without its worker Honcho accepts every deletion and does none, so the cases' texts would stay there."""
+        scope = Scope("memsys", "memsys")
+        self.forget(str(self.remember("A trial message from memsys.", scope)), scope)
+        self.close()
 
     def _client(self) -> honcho.Honcho:
         # The client's own retries would repeat a write that may have arrived.
@@ -111,10 +127,17 @@ class Honcho(Adapter):
                 return
             if error.status in (401, 403):
                 raise PermissionError("Honcho wants a HONCHO_API_KEY that may create workspaces") from None
-            reason = f"Honcho: HTTP {error.status}: {error.message}" if error.status else f"Honcho: {error.message}"
+            message = "; ".join(f"{flaw.get('loc')}: {flaw.get('msg')}" for flaw in _flaws(error)) or error.message
+            reason = f"Honcho: HTTP {error.status}: {message}" if error.status else f"Honcho: {message}"
             may_have_arrived = not error.status or error.status >= 500
             is_transient = error.status in (429, 503) or (repeatable and may_have_arrived)
             raise (Transient if is_transient else RuntimeError)(reason) from None
+
+
+def _flaws(error: honcho.HonchoError) -> list[dict[str, Any]]:
+    """What its validation found. Each flaw also quotes the input, so none is shown whole."""
+    detail = error.body.get("detail") if isinstance(error.body, dict) else None
+    return [flaw for flaw in detail if isinstance(flaw, dict)] if isinstance(detail, list) else []
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""RetainDB's REST API, as its open server defines it. Not run against the live service.
+"""The REST API of RetainDB Server, whose Cloud and Local editions may differ. Not run against the live service.
 
 A search reads one RetainDB project, so that is the story, and memsys' projects are tags.
 """
@@ -20,6 +20,7 @@ from adapter import (
     Transient,
     http_json,
     safe_name,
+    said,
     serve,
     service_of,
     wait_for,
@@ -39,6 +40,7 @@ def _instant(at: datetime) -> str:
 class RetainDb(Adapter):
     def __init__(self) -> None:
         self._ids: list[str] = []
+        self._speakers: dict[str, str | None] = {}
         self._to_delete: dict[str, list[str]] = {}
         """Each project's memories. Outlives a story whose cleaning failed."""
 
@@ -64,7 +66,7 @@ class RetainDb(Adapter):
         }
         body = {
             **self._whose(scope),
-            "content": text,
+            "content": said(text, options.get("speaker")),
             "scope_target": "USER",
             "tags": [safe_name(scope.project)],
             "write_mode": "sync",
@@ -72,7 +74,7 @@ class RetainDb(Adapter):
         }
         # The same on a retry, and different when the story itself says something twice.
         answer = self._call("POST", "memory", body, once=safe_name(len(self._ids), body))
-        return self._await(answer["memory_id"]) if answer else None
+        return self._await(answer["memory_id"], options.get("speaker")) if answer else None
 
     def recall(self, query: str, scope: Scope, *, k: int, at: datetime, min_score: float | None = None) -> list[Hit]:
         body = {
@@ -88,9 +90,9 @@ class RetainDb(Adapter):
         return [Hit(result["memory"]["id"], result["memory"]["content"], result["similarity"]) for result in results]
 
     def correct(self, id: str, text: str, scope: Scope, *, at: datetime) -> str | None:
-        body = {"content": text, "reason": "corrected by its owner", "write_mode": "sync"}
+        body = {"content": said(text, self._speakers.get(id)), "reason": "corrected by its owner", "write_mode": "sync"}
         answer = self._call("PUT", self._route(id), body)
-        return self._await(answer["memory"]["id"]) if answer else None
+        return self._await(answer["memory"]["id"], self._speakers[id]) if answer else None
 
     def forget(self, id: str, scope: Scope) -> None:
         self._call("DELETE", self._route(id))
@@ -114,9 +116,10 @@ class RetainDb(Adapter):
             raise LookupError("no such memory in this story")
         return f"memory/{quote(id, safe='')}"
 
-    def _await(self, id: str) -> str:
+    def _await(self, id: str, speaker: str | None) -> str:
         """Even a synchronous write is embedded later."""
         self._ids.append(id)
+        self._speakers[id] = speaker
         route = self._route(id)
         wait_for(lambda: self._call("GET", route)["semantic_status"] == "ready", "RetainDB to embed", WAIT_SECONDS)
         return id
