@@ -119,7 +119,7 @@ class TestMode:
         model.fail("chat", 401)
         with pytest.raises(MemsysError, match="401") as failure:
             memory.remember("I keep bees.", ANA, at=day(0))
-        assert KEY not in str(failure.value)
+        assert (KEY in str(failure.value), "401" in str(failure.value)[:250]) == (False, True)
 
 
 def test_a_run_is_measured_and_says_which_mode_it_was():

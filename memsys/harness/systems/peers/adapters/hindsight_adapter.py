@@ -165,7 +165,10 @@ class HindsightAdapter(Adapter):
     ) -> str | None:
         """None if the language model found no fact in it."""
         self._banks.add(bank := self._bank(scope))
-        self._client.retain(bank, said(text, speaker), timestamp=at, context=speaker, document_id=id, tags=tags)
+        try:
+            self._client.retain(bank, said(text, speaker), timestamp=at, context=speaker, document_id=id, tags=tags)
+        except ApiException as error:  # its own message begins with headers, which crowd out the cause
+            raise RuntimeError(f"Hindsight: HTTP {error.status}: {error.body}") from None
         if not self._llm:
             return id
         self._await_consolidation(bank)
