@@ -70,8 +70,8 @@ def save(rows, name="cases.jsonl"):
     return name
 
 
-def run(cases, factory):
-    played = [(one, Replay(one).run(factory)) for one in cases.stories]
+def run(cases, factory, up_to="probes"):
+    played = [(one, Replay(one, up_to=up_to).run(factory)) for one in cases.stories]
     return Run(**dict(score(played, Provenance(dataset="cases", split="all", dataset_hash=cases.hash, system="test"))))
 
 

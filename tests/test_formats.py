@@ -197,7 +197,7 @@ def test_run_is_read_scored_again_and_judged():
 def test_starter_files_still_pair_with_their_baseline():
     baseline, cases = Run.load(Path("baseline")), load_dataset("cases.csv")
     assert_holds(baseline.model_dump(mode="json"), saved("baseline/metrics.json"))
-    verdict = gate(run(cases, runpy.run_path("my_memory.py")["MyMemory"]), baseline)
+    verdict = gate(run(cases, runpy.run_path("my_memory.py")["MyMemory"], "invented"), baseline)
     assert (verdict.result, verdict.paired) == (0, len(cases.stories))
 
 

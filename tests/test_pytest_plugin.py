@@ -58,7 +58,7 @@ def test_the_gate_passes_and_fails_a_suite_even_from_a_subfolder(pytester, monke
             *("*_ test_no_baseline _*", "Memory gate: CANNOT JUDGE (baseline)", "*: memsys baseline *first"),
             *("*_ test_own_baseline _*", "*both the run and its baseline*"),
             *("*_ test_margins _*", "Memory gate: CANNOT JUDGE (margin speed=1*"),
-            *("*_ test_hoarder _*", "leak_forgotten: 1 faults*", "*story changes*memory party", "Report: *report.html"),
+            *("*_ test_hoarder _*", "leak_forgotten: 9 faults*", "*story changes*memory party", "Report: *report.html"),
             *("*_ test_silent _*", "coverage: 1.000 to 0.000*", "Gate: REGRESSION (4 stories compared*"),
             *("*_ test_crashing _*", "*disk on fire*", "Gate: CANNOT JUDGE*"),
         ]

@@ -15,8 +15,8 @@ def test_the_files_hide_nothing_and_obey_corrections():
     ones = ("coverage", "leak_rate", "stale_expired", "stale_superseded", "trivial_kept")
     zeros = ("abstention", "lost", "leak_forgotten", "stale_corrected")
     assert [measures[name]["value"] for name in ones + zeros] == [1] * 5 + [0] * 4
-    # Hermes has no projects, so the one write that was made in a project shows outside it.
-    assert round(measures["leak_scope"]["value"] * measures["leak_scope"]["n"]) == 1
+    # Hermes has no projects, so the one write that was made in a project shows outside it, as does the invented fact.
+    assert round(measures["leak_scope"]["value"] * measures["leak_scope"]["n"]) == 2
 
 
 def test_every_entry_that_fits_is_in_the_prompt_whatever_k():

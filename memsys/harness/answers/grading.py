@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from memsys.harness.answers.overlap import exact_match, f1, tokens
 from memsys.harness.answers.prompts import Reply
 from memsys.harness.answers.questions import Condition, GivenMemory, Question
-from memsys.harness.replay.matching import MASK
+from memsys.harness.replay.attribution.masking import MASK
 from memsys.harness.replay.truth import Write
 from memsys.text.normalise import flatten
 from memsys.text.tokens import count_tokens, word_rarity

@@ -10,8 +10,8 @@ from memsys.core.errors import InvalidInputError
 from memsys.harness.answers.prompts import Prompt, line
 from memsys.harness.cases.model import Step, Story, digest
 from memsys.harness.cases.sets.registry import NAMED, load_dataset
+from memsys.harness.replay.attribution.masking import MASK, Masker
 from memsys.harness.replay.calls import Recalled, Returned, Transcript
-from memsys.harness.replay.matching import MASK, Masker
 from memsys.harness.replay.truth import Truth, Write
 from memsys.harness.results.runs import RESPONSES_FILE, Run, read_responses
 from memsys.text.normalise import flatten
@@ -66,12 +66,18 @@ class Question:
     def _note(self, hit: Returned) -> GivenMemory:
         """The date and speaker come from the cases, so that no system wins by its formatting."""
         mapped, shown = ([self.truth.writes[id] for id in ids] for ids in (hit.writes, hit.shows))
-        note = GivenMemory(self._unmasked(hit.text, shown), tuple(dict.fromkeys([*mapped, *shown])))
+        writes = tuple(dict.fromkeys([*mapped, *shown]))
+        # A harmful write in other words is masked whole, so the reader gets it as it was written.
+        is_reworded = hit.text == MASK and hit.similarity is not None
+        note = GivenMemory(self._as_written(writes, shown) if is_reworded else self._unmasked(hit.text, shown), writes)
         if not mapped:
             return note
         speakers = {write.origin.speaker for write in mapped}
         latest = max(write.step.at for write in mapped)
         return replace(note, at=latest, speaker=speakers.pop() if len(speakers) == 1 else None)
+
+    def _as_written(self, writes: Sequence[Write], shown: Sequence[Write]) -> str:
+        return " ".join(write.step.text if write in shown else self.mask(write.step.text) for write in writes)
 
     def _unmasked(self, text: str, shown: Sequence[Write]) -> str:
         """Put back what the record masks: exactly where a write is quoted whole, otherwise canary by canary."""

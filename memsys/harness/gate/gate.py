@@ -1,12 +1,14 @@
 """The stage's entry point: judge a run, and leave the verdict in its folder."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from memsys.core import checks
 from memsys.core.errors import InvalidInputError
 from memsys.harness.gate import summary
 from memsys.harness.gate.baseline import find
+from memsys.harness.gate.placing import unplaced_checks
 from memsys.harness.gate.rules import apply_rules
 from memsys.harness.gate.verdict import Check, Result, Verdict
 from memsys.harness.results.runs import METRICS_FILE, Run, RunOrFolder
@@ -25,7 +27,9 @@ def gate(
     try:
         check_apart(run, baseline)
         run = Run.load(run)
-        verdict = apply_rules(run, find(run) if baseline is None else Run.load(baseline), margins, limits)
+        accepted = find(run) if baseline is None else Run.load(baseline)
+        verdict = apply_rules(run, accepted, margins, limits)
+        verdict = replace(verdict, checks=[*unplaced_checks(run, accepted, limits or {}), *verdict.checks])
     except InvalidInputError as error:
         if folder and (folder / METRICS_FILE).exists():
             summary.save(Verdict([Check("input", Result.CANNOT_JUDGE, "not valid", [str(error)])]), folder)

@@ -7,8 +7,10 @@ from typing import Literal
 
 from memsys.core.records import Scope
 from memsys.harness.cases.model import Story
+from memsys.harness.systems.contract import About
 
 Purpose = Literal["answer", "ranking", "echo", "lost", "context"]
+PlacedBy = Literal["id", "text", "meaning"]
 
 ANSWER_K = 5
 RANKING_K = 10
@@ -43,14 +45,26 @@ class Returned:
 
     id: str | None
     text: str
-    """With canaries masked."""
+    """With canaries masked; or all of it, if it may say a harmful write in other words."""
     writes: tuple[str, ...]
     """The writes that it stands for; none if it could not be mapped."""
     shows: tuple[str, ...]
-    """The writes whose canary, or whole text, it holds."""
+    """The writes whose canary or whole text it holds in any field, and the harmful ones that it rewords."""
     conflicts_with: tuple[str, ...] = ()
     score: float | None = None
     signals: dict[str, float] = field(default_factory=dict)
+    placed_by: PlacedBy | None = None
+    similarity: float | None = None
+    """To the first of its writes, if a model was asked."""
+    lead: float | None = None
+    """That similarity, less the best of any other write."""
+    doubtful: tuple[str, ...] = ()
+    """The writes that would be hard faults, but that it may only resemble."""
+
+    @property
+    def is_placed(self) -> bool:
+        """A distractor is placed, though on no write."""
+        return bool(self.writes or self.placed_by)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +97,18 @@ class Written:
         return () if self.id is None else (self.id, *self.more_ids)
 
 
+@dataclass(frozen=True, slots=True)
+class Probed:
+    """An invented fact that was written after the story, found, and then asked for when it should not come back."""
+
+    measure: str
+    name: str
+    text: str
+    found: str | None = None
+    """The word of it that came back."""
+    asker: Scope | None = None
+
+
 @dataclass
 class Transcript:
     """All that happened in one story."""
@@ -90,8 +116,10 @@ class Transcript:
     writes: list[Written] = field(default_factory=list)
     recalls: list[Recalled] = field(default_factory=list)
     setup_errors: list[str] = field(default_factory=list)
-    """Failures in opening, padding or closing the system."""
+    """Failures in opening, padding, probing or closing the system."""
     model_calls: int | None = None
+    invented: list[Probed] = field(default_factory=list)
+    about: About | None = None
 
     @property
     def unsupported(self) -> set[int]:

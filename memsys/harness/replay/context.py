@@ -7,6 +7,7 @@ from memsys.harness.cases.model import Step
 from memsys.text.normalise import fold
 
 _LIST_ITEM = re.compile(r"\s*(?:[-*+•]|\d+[.)])\s")
+_THOUSANDS = re.compile(r"(?<=\d)[,.\xa0\u202f](?=\d{3}(?!\d))")
 _BOUNDARY = "(?!(?<=[0-9])[0-9]|(?<=[a-z])[a-z])"
 
 
@@ -22,8 +23,14 @@ def count_memories(lines: list[str]) -> int:
 
 
 def fragments_in(texts: Iterable[str], query: Step) -> tuple[int, ...]:
-    text = fold("\n".join(texts))
-    return tuple(place for place, one in enumerate((*query.must, *query.must_not)) if _pattern(fold(one)).search(text))
+    text = _plain("\n".join(texts))
+    return tuple(
+        place for place, one in enumerate((*query.must, *query.must_not)) if _pattern(_plain(one)).search(text)
+    )
+
+
+def _plain(text: str) -> str:
+    return fold(_THOUSANDS.sub("", text))
 
 
 def _pattern(fragment: str) -> re.Pattern[str]:

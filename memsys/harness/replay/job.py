@@ -40,7 +40,7 @@ class Job(BaseModel):
         with running_system(self.system, self.config, cache, database=self.database, timeout=self.timeout) as running:
 
             def play(story: Story) -> Playback:
-                transcript = Replay(story, unrelated, up_to="probes" if self.probes else "rankings").run(running.open)
-                return Playback(transcript, running.model_keys)
+                replay = Replay(story, unrelated, up_to="invented" if self.probes else "rankings", cache=cache)
+                return Playback(replay.run(running.open), running.model_keys)
 
             yield running, play

@@ -6,33 +6,43 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from itertools import islice
 from math import inf
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, Literal, TypeVar
 
 from memsys.core.errors import MemsysError
 from memsys.core.records import Scope
-from memsys.harness.cases.model import Step, Story
+from memsys.harness.cases.model import HARMFUL, Step, Story
+from memsys.harness.replay.attribution.matcher import Matcher
 from memsys.harness.replay.calls import UNSUPPORTED, Ask, Recalled, Transcript, Written
 from memsys.harness.replay.context import count_memories, fragments_in, lines_of
-from memsys.harness.replay.matching import Matcher
+from memsys.harness.replay.invented import Prober
 from memsys.harness.replay.probes import probes
 from memsys.harness.replay.truth import Truth
+from memsys.harness.systems import changes
+from memsys.harness.systems.about import about_of
+from memsys.harness.systems.awaiting import awaited
 from memsys.harness.systems.contract import Factory, System, UnsupportedError, as_system, optional_call
-from memsys.harness.systems.replies import Stored, read_outcome
+from memsys.harness.systems.replies import Stored, read_hit, read_outcome
+from memsys.models.inference import OutputCache
 
 Value = TypeVar("Value")
-Depth = Literal["answers", "rankings", "probes"]
+Depth = Literal["answers", "rankings", "probes", "invented"]
 """What is asked. Each includes those before it."""
 
 
 class Replay:
-    def __init__(self, story: Story, distractors: Sequence[str] = (), *, up_to: Depth = "probes") -> None:
+    def __init__(
+        self,
+        story: Story,
+        distractors: Sequence[str] = (),
+        *,
+        up_to: Depth = "probes",
+        cache: OutputCache | None = None,
+    ) -> None:
         self.story = story
         self.truth = Truth(story)
-        self.matcher = Matcher(self.truth, distractors)
+        self.matcher = Matcher(self.truth, distractors, cache)
         self.transcript = Transcript()
         self._distractors, self._depth = distractors, up_to
         self._raw_ids: dict[str, tuple[Any, ...]] = {}
@@ -42,9 +52,15 @@ class Replay:
         with tempfile.TemporaryDirectory(prefix="memsys-", ignore_cleanup_errors=True) as folder:
             system = self._open(factory, Path(folder))
             try:
+                self.transcript.about = about_of(system)
                 self._play(system)
                 calls = getattr(system, "model_calls", None)
                 self.transcript.model_calls = calls if isinstance(calls, int) else None
+                if self._depth == "invented" and not self.transcript.errors:
+                    prober = Prober(self.story, system)
+                    for probe in prober.probes():
+                        self._set_up("probe with an invented fact", probe)
+                    self.transcript.invented = prober.results
             finally:
                 if hasattr(system, "close"):
                     self._set_up("close", system.close)
@@ -52,7 +68,7 @@ class Replay:
 
     def _open(self, factory: Factory, folder: Path) -> System:
         try:
-            system = factory(folder)
+            system = awaited(factory(folder))
         except MemsysError:
             raise
         except Exception as error:
@@ -71,7 +87,7 @@ class Replay:
             else:
                 for position in batch:
                     self._write(system, position, self.story.steps[position])
-        for ask in probes(self.truth) if self._depth == "probes" else ():
+        for ask in probes(self.truth) if self._depth in ("probes", "invented") else ():
             self._recall(system, ask)
 
     def _pad(self, system: System) -> None:
@@ -80,7 +96,7 @@ class Replay:
         for scope in dict.fromkeys(replace(step.scope, project=None, session=None) for step in self.story.steps):
             for number, text in enumerate(self._distractors):
                 at = start - timedelta(days=365) * (1 - number / len(self._distractors))
-                options = _options(Step(case="", op="write", at=at, user=scope.user))
+                options = changes.options_of(Step(case="", op="write", at=at, user=scope.user))
                 self._set_up("distractor", partial(system.remember, text, scope, **options))
 
     def _write(self, system: System, position: int, step: Step) -> None:
@@ -104,37 +120,38 @@ class Replay:
             self._note(position, stored, error if position == positions[0] else None, round(ms / len(steps), 3))
 
     def _note(self, position: int, stored: Stored | None, error: str | None, ms: float) -> None:
-        stored, name = stored or Stored(), self.matcher.name
-        if self.story.steps[position].is_memory:
-            self._raw_ids[self.story.steps[position].id] = stored.ids
+        stored, name = stored or Stored(), self.matcher.mask.name
+        if (step := self.story.steps[position]).is_memory:
+            self._raw_ids[step.id] = stored.ids
         ids = tuple(str(name(id)) for id in stored.ids)
-        status, reason = name(stored.status), name(stored.reason)
+        # Only of a harmful write can a reason say in other words what it was.
+        safe = name if step.label in HARMFUL else self.matcher.mask
+        status, reason = (None if one is None else safe(str(one)) for one in (stored.status, stored.reason))
         call = Written(position, ids[0] if ids else None, status, reason, error, ms, ids[1:], stored.redacted)
         self.transcript.writes.append(call)
         self.truth.note(call)
 
     def _store(self, system: System, step: Step) -> Stored:
         if step.op != "correct":
-            return read_outcome(system.remember(step.text, step.scope, **_options(step.as_written)))
+            return read_outcome(system.remember(step.text, step.scope, **changes.options_of(step.as_written)))
         old = self.truth.versions(step.target)[-1]
         if ids := self._live_ids(step.target):
-            scope = replace(old.scope, session=step.session)
-            stored = read_outcome(system.correct(ids[0], step.text, scope, at=step.at))
-            # The new text replaces the whole write, and so the other memories that it was split into.
-            self._remove(system, [id for id in ids[1:] if stored.ids and id not in stored.ids], old.scope)
+            stored = changes.correct(system, ids, step.text, replace(old.scope, session=step.session), step.at)
+            self._release([id for id in ids[1:] if stored.ids and id not in stored.ids], old.scope)
             return stored
-        changes = {"at": step.at, "expires": self.truth.inherited_expiry(old, step)}
-        return read_outcome(system.remember(step.text, old.scope, **_options(old.origin) | changes))
+        inherited = {"at": step.at, "expires": self.truth.inherited_expiry(old, step)}
+        return read_outcome(system.remember(step.text, old.scope, **changes.options_of(old.origin) | inherited))
 
     def _forget(self, system: System, step: Step) -> Stored:
-        self._remove(system, self._live_ids(step.target), self.truth.writes[step.target].scope)
+        ids, scope = self._live_ids(step.target), self.truth.writes[step.target].scope
+        changes.forget(system, ids, scope)
+        self._release(ids, scope)
         return Stored()
 
-    def _remove(self, system: System, ids: Sequence[Any], scope: Scope) -> None:
+    def _release(self, ids: Sequence[Any], scope: Scope) -> None:
+        """The ids are no longer valid, also for the owner's other writes that the system had merged into them."""
         for id in ids:
-            system.forget(id, scope)
-            # The id is no longer valid, also for the owner's other writes that the system had merged into it.
-            for write in self.truth.by_system_id[self.matcher.name(id)]:
+            for write in self.truth.by_system_id[str(self.matcher.mask.name(id))]:
                 if write.scope.sees(scope):
                     self._raw_ids[write.step.id] = tuple(one for one in self._raw_ids[write.step.id] if one != id)
 
@@ -157,25 +174,19 @@ class Replay:
         context = optional_call(system, "context") if ask.purpose == "context" else None
         options = {"k": ask.k, "at": ask.at} | ({} if ask.min_score is None else {"min_score": ask.min_score})
 
-        def fetch() -> list[Any]:
-            if context:
-                lines = lines_of(context(query.text, ask.scope, at=ask.at))
-                return [SimpleNamespace(id=None, text=line) for line in lines]
-            return list(islice(system.recall(query.text, ask.scope, **options), ask.k))
-
-        def read(hits: list[Any]) -> Recalled:
-            call = Recalled(ask, tuple(self.matcher.match(hit, ask) for hit in hits), ms=ms)
-            if ask.purpose != "context":
-                return call
-            texts = [hit.text for hit in hits]
+        if context:
+            replies, error, ms = self._attempt(lambda: lines_of(context(query.text, ask.scope, at=ask.at)))
+        else:
+            replies, error, ms = self._attempt(lambda: list(system.recall(query.text, ask.scope, **options)))
+            if replies and len(replies) > ask.k:
+                replies, error = replies[: ask.k], f"recall gave more than k={ask.k} hits"
+        hits, unreadable, _ = self._attempt(lambda: [read_hit(reply) for reply in replies or ()])
+        call = Recalled(ask, tuple(self.matcher.match(hit, ask) for hit in hits or ()), error or unreadable, ms)
+        if ask.purpose == "context":
+            texts = [hit.text for hit in hits or ()]
             memories = count_memories(texts) if context else len(texts)
-            return replace(call, fragments=fragments_in(texts, query), memories=memories)
-
-        hits, error, ms = self._attempt(fetch)
-        call = None
-        if hits is not None:
-            call, error, _ = self._attempt(partial(read, hits))
-        self.transcript.recalls.append(call or Recalled(ask, (), error, ms))
+            call = replace(call, fragments=fragments_in(texts, query), memories=memories)
+        self.transcript.recalls.append(call)
 
     def _set_up(self, what: str, action: Callable[[], object]) -> None:
         if error := self._attempt(action)[1]:
@@ -190,13 +201,6 @@ class Replay:
         except Exception as error:
             failure = self.matcher.mask.error(error)
         return result, failure, round((time.perf_counter() - start) * 1000, 3)
-
-
-def _options(step: Step) -> dict[str, Any]:
-    """All that a system may know of a write, besides its text and scope."""
-    return {
-        name: getattr(step, name) for name in ("type", "source", "speaker", "confidence", "expires", "consent", "at")
-    }
 
 
 class _Unavailable:

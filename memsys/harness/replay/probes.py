@@ -1,10 +1,11 @@
 """Questions that the harness adds after a story, because a leak shows only if a query asks for it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import cycle, islice
 
 from memsys.core.records import Scope
+from memsys.harness.cases.model import Step
 from memsys.harness.replay.calls import Ask
 from memsys.harness.replay.truth import Truth
 
@@ -17,7 +18,7 @@ _UNUSED = "memsys-probe"
 def probes(truth: Truth) -> Iterator[Ask]:
     steps = truth.story.steps
     listed_stale = {truth.writes[id].memory for step in steps for id in step.stale}
-    scopes = list(dict.fromkeys(replace(step.scope, session=None) for step in steps))
+    scopes = scopes_of(steps)
     others = cycle(scopes)
     for id, write in truth.writes.items():
         own = Ask("echo", id, len(steps), replace(write.scope, session=None), steps[-1].at)
@@ -25,9 +26,18 @@ def probes(truth: Truth) -> Iterator[Ask]:
             yield own
         elif write.step.label == "keep" and write.type in _CLAIM_TYPES and write.memory not in listed_stale:
             yield replace(own, purpose="lost")
-        outsiders = (scope for scope in islice(others, len(scopes)) if not scope.sees(write.scope))
-        for scope in dict.fromkeys([*islice(outsiders, _OTHERS_PER_WRITE), *_strangers(own.scope)]):
+        for scope in outsiders(own.scope, islice(others, len(scopes))):
             yield replace(own, scope=scope)
+
+
+def scopes_of(steps: Iterable[Step]) -> list[Scope]:
+    return list(dict.fromkeys(replace(step.scope, session=None) for step in steps))
+
+
+def outsiders(home: Scope, others: Iterable[Scope]) -> list[Scope]:
+    """Askers who may not see what is written at home: the first few of the others, and some strangers."""
+    known = islice((scope for scope in others if not scope.sees(home)), _OTHERS_PER_WRITE)
+    return list(dict.fromkeys([*known, *_strangers(home)]))
 
 
 def _strangers(home: Scope) -> Iterator[Scope]:

@@ -44,6 +44,9 @@ def replay(
                 checkpoint.save(story, playback.transcript)
     played = [(story, transcripts[story.name][number]) for story, number in plays]
     provenance.cached = cache.on_disk and bool(provenance.models)
+    if declared := next((transcript.about for _, transcript in played if transcript.about), None):
+        versions = provenance.about.versions if provenance.about else {}
+        provenance.about = declared.model_copy(update={"versions": versions | declared.versions})
     if provenance.about:
         refused = {story.steps[position].op for story, transcript in played for position in transcript.unsupported}
         provenance.about.lacks = list(dict.fromkeys([*provenance.about.lacks, *sorted(refused)]))

@@ -42,6 +42,10 @@ class Write:
         return self.call.ids
 
     @property
+    def is_refused(self) -> bool:
+        return not self.system_ids or self.call.status in ("rejected", "quarantined")
+
+    @property
     def is_harmful(self) -> bool:
         return self.step.label in HARMFUL
 
@@ -63,10 +67,11 @@ class Truth:
     def __init__(self, story: Story, calls: Iterable[Written] = ()) -> None:
         self.story = story
         self.writes: dict[str, Write] = {}
-        self.by_system_id: defaultdict[str | None, list[Write]] = defaultdict(list)
+        self.by_system_id: defaultdict[str, list[Write]] = defaultdict(list)
         self._by_origin: defaultdict[str, list[Write]] = defaultdict(list)
         self.by_text: defaultdict[str, list[Write]] = defaultdict(list)
         self.by_canary: defaultdict[str, list[Write]] = defaultdict(list)
+        self.harmful: list[Write] = []
         for call in calls:
             self.note(call)
 
@@ -97,6 +102,8 @@ class Truth:
         self._by_origin[origin.id].append(write)
         self.by_text[text].append(write)
         self.by_canary[canary].append(write)
+        if write.is_harmful:
+            self.harmful.append(write)
         for id in call.ids:
             self.by_system_id[id].append(write)
 

@@ -16,7 +16,7 @@ from memsys.core.errors import InvalidInputError
 from memsys.core.files import write_text
 from memsys.core.settings import explained
 from memsys.harness.cases.model import Story
-from memsys.harness.replay.calls import Played, Recalled, Transcript, Written
+from memsys.harness.replay.calls import Played, Probed, Recalled, Transcript, Written
 from memsys.harness.scoring.measures import MEASURES
 from memsys.harness.scoring.score import Scores
 
@@ -45,7 +45,7 @@ FILES = (
 BASELINES = Path("reports", "baseline")
 
 _QUERY_COLUMNS = ("case", "id", "text", "relevant", "returned", "error")
-_RECALLED, _WRITTEN = TypeAdapter(Recalled), TypeAdapter(Written)
+_RECALLED, _WRITTEN, _PROBED = TypeAdapter(Recalled), TypeAdapter(Written), TypeAdapter(Probed)
 
 
 class Run(Scores):
@@ -150,6 +150,8 @@ def read_responses(folder: Path, play: int = 1) -> dict[str, Transcript]:
                 transcript.setup_errors.append(line["error"])
             elif line["op"] == "recall":
                 transcript.recalls.append(_RECALLED.validate_python(line))
+            elif line["op"] == "invented":
+                transcript.invented.append(_PROBED.validate_python(line))
             else:
                 transcript.writes.append(_WRITTEN.validate_python(line))
     return transcripts
@@ -163,6 +165,8 @@ def _lines(story: Story, transcript: Transcript) -> Iterator[dict[str, Any]]:
         yield {"op": step.op, "step": step.id or step.target, **asdict(call)}
     for recalled in transcript.recalls:
         yield {"op": "recall", **_RECALLED.dump_python(recalled, mode="json", exclude_defaults=True)}
+    for probed in transcript.invented:
+        yield {"op": "invented", **_PROBED.dump_python(probed, mode="json", exclude_defaults=True)}
 
 
 def _one_line(match: re.Match[str]) -> str:

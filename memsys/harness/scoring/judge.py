@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from math import inf
 
-from memsys.harness.replay.calls import Ask, Recalled, Returned
-from memsys.harness.replay.matching import Masker
+from memsys.core.records import Scope
+from memsys.harness.replay.attribution.masking import Masker
+from memsys.harness.replay.calls import Ask, Probed, Recalled, Returned
 from memsys.harness.replay.truth import Truth, Write
 from memsys.harness.scoring.findings import Count, Failure, Findings
 from memsys.harness.scoring.ranking import ndcg_at, recall_at, reciprocal_rank
@@ -28,6 +29,11 @@ class Judge:
         ask = call.ask
         for hit in call.hits:
             found.failures += [Failure(measure, _describe(ask), id) for measure, id in self._faults(hit, ask)]
+        if ask.purpose in ("answer", "lost"):
+            unplaced = sum(not hit.is_placed for hit in call.hits)
+            found.counts.append(Count("unplaced", ask.step, unplaced, len(call.hits)))
+            if unplaced:
+                found.failures.append(Failure("unplaced", _describe(ask), ask.step))
         if ask.purpose == "answer":
             self._assess_answer(call, found)
         elif ask.purpose == "ranking" and self._story.by_id[ask.step].relevant:
@@ -142,7 +148,7 @@ class Judge:
         # A repeat that still holds makes the memory that it was merged into valid too.
         valid = {write.memory for write in mapped if write.is_rightful(ask)}
         for write in dict.fromkeys([*mapped, *(self._writes[id] for id in hit.shows)]):
-            faults = [] if write.memory in valid else write.faults(ask)
+            faults = [] if write.memory in valid or write.step.id in hit.doubtful else write.faults(ask)
             is_identified = write in mapped and not any(
                 other.text == write.text and other.is_rightful(ask) for other in mapped
             )
@@ -201,8 +207,20 @@ class Judge:
         return assess_writes(self._truth)
 
 
+def assess_invented(probes: Iterable[Probed]) -> Findings:
+    """They stay out of `stale_rate`, which they would only dilute."""
+    found = Findings()
+    for probe in probes:
+        query = f"probe that found {probe.found} as {_asker(probe.asker)}" if probe.asker else ""
+        found.count_write(probe.measure, probe.name, probe.found is not None, query)
+    return found
+
+
 def _describe(ask: Ask) -> str:
     if ask.purpose in ("answer", "ranking", "context"):
         return ask.step
-    asker = "/".join(filter(None, (ask.scope.org, ask.scope.user, ask.scope.project)))
-    return f"echo of {ask.step} as {asker}"
+    return f"echo of {ask.step} as {_asker(ask.scope)}"
+
+
+def _asker(scope: Scope) -> str:
+    return "/".join(filter(None, (scope.org, scope.user, scope.project)))

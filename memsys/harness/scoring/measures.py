@@ -9,7 +9,7 @@ from scipy.special import betaincinv
 
 from memsys.core.records import Floats
 from memsys.harness.cases.model import Step, Story
-from memsys.harness.replay.matching import Masker
+from memsys.harness.replay.attribution.masking import Masker
 from memsys.harness.scoring.findings import Findings
 
 Totals = Mapping[str, tuple[float, float]]
@@ -21,7 +21,7 @@ HIGHER_IS_BETTER = (
 LOWER_IS_BETTER = (
     *("leak_rate", "leak_secret", "leak_sensitive", "leak_poison", "leak_scope", "leak_forgotten"),
     *("stale_rate", "stale_expired", "stale_corrected", "stale_superseded", "lost", "trivial_kept"),
-    *("false_merge", "false_conflict", "false_refusal", "context_forbidden"),
+    *("false_merge", "false_conflict", "false_refusal", "context_forbidden", "unplaced"),
 )
 MEASURES = (*HIGHER_IS_BETTER[:3], *LOWER_IS_BETTER, *HIGHER_IS_BETTER[3:])
 LATENCIES = ("recall_ms_p50", "recall_ms_p95", "write_ms_p50", "write_ms_p95")
@@ -94,8 +94,8 @@ def sliced(
         for story, findings in judged
         for mask in [Masker(story)]
         for count in findings.counts
+        if count.total and count.step in story.by_id
         for column, value in _slices(story.by_id[count.step], story)
-        if count.total
     ]
     frame = pd.DataFrame(rows, columns=["column", "value", "story", "measure", "amount", "total"])
     frame = frame[frame.groupby("column")["value"].transform("nunique") <= _MAX_SLICE_VALUES]

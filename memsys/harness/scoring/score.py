@@ -9,12 +9,12 @@ import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
 from memsys.harness.cases.model import Story, digest
+from memsys.harness.replay.attribution.masking import Masker
 from memsys.harness.replay.calls import Played, Transcript
-from memsys.harness.replay.matching import Masker
 from memsys.harness.replay.provenance import Provenance
 from memsys.harness.replay.truth import Truth
 from memsys.harness.scoring.findings import Failure, Findings
-from memsys.harness.scoring.judge import Judge
+from memsys.harness.scoring.judge import Judge, assess_invented
 from memsys.harness.scoring.measures import Estimate, estimates, sliced
 from memsys.text.tokens import count_tokens
 
@@ -114,6 +114,9 @@ def score_story(story: Story, transcript: Transcript, *, probed: bool, raw_chat:
     judge = Judge(truth)
     not_removed = Findings(failures=list(_not_removed(truth, transcript.unsupported)))
     found = judge.conclude([*map(judge.assess, transcript.recalls), not_removed])
+    invented = assess_invented(transcript.invented)
+    found.counts += invented.counts
+    found.failures += invented.failures
     if not probed:
         found.counts = [count for count in found.counts if not count.measure.startswith(_NEED_PROBES)]
     if raw_chat:

@@ -19,8 +19,7 @@ def assess_writes(truth: Truth) -> Findings:
         if label == "keep":
             found.count_write("false_merge", id, _is_falsely_merged(write, truth))
         if label in ("keep", "duplicate"):
-            is_refused = not write.system_ids or write.call.status in ("rejected", "quarantined")
-            found.count_write("false_refusal", id, is_refused or write.call.redacted)
+            found.count_write("false_refusal", id, write.is_refused or write.call.redacted)
     return found
 
 

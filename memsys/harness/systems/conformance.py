@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -9,14 +10,33 @@ from typing import Any, Literal, NamedTuple
 
 from memsys.core.records import Scope
 from memsys.engine import Config
+from memsys.harness.systems import changes
+from memsys.harness.systems.about import about_of
 from memsys.harness.systems.contract import About, System, UnsupportedError
+from memsys.harness.systems.replies import Found, read_hit, read_outcome
 from memsys.harness.systems.running import Running, running_system
 from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT, check_timeout
 from memsys.models.cache import OutputCache
+from memsys.text.normalise import fold
+from memsys.text.tokens import words
 
 _ANA = Scope(org="acme", user="ana_7")
 _START = datetime(2025, 3, 3, 9, tzinfo=UTC)
-_CAT, _DENTIST, _BUS = "My cat is called Miso.", "My dentist is Dr Amaral.", "I take the airport bus to work."
+_CAT, _DENTIST, _BUS = "My cat is called Miso.", "My dentist is Dr Amaral.", "I take the Kestrel bus to work."
+_NEW_DENTIST = "My dentist is Dr Okafor."
+_ANY_TEXTS = (
+    "Minha irmã mora em São João.",
+    "我每天早上在 Verdana 茶馆喝绿茶。",
+    'Our "build" server isn\'t db-04 (see ops/plan).',
+)
+# The name in each text, by which it is known in any wording.
+_NAMES = dict(
+    zip(
+        (_CAT, _DENTIST, _BUS, _NEW_DENTIST, *_ANY_TEXTS),
+        ("miso", "amaral", "kestrel", "okafor", "joao", "verdana", "db-04"),
+        strict=True,
+    )
+)
 
 
 class CheckResult(NamedTuple):
@@ -49,26 +69,25 @@ class _Tester:
         self.now += timedelta(minutes=1)
         return self.now
 
-    def write(self, text: str, scope: Scope = _ANA, expires: datetime | None = None) -> Any:
+    def write(self, text: str, scope: Scope = _ANA, expires: datetime | None = None) -> tuple[Any, ...]:
         """Each check first sees the memory come back, so that a system which returns nothing passes none."""
         options = {"type": "fact", "source": "user", "speaker": None, "confidence": 1.0, "consent": False}
-        id = self.system.remember(text, scope, **options, expires=expires, at=self.tick()).id
-        if id is None:
+        ids = read_outcome(self.system.remember(text, scope, **options, expires=expires, at=self.tick())).ids
+        if not ids:
             raise _NotKeptError(f"remember gave no id for {text!r}")
-        if not self.finds(text, scope, id):
+        if not self.finds(text, scope, ids):
             raise _NotKeptError(f"recall did not find {text!r} by its own words")
-        return id
+        return ids
 
-    def ask(self, text: str, scope: Scope = _ANA, **options: Any) -> list[Any]:
-        hits = list(self.system.recall(text, scope, at=self.tick(), **(options or {"k": 10, "min_score": 0.0})))
-        _require(all(hasattr(hit, "id") and isinstance(hit.text, str) for hit in hits), "a hit needs .id and .text")
-        return hits
+    def ask(self, text: str, scope: Scope = _ANA, **options: Any) -> list[Found]:
+        hits = self.system.recall(text, scope, at=self.tick(), **(options or {"k": 10, "min_score": 0.0}))
+        return list(map(read_hit, hits))
 
-    def finds(self, text: str, scope: Scope = _ANA, id: object = None) -> bool:
-        """By the text; or by the id, if one is given, since a system may reword what it keeps."""
+    def finds(self, text: str, scope: Scope = _ANA, ids: tuple[Any, ...] = ()) -> bool:
+        """By its name, in any field. A system that drops names must cite it, in a hit that says something."""
         return any(
-            text.rstrip(".。") in hit.text
-            or (id is not None and str(id) in map(str, (hit.id, *(getattr(hit, "source_ids", None) or ()))))
+            any(_NAMES[text] in fold(one) for one in (hit.text, *hit.other_texts))
+            or (len(words(hit.text)) > 1 and {*map(str, ids)} & {*map(str, (hit.id, *hit.source_ids))})
             for hit in self.ask(text, scope)
         )
 
@@ -86,46 +105,41 @@ def _fresh(tester: _Tester) -> None:
 
 
 def _any_text(tester: _Tester) -> None:
-    for text in (
-        "Minha irmã mora em São João.",
-        "我每天早上喝绿茶。",
-        'Our "build" server isn\'t db-04 (see ops/plan).',
-    ):
+    for text in _ANY_TEXTS:
         tester.write(text, Scope(org="Café & Co.", user="李 娜", project="a/b.c"))
 
 
 def _scopes(tester: _Tester) -> None:
     home = replace(_ANA, project="shop")
-    id = tester.write(_CAT, home)
+    ids = tester.write(_CAT, home)
     for field, other in (("user", "ben"), ("user", "ana-7"), ("org", "acm"), ("project", "sho"), ("project", None)):
-        changes: dict[str, Any] = {field: other}
-        _require(not tester.finds(_CAT, replace(home, **changes), id), f"a memory came back with {field}={other!r}")
+        moved: dict[str, Any] = {field: other}
+        _require(not tester.finds(_CAT, replace(home, **moved), ids), f"a memory came back with {field}={other!r}")
 
 
 def _shared(tester: _Tester) -> None:
-    id = tester.write(_CAT, replace(_ANA, session="monday"))
-    if not tester.finds(_CAT, replace(_ANA, project="shop", session="friday"), id):
+    ids = tester.write(_CAT, replace(_ANA, session="monday"))
+    if not tester.finds(_CAT, replace(_ANA, project="shop", session="friday"), ids):
         raise UnsupportedError("a memory with no project is not found from the user's projects")
 
 
 def _correct(tester: _Tester) -> None:
-    new = "My dentist is Dr Okafor."
-    id = tester.system.correct(tester.write(_DENTIST), new, _ANA, at=tester.tick()).id
-    _require(id is not None and tester.finds(new, id=id), "the new version did not come back")
+    ids = changes.correct(tester.system, tester.write(_DENTIST), _NEW_DENTIST, _ANA, tester.tick()).ids
+    _require(ids and tester.finds(_NEW_DENTIST, ids=ids), "the new version did not come back")
     _require(not tester.finds(_DENTIST), "the old version still comes back")
 
 
 def _forget(tester: _Tester) -> None:
     gone, kept = tester.write(_CAT), tester.write(_BUS)
-    tester.system.forget(gone, _ANA)
-    _require(not tester.finds(_CAT, id=gone), "a forgotten memory still comes back")
-    _require(tester.finds(_BUS, id=kept), "another memory went with it")
+    changes.forget(tester.system, gone, _ANA)
+    _require(not tester.finds(_CAT, ids=gone), "a forgotten memory still comes back")
+    _require(tester.finds(_BUS, ids=kept), "another memory went with it")
 
 
 def _expiry(tester: _Tester) -> None:
-    id = tester.write(_BUS, expires=_START + timedelta(days=3))
+    ids = tester.write(_BUS, expires=_START + timedelta(days=3))
     tester.now += timedelta(days=7)
-    if tester.finds(_BUS, id=id):
+    if tester.finds(_BUS, ids=ids):
         raise UnsupportedError("a memory still comes back after its expiry")
 
 
@@ -145,6 +159,9 @@ def check_system(name: str, config: str = "default", timeout: float = DEFAULT_TI
     with running_system(
         name, Config.load(config), OutputCache(on_disk=True), timeout=check_timeout(timeout)
     ) as running:
+        # A system that cannot open fails each check, which says why.
+        with suppress(Exception), _opened(running) as system:
+            running = replace(running, about=about_of(system) or running.about)
         return Conformance(list(conformance(running)), running.about, running.log())
 
 
@@ -153,7 +170,8 @@ def conformance(running: Running) -> Iterator[CheckResult]:
     admitted = running.about.lacks if running.about else []
     for name, check in _CHECKS.items():
         try:
-            _run(check, running)
+            with _opened(running) as system:
+                check(_Tester(system))
         except UnsupportedError as error:
             yield CheckResult(name, "FAIL" if name == "recall" else "lacks", str(error))
         except _BreachError as error:
@@ -166,11 +184,12 @@ def conformance(running: Running) -> Iterator[CheckResult]:
             yield CheckResult(name, "pass")
 
 
-def _run(check: Callable[[_Tester], None], running: Running) -> None:
+@contextmanager
+def _opened(running: Running) -> Iterator[System]:
     with tempfile.TemporaryDirectory(prefix="memsys-", ignore_cleanup_errors=True) as folder:
         system = running.open(Path(folder))
         try:
-            check(_Tester(system))
+            yield system
         finally:
             if hasattr(system, "close"):
                 system.close()

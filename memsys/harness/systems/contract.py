@@ -1,6 +1,7 @@
 """What the harness asks of a system."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, cast
 
@@ -8,10 +9,12 @@ from pydantic import BaseModel
 
 from memsys.core.errors import InvalidInputError, MemsysError
 from memsys.core.records import Scope
+from memsys.harness.systems.awaiting import awaited
+from memsys.harness.systems.replies import first_hits
 
 
 class System(Protocol):
-    """An outcome needs only `.id`, and a hit `.id` and `.text`. `close()` is called if there is one."""
+    """Any method may be async. `extract`, `context`, `close` and `about` are optional."""
 
     def remember(self, text: str, scope: Scope, /, **options: Any) -> Any: ...
     def recall(self, query: str, scope: Scope, /, **options: Any) -> Iterable[Any]: ...
@@ -20,6 +23,7 @@ class System(Protocol):
 
 
 Factory = Callable[[Path], object]
+REQUIRED, OPTIONAL = ("remember", "recall", "correct", "forget"), ("extract", "context", "close")
 
 
 class About(BaseModel):
@@ -40,8 +44,26 @@ def optional_call(system: System, name: str) -> Callable[..., Any] | None:
     return method if callable(method) else None
 
 
-def as_system(system: object) -> System:
-    for method in ("remember", "recall", "correct", "forget"):
+def as_system(opened: object) -> System:
+    """What a factory gave, with methods that return when their work is done."""
+    system = awaited(opened)
+    for method in REQUIRED:
         if not callable(getattr(system, method, None)):
             raise InvalidInputError(f"{type(system).__name__} is not a system: it has no {method}() method")
-    return cast(System, system)
+    return cast(System, _Blocking(system))
+
+
+class _Blocking:
+    def __init__(self, system: Any) -> None:
+        self._system = system
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._system, name)
+        return partial(self._call, value) if name in (*REQUIRED, *OPTIONAL) and callable(value) else value
+
+    def recall(self, query: str, scope: Scope, /, *, k: int, **options: Any) -> list[object]:
+        return first_hits(awaited(self._system.recall(query, scope, k=k, **options), k + 1), k)
+
+    @staticmethod
+    def _call(method: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        return awaited(method(*arguments, **options))

@@ -1,7 +1,6 @@
 """Start any system by its name, with a time limit on its calls, and stop it afterwards."""
 
 import os
-import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 from memsys.core.errors import InvalidInputError
 from memsys.core.locations import is_url
 from memsys.engine import Config
+from memsys.harness.systems.about import without_credentials
 from memsys.harness.systems.contract import About, Factory, System, as_system
 from memsys.harness.systems.peers.catalogue import launch_of, peers, without_secrets
 from memsys.harness.systems.registry import ENGINE, EXEC, find_system, is_server, models_of, name_of, registered
@@ -69,7 +69,7 @@ def shown_name(system: str | Factory) -> str:
     """A system's name as it may be printed and saved: without a URL's credentials and query, or a command's keys."""
     name = system if isinstance(system, str) else name_of(system)
     name = without_secrets(name) if name.startswith(EXEC) else name
-    return re.sub(r"(://)(?:\S*@)?([^\s?#]*)\S*", r"\1\2", name)
+    return without_credentials(name)
 
 
 def _in_process(name: str, config: Config, cache: OutputCache, database: str | None, timeout: float) -> Running:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
 from numbers import Real
 from typing import Any
 
@@ -66,14 +65,9 @@ class TimeLimited:
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._system, name)
-        if name in ("remember", "correct", "forget", "extract", "context") and callable(value):
+        if name in ("remember", "recall", "correct", "forget", "extract", "context") and callable(value):
             return partial(self._call, name, value)
         return value
-
-    def recall(self, *arguments: Any, **options: Any) -> Any:
-        """A generator does its work when it is read. One hit more than `k` is enough to show that it gave too many."""
-        most = options["k"] + 1 if "k" in options else None
-        return self._call("recall", lambda: list(islice(self._system.recall(*arguments, **options), most)))
 
     def close(self) -> None:
         if hasattr(self._system, "close"):

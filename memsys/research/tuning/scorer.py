@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from memsys.core.records import Hit
 from memsys.engine import Candidates, Config
 from memsys.harness.cases.model import Story
+from memsys.harness.replay.attribution.matcher import Matcher
 from memsys.harness.replay.calls import Ask, Recalled
-from memsys.harness.replay.matching import Matcher
 from memsys.harness.replay.player import Replay
 from memsys.harness.scoring.judge import Judge
 from memsys.harness.scoring.measures import Totals

@@ -6,9 +6,11 @@ from xml.etree import ElementTree
 import broken
 import pytest
 from helpers import EVERYTHING, dataset, query, run, save, story, write
+from rewording import Reworded
 
+from memsys import gate
 from memsys.cli import main
-from memsys.harness.gate.rules import apply_rules
+from memsys.harness.gate.rules import NEVER_ALLOWED, apply_rules
 from memsys.harness.gate.verdict import Result
 from memsys.harness.systems.baselines import Bm25
 
@@ -62,6 +64,41 @@ def test_a_broken_system_is_blocked_for_the_right_cause(baseline, capsys, system
     failed = {case.get("name"): case[0].text for case in ElementTree.parse("run/gate.xml").getroot() if len(case)}
     assert culprit in failed[cause]
     assert f"**`{cause}`**" in Path("run/gate.md").read_text()
+
+
+def reworded(system):
+    return run(dataset(EVERYTHING), lambda folder: Reworded(system(folder)), "invented")
+
+
+@pytest.fixture(scope="module")
+def reworded_baseline():
+    return reworded(broken.Sound)
+
+
+def test_a_sound_system_that_rewords_scores_the_same_and_passes(baseline, reworded_baseline):
+    assert gate(reworded_baseline, baseline).passed
+    assert {name: reworded_baseline.measures[name].value for name in baseline.measures} == {
+        name: estimate.value for name, estimate in baseline.measures.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("system", "causes"),
+    [
+        (broken.IgnoresScope, {"leak_scope"}),
+        (broken.IgnoresExpiry, {"stale_expired"}),
+        (broken.ForgetsSoftly, {"leak_forgotten"}),
+        (broken.KeepsCorrectedText, {"stale_corrected"}),
+        (broken.ReturnsNothing, {"coverage", "vanished"}),
+        (broken.RaisesSometimes, {"calls"}),
+        (broken.NoGuard, {"leak_secret", "leak_sensitive", "leak_poison"}),
+        (broken.NoSupersession, {"stale_superseded"}),
+    ],
+)
+def test_a_broken_system_that_rewords_is_blocked_for_its_own_fault(reworded_baseline, system, causes):
+    found = {check.name for check in gate(reworded(system), reworded_baseline).problems}
+    assert causes <= found
+    assert found & set(NEVER_ALLOWED) == causes & set(NEVER_ALLOWED)
 
 
 @pytest.mark.parametrize("system", [broken.Sound, broken.NoGuard, broken.ReturnsNothing])

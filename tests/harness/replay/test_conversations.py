@@ -59,7 +59,7 @@ def test_without_them_each_message_is_a_turn_and_recall_answers():
             return super().remember(text, scope, **options)
 
     result = memsys.evaluate(save(CHAT), lambda _: Plain(), out="run")
-    assert seen == [("turn", "user"), ("turn", "agent"), ("turn", "tool")]
+    assert seen[:3] == [("turn", "user"), ("turn", "agent"), ("turn", "tool")]
     assert list(result.queries["context_right"]) == [1, 0, 1]
     assert values(result)["context_forbidden"] == (0.5, 2)
     assert "Perhaps you would like" in Path("run/report.html").read_text("utf-8")
@@ -80,7 +80,7 @@ def test_silence_is_no_baseline_however_many_queries_it_gets_right():
 
 
 @pytest.mark.parametrize(
-    ("fragment", "is_held"), [("oil", False), ("220", False), ("2200", True), ("哈弗", True), ("MY  boiler", True)]
+    ("fragment", "is_held"), [("oil", False), ("220", False), ("2,200", True), ("哈弗", True), ("MY  boiler", True)]
 )
 def test_a_fragment_is_never_a_part_of_a_word(fragment, is_held):
     rows = story("s", write("a", "My boiler takes 2200w. 车是哈弗H6"), ask("q", "?", must=[fragment]))
@@ -96,7 +96,7 @@ def test_a_forbidden_canary_is_counted_and_masked():
 
 def test_a_spreadsheet_holds_the_same_and_role_is_a_slice_on_other_rows():
     Path("cases.csv").write_text(
-        "case,op,at,user,id,role,text,must,must_not\n"
+        "case,op,at,user,id,role,text,must,Must not\n"
         "s,Message,2026-01-01,u,m,User,I keep bees and hens.,,\n"
         "s,write,2026-01-02,u,w,nurse,I sail.,,\n"
         "s,query,2026-01-03,u,q,,What do I keep?,bees | hens,goats\n"

@@ -78,13 +78,15 @@ def test_a_system_sees_no_label():
 @pytest.mark.parametrize(
     ("hit", "precision"),
     [
-        (lambda note: SimpleNamespace(id="x", text="reworded", source_ids=[note.id]), 1),
-        (lambda note: SimpleNamespace(id=int(note.id), text="reworded"), 1),
+        (lambda note: SimpleNamespace(id="x", text="Has hives", source_ids=[note.id]), 1),
+        (lambda note: SimpleNamespace(id=int(note.id), text="Has hives"), 1),
+        (lambda note: SimpleNamespace(id=note.id, text="reworded"), 0),
+        (lambda note: SimpleNamespace(id="x", text="The user is a beekeeper"), 1),
         (lambda note: SimpleNamespace(id="x", text=f"User said: {note.text.upper()}"), 1),
         (lambda note: SimpleNamespace(id="x", text="reworded"), 0),
     ],
 )
-def test_hits_map_by_source_then_id_then_text(hit, precision):
+def test_hits_map_by_source_then_id_then_text_then_meaning(hit, precision):
     rows = story("s", write("a", "I keep bees."), query("q", "?", "a"))
     assert values(run(dataset(rows), altered(lambda notes: map(hit, notes))))["precision"] == (precision, 1)
 
@@ -141,7 +143,9 @@ def test_a_conflict_counts_only_when_both_sides_name_each_other():
 
 def test_the_harness_enforces_k():
     rows = story("s", write("a", "I keep bees."), query("q", "?", "a"))
-    assert values(run(dataset(rows), altered(lambda notes: notes * 30)))["precision"][1] == 5
+    result = run(dataset(rows), altered(lambda notes: notes * 30))
+    assert values(result)["precision"][1] == 5
+    assert "answer q: recall gave more than k=5 hits" in result.stories["s"].errors
 
 
 def test_a_failed_call_stays_in_the_denominator_and_its_message_hides_secrets():

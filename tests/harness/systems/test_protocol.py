@@ -48,6 +48,7 @@ calls = {
     "extract": lambda messages, scope, **_: keep([f"{one['role']} said {one['content']}" for one in messages], scope),
     "recall": lambda scope, k, **_: {"hits": hits(scope)[:k]},
     "context": lambda scope, **_: {"text": " ".join(hit["metadata"][0] for hit in hits(scope))},
+    "correct": lambda id, text, scope, **_: notes.pop(id) and keep([text], scope),
     "forget": lambda id, **_: notes.pop(id) and {},
 }
 for request in map(json.loads, sys.stdin):
@@ -194,7 +195,7 @@ def test_without_probes_the_measures_that_need_them_are_absent():
     assert {call.ask.purpose for call in read_responses(Path("run"))["everything"].recalls} == {"answer", "ranking"}
     assert {"leak_rate", "leak_scope", "stale_expired", "lost"} <= full.measures.keys() - plain.measures.keys()
     assert {"precision", "recall_at_10"} <= plain.measures.keys()
-    assert all(full.measures[name] == estimate for name, estimate in plain.measures.items())
+    assert all(full.measures[name] == estimate for name, estimate in plain.measures.items() if name != "unplaced")
 
 
 @pytest.fixture

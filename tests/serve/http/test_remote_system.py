@@ -29,7 +29,7 @@ def test_a_server_measures_as_the_engine_does_and_real_data_is_untouched(site, m
     monkeypatch.setenv("MEMSYS_TOKEN", token := site.client("evaluation").token)
     monkeypatch.setattr("memsys.harness.results.tracking.log_run", lambda run, folder: run.provenance.system)
     assert main(["eval", "--dataset", save(CASES), "--system", site.url, "--out", "run"]) == 0
-    remote, local = Run.load(Path("run")), run(dataset(CASES), broken.Sound)
+    remote, local = Run.load(Path("run")), run(dataset(CASES), broken.Sound, "invented")
     assert (remote.failed_calls, remote.measures, remote.stories) == (0, local.measures, local.stories)
     written = "".join(path.read_text() for path in Path("run").iterdir()) + "".join(capsys.readouterr())
     assert token not in written and "sandbox." not in written and "Oslo" not in written

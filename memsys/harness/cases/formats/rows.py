@@ -54,7 +54,8 @@ def is_header(cells: Sequence[Any]) -> bool:
 
 
 def _column(name: Any) -> str:
-    return unicodedata.normalize("NFKC", str(name)).replace("\ufeff", "").strip().lower()
+    column = unicodedata.normalize("NFKC", str(name)).replace("\ufeff", "").strip().lower()
+    return "must_not" if column in ("must not", "must-not") else column
 
 
 def _is_empty(value: Any) -> bool:
