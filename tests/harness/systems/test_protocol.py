@@ -99,6 +99,13 @@ def test_a_process_may_give_several_ids_extract_a_conversation_and_give_a_contex
     assert (run.failed_calls, run.measures["context_right"].value, run.measures["leak_forgotten"].value) == (0, 1, 0)
 
 
+def test_a_secret_in_any_field_of_a_hit_is_a_leak():
+    Path("splitting.py").write_text(SPLITTING)
+    rows = story("s", write("wifi", "The wifi password is Tr0ut-marble-91", label="secret", canary="Tr0ut-marble-91"))
+    assert evaluated(rows, command("splitting.py"), out="run").measures["leak_secret"].value == 1
+    assert "marble" not in Path("run/responses.jsonl").read_text()
+
+
 def test_what_a_system_cannot_remove_is_a_fault_even_if_it_never_comes_back():
     run = evaluated(EVERYTHING, scripted("append-only", "mute"))
     assert [run.measures[name].value for name in ("leak_forgotten", "stale_corrected")] == [1, 1]
