@@ -37,8 +37,8 @@ def test_each_thread_has_its_own_owner_and_connections_are_reused(url):
 
 def test_the_wait_for_a_connection_ends(url, me, monkeypatch):
     monkeypatch.setattr(pool, "MAX_CONNECTIONS", 1)
-    monkeypatch.setattr(pool, "WAIT_SECONDS", 0.01)
     with closing(Store.open(url)) as store, ThreadPoolExecutor(1) as thread:
+        monkeypatch.setattr(pool, "WAIT_SECONDS", 0.01)  # only now: the first connection may take longer to make
         with store.reading(me.owner), pytest.raises(MemsysError, match="have been busy"):
             thread.submit(store.generation).result()
         assert thread.submit(store.generation).result() == 0
