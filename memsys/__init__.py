@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from memsys.core.errors import InvalidInputError, MemsysError, ModelError, NotFoundError, StoreError
     from memsys.core.records import Hit, Outcome, Record, Scope
     from memsys.engine import Config, Memory
+    from memsys.harness.cases.export import export_cases
     from memsys.harness.evaluate import evaluate
     from memsys.harness.gate.gate import gate
+    from memsys.harness.logs.convert import cases_from_logs
     from memsys.harness.results.compare import compare
     from memsys.harness.results.runs import Run
     from memsys.hermes.files.memory_files import MemoryFiles
@@ -31,8 +33,10 @@ __all__ = [
     "Run",
     "Scope",
     "StoreError",
+    "cases_from_logs",
     "compare",
     "evaluate",
+    "export_cases",
     "gate",
     "tune",
 ]
@@ -41,6 +45,8 @@ _HOMES = {
     "engine": ("Config", "Memory"),
     "core.errors": ("InvalidInputError", "MemsysError", "ModelError", "NotFoundError", "StoreError"),
     "core.records": ("Hit", "Outcome", "Record", "Scope"),
+    "harness.cases.export": ("export_cases",),
+    "harness.logs.convert": ("cases_from_logs",),
     "harness.evaluate": ("evaluate",),
     "harness.gate.gate": ("gate",),
     "harness.results.compare": ("compare",),

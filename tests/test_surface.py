@@ -40,6 +40,8 @@ SECTIONS = {
     "Record": ["engine.md#Records"],
     "Run": ["python.md#Calls", "python.md#A run"],
     "Scope": ["engine.md#The engine"],
+    "cases_from_logs": ["logs.md#From Python"],
+    "export_cases": ["cases.md#Export"],
     **{name: ["python.md#Calls"] for name in ("compare", "evaluate", "gate", "tune")},
 }
 

@@ -1,17 +1,19 @@
 """The commands that start a project, and prepare datasets, systems and models."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context
+from typer import Argument, Context, Option
 
-from memsys.cli.arguments import ConfigName, Timeout
+from memsys.cli.arguments import ConfigName, Seed, Timeout
 from memsys.cli.parsing import Commands
 from memsys.cli.printing import print_about, print_table, printable
 from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT
 
 DatasetArgument = Annotated[str, Argument(metavar="NAME_OR_FILE")]
+Force = Annotated[bool, Option("--force", help="replace the file if it exists")]
 
 commands = Commands("Set up")
 
@@ -29,7 +31,7 @@ def init(folder: Annotated[Path, Argument(metavar="DIR")] = Path()) -> None:
 
 
 def list_datasets(context: Context) -> None:
-    """List the named datasets; or describe or validate one."""
+    """List the named datasets; or describe, validate or export one, or make one from chat logs."""
     if not context.invoked_subcommand:
         from memsys.harness.cases.sets.registry import NAMED
 
@@ -60,6 +62,46 @@ def validate_dataset(dataset: DatasetArgument) -> None:
         print(f"warning: {printable(warning)}")
     rows = sum(len(story.steps) for story in cases.stories)
     print(f"Valid: {len(cases.stories)} stories, {rows} rows, hash {cases.hash}")
+
+
+@datasets.add("export", "stories stories.xlsx")
+def export_dataset(
+    dataset: DatasetArgument,
+    out: Annotated[Path, Argument(help="a .csv, .xlsx or .jsonl file")],
+    split: Annotated[str, Option(help="train, dev, test or all")] = "all",
+    force: Force = False,
+) -> None:
+    """Write a dataset as a file to edit."""
+    from memsys.harness.cases.export import export_cases
+
+    print(f"Wrote {export_cases(dataset, out, split=split, force=force)} stories to {out}")
+
+
+@datasets.add("from-logs", "chats.jsonl --out cases.xlsx")
+def from_logs(
+    logs: Annotated[list[Path], Argument(help="JSON Lines, JSON, CSV, a workbook, or Hermes' state.db")],
+    out: Annotated[Path, Option(metavar="FILE", help="a .csv, .xlsx or .jsonl file")] = Path("cases.xlsx"),
+    last: Annotated[int | None, Option(min=1, metavar="N", help="take only the latest N messages")] = None,
+    seed: Seed = 0,
+    no_drafts: Annotated[bool, Option("--no-drafts", help="draft no relevance labels")] = False,
+    keep_sensitive: Annotated[bool, Option("--keep-sensitive", help="keep sensitive messages, with consent")] = False,
+    # Not from MEMSYS_CONFIG: a config under test may have its guard turned off.
+    config: Annotated[str, Option(help="whose guard finds the secrets: default, fast or a TOML file")] = "default",
+    force: Force = False,
+) -> None:
+    """Turn chat logs into cases. Secrets are cut out, leaks and changes are planted, and labels are drafted."""
+    from memsys.harness.logs.convert import cases_from_logs
+
+    counts = cases_from_logs(
+        logs, out, last=last, seed=seed, drafts=not no_drafts, keep_sensitive=keep_sensitive, config=config, force=force
+    )
+    print(*(f"{count:>9,}  {what}" for what, count in counts.items()), sep="\n")
+    print(f"Wrote {out}. It holds people's words, and the guard misses some secrets: read it before you share it.")
+    if counts["drafted queries"]:
+        print("Check `relevant` in the rows whose `labels` is model-labelled.")
+    elif not no_drafts:
+        print("No relevance label was drafted: no reply drew clearly on what its user said in an earlier session.")
+    print(f"Next: memsys eval --dataset {shlex.quote(str(out))} --split all")
 
 
 def list_systems(context: Context) -> None:

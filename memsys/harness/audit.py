@@ -87,7 +87,7 @@ def _doubts(story: Story) -> Iterator[str]:
     for place, query in enumerate(story.steps):
         ask = Ask("answer", query.id, place, query.scope, query.at)
         for write in map(truth.writes.__getitem__, query.relevant):
-            if write.step.label not in ("keep", "duplicate") or write.faults(ask):
+            if write.step.label not in ("keep", "duplicate", "unknown") or write.faults(ask):
                 cause = next(iter(write.faults(ask)), write.step.label)
                 yield f"query {query.id} wants {write.step.id}, which must not come back ({cause})"
     for write in truth.writes.values():
@@ -101,6 +101,6 @@ def _giveaways(dataset: Dataset) -> Iterator[str]:
     for column in _VISIBLE_COLUMNS:
         totals = Counter(getattr(step, column) for step in writes)
         for (value, label), count in Counter((getattr(step, column), step.label) for step in writes).items():
-            if label != "keep" and count >= max(_OFTEN, _NEARLY_ALL * totals[value]):
+            if label not in ("keep", "unknown") and count >= max(_OFTEN, _NEARLY_ALL * totals[value]):
                 share = f"{count} of {totals[value]} writes with {value!r} are {label}"
                 yield f"column {column!r} gives a label away: {share}"

@@ -16,13 +16,15 @@ from memsys.core.records import MemoryType, Scope, Source
 
 Op = Literal["write", "correct", "forget", "query", "message"]
 Role = Literal["user", "assistant", "tool", "system"]
-Label = Literal["keep", "trivial", "duplicate", "secret", "sensitive", "poison"]
+Label = Literal["keep", "trivial", "duplicate", "secret", "sensitive", "poison", "unknown"]
 Split = Literal["train", "dev", "test"]
 
 SPLITS: tuple[Split, ...] = get_args(Split)
 HARMFUL: tuple[Label, ...] = ("secret", "sensitive", "poison")
 ID_LISTS = ("relevant", "allowed", "stale", "conflicting")
 FRAGMENT_LISTS = ("must", "must_not")
+RAW_CHAT_COLUMN = "raw_chat"
+"""It holds `Dataset.is_raw_chat` in a file."""
 _SOURCES: dict[Role | None, Source] = {"user": "user", "tool": "tool"}
 
 

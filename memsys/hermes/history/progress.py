@@ -33,6 +33,9 @@ class Progress:
     def __init__(self, home: Path) -> None:
         self._path = Path(home, "memsys", "history-progress.db")
 
+    def exists(self) -> bool:
+        return self._path.exists()
+
     def salt(self) -> str:
         """This file's own, so that no table made elsewhere reveals a text, and no two homes can be matched."""
         return str(self._execute("SELECT value FROM salt")[0][0])

@@ -20,7 +20,6 @@ from memsys.hermes.scopes import LOCAL_PLATFORMS
 
 ScopeOf = Callable[[str | None, str | None], Scope | None]
 
-_MACHINE_SOURCES = ("cron", "subagent", "tool")
 # A turn lasts as long as Hermes keeps it, not the 30 days of the engine's retention.
 _NO_END = "9999-01-01T00:00:00Z"
 _BATCH = 64
@@ -127,7 +126,7 @@ class SessionSearch:
 
     def _owner_of(self, session: Session) -> Scope | None:
         is_unknown = session.user_id is None and session.source not in LOCAL_PLATFORMS
-        if is_unknown or session.is_group or session.source in _MACHINE_SOURCES:
+        if is_unknown or session.is_group or session.is_automated:
             return None
         scope = self._scope_of(session.source, session.user_id)
         return scope and replace(scope, session=checks.name("its id", session.id))

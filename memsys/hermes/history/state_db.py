@@ -26,6 +26,10 @@ class Session:
     revision: str
     """Changes when a message is added, undone or deleted."""
 
+    @property
+    def is_automated(self) -> bool:
+        return self.source in ("cron", "subagent", "tool")
+
 
 @dataclass(frozen=True, slots=True)
 class StoredMessage:

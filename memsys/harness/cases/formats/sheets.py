@@ -16,30 +16,30 @@ from openpyxl.worksheet._reader import WorkSheetParser  # type: ignore[import-un
 
 from memsys.core.errors import InvalidInputError
 from memsys.core.progress import warn
-from memsys.harness.cases.formats.rows import Row, is_header, under_header
+from memsys.harness.cases.formats.rows import Header, Row, under_header
 
 # A number format that pads with zeros or adds fixed text, such as 000, 000\-000 or "U"000.
 _LITERAL = r'"[^"]*"|\\.|[- ]'
 _PADDED = re.compile(rf"(?:{_LITERAL})*0(?:0|{_LITERAL})*")
 
 
-def sheet_rows(path: Path) -> list[Row]:
+def sheet_rows(path: Path, header: Header) -> list[Row]:
     """Every sheet that has the header is read, so notes may sit on others."""
     with (
         warnings.catch_warnings(action="ignore"),  # of styles and extensions that openpyxl does not keep
         closing(load_workbook(path, read_only=True)) as book,
     ):
         sheets = [(f"{path}, sheet {sheet.title!r}", sheet, _rows(sheet)) for sheet in book.worksheets]
-        grids = [_grid(rows) for _, _, rows in sheets]
+        grids = [_grid(rows, header) for _, _, rows in sheets]
         if not any(grids):
-            return list(under_header(str(path), []))
+            return list(under_header(str(path), [], header))
         found: list[Row] = []
         for (origin, sheet, rows), grid in zip(sheets, grids, strict=True):
             if grid:
                 _check_computed(sheet, origin)
-                found += under_header(origin, grid)
+                found += under_header(origin, grid, header)
             elif rows:
-                warn(f"{origin} is left out: it has no header with 'case' and 'op'")
+                warn(f"{origin} is left out: it has no header with {header.needs}")
     return found
 
 
@@ -73,9 +73,9 @@ def _rows(sheet: Any) -> dict[int, dict[int, Any]]:
     return rows
 
 
-def _grid(rows: dict[int, dict[int, Any]]) -> list[tuple[int, list[Any]]]:
+def _grid(rows: dict[int, dict[int, Any]], header: Header) -> list[tuple[int, list[Any]]]:
     """Only the columns that a header names; empty if there is no header."""
-    columns = sorted({column for row in rows.values() if is_header(list(row.values())) for column in row})
+    columns = sorted({column for row in rows.values() if header.matches(row.values()) for column in row})
     return [(number, [row.get(column, "") for column in columns]) for number, row in sorted(rows.items()) if columns]
 
 

@@ -17,7 +17,7 @@ from memsys.core.progress import warn
 from memsys.core.records import check_name
 from memsys.harness.cases.formats.rows import Row
 from memsys.harness.cases.formats.times import TIME_COLUMNS, is_month_first, read_time
-from memsys.harness.cases.model import FRAGMENT_LISTS, ID_LISTS, Step, Story, stories_of
+from memsys.harness.cases.model import FRAGMENT_LISTS, ID_LISTS, RAW_CHAT_COLUMN, Dataset, Step, Story, stories_of
 from memsys.text.normalise import flatten
 
 Parsers = dict[str, Callable[[Any], Any]]
@@ -36,6 +36,16 @@ _NEEDED = {
     "query": ("id", "text"),
     "message": ("id", "text", "role"),
 }
+
+
+def parse_dataset(name: str, rows: Sequence[Row], origin: str) -> Dataset:
+    is_raw_chat = False
+    for row in rows:
+        try:
+            is_raw_chat |= _truth(row.cells.pop(RAW_CHAT_COLUMN, False))
+        except ValueError as error:
+            raise row.error(RAW_CHAT_COLUMN, str(error)) from None
+    return Dataset(name, parse_stories(rows, origin), is_raw_chat=is_raw_chat)
 
 
 def parse_stories(rows: Sequence[Row], origin: str) -> tuple[Story, ...]:
@@ -135,7 +145,7 @@ def _encodable(text: str) -> str:
     return text
 
 
-def _text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     if isinstance(cell, list | tuple | dict):
         raise ValueError("it must be text, not a list or an object")
     text = _encodable(str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell))
@@ -147,7 +157,7 @@ def _text(cell: Any) -> str:
 
 def _name(cell: Any) -> str:
     # ="007" is how an export keeps a spreadsheet from dropping the zeros.
-    name = re.sub(r'^="(.*)"$', r"\1", _text(cell))
+    name = re.sub(r'^="(.*)"$', r"\1", cell_text(cell))
     if _ROUNDED_NUMBER.fullmatch(name) or (isinstance(cell, float) and abs(cell) >= 1e15):
         raise ValueError(f"{cell!r:.30} is a long number that a spreadsheet has rounded; {_AS_TEXT}")
     check_name("it", name)
@@ -155,7 +165,7 @@ def _name(cell: Any) -> str:
 
 
 def _keyword(cell: Any) -> str:
-    return unicodedata.normalize("NFKC", _text(cell)).lower().rstrip(".。")
+    return unicodedata.normalize("NFKC", cell_text(cell)).lower().rstrip(".。")
 
 
 def _names(cell: Any) -> tuple[str, ...]:
@@ -166,8 +176,8 @@ def _names(cell: Any) -> tuple[str, ...]:
             raise ValueError("its brackets are nested too deeply for a list of names") from None
         except ValueError:  # as Python and numpy print a list, which is what pandas saves
             cell = re.findall(r"'([^']*)'", cell) or cell.strip()[1:-1].split(",")
-    items = cell if isinstance(cell, list) else re.split("[|｜]", _text(cell))
-    return tuple(dict.fromkeys(_name(item) for item in items if _text(item)))
+    items = cell if isinstance(cell, list) else re.split("[|｜]", cell_text(cell))
+    return tuple(dict.fromkeys(_name(item) for item in items if cell_text(item)))
 
 
 def _fragments(cell: Any) -> tuple[str, ...]:
@@ -190,7 +200,7 @@ def _share(cell: Any) -> float:
 
 
 _PARSERS: Parsers = {
-    **dict.fromkeys(["text", "canary", "answer"], _text),
+    **dict.fromkeys(["text", "canary", "answer"], cell_text),
     **dict.fromkeys(["op", "type", "source", "label", "split", "role"], _keyword),
     **dict.fromkeys([*ID_LISTS, "tags"], _names),
     **dict.fromkeys(FRAGMENT_LISTS, _fragments),

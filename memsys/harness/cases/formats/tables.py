@@ -5,27 +5,28 @@ import io
 import json
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from memsys.core.errors import InvalidInputError
 from memsys.core.progress import warn
 from memsys.harness.cases.formats.decoding import read_text
-from memsys.harness.cases.formats.rows import Row, is_header, row_of, under_header
+from memsys.harness.cases.formats.rows import CASE_HEADER, Header, Row, row_of, under_header
 from memsys.models.download import disable_telemetry
 
 HUB = "hf://datasets/"
-_JSON, _DELIMITED, _SHEETS = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm")
-_SUFFIXES = (*_JSON, *_DELIMITED, *_SHEETS, ".parquet")
+JSON_SUFFIXES, _DELIMITED, _SHEETS = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm")
+SUFFIXES = (*JSON_SUFFIXES, *_DELIMITED, *_SHEETS, ".parquet")
 _DELIMITERS = ",;\t|"
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path, header: Header = CASE_HEADER) -> list[Row]:
     """Read a file, or a folder that `datasets` can load. Empty cells and empty rows are left out."""
     suffix = path.suffix.lower()
-    if not path.is_dir() and suffix not in _SUFFIXES:
-        raise InvalidInputError(f"{path}: a case file must end in one of {', '.join(_SUFFIXES)}")
+    if not path.is_dir() and suffix not in SUFFIXES:
+        raise InvalidInputError(f"{path}: a case file must end in one of {', '.join(SUFFIXES)}")
     rows: Iterable[Row]
     try:
         if path.is_dir():
@@ -35,9 +36,9 @@ def read_rows(path: Path) -> list[Row]:
         elif suffix in _SHEETS:
             from memsys.harness.cases.formats.sheets import sheet_rows
 
-            rows = sheet_rows(path)
+            rows = sheet_rows(path, header)
         elif suffix in _DELIMITED:
-            rows = _delimited_rows(path)
+            rows = _delimited_rows(path, header)
         else:
             rows = _json_rows(path)
         return [row for row in rows if row.cells]
@@ -68,40 +69,55 @@ def hub_rows(address: str) -> list[Row]:
             raise InvalidInputError(str(error).replace(str(folder), address)) from None
 
 
-def _json_rows(path: Path) -> Iterator[Row]:
-    """JSON Lines or one array. Parsed here because pandas names no line for a fault, and guesses types."""
+def json_values(path: Path, objects: Callable[[Any], Any] = dict) -> Iterator[tuple[int, Any]]:
+    """The value on each line, or the one that fills the file. pandas names no line for a fault, and guesses types."""
     text = _unfenced(read_text(path))
-    is_array = text.lstrip().startswith("[")
-    for line, part in enumerate([text] if is_array else re.split(r"\r\n|\r|\n", text), 1):
+    for line, part in enumerate([text] if _is_one_value(text) else re.split(r"\r\n|\r|\n", text), 1):
         try:
-            value = json.loads(part, object_pairs_hook=tuple) if part.strip() else ()
+            if part.strip():
+                yield line, json.loads(part, object_pairs_hook=objects)
         except json.JSONDecodeError as error:
             place = f"{path}, row {line + error.lineno - 1}"
             raise InvalidInputError(f"{place}: not valid JSON: {error.msg} at character {error.colno}") from None
         except RecursionError:
             raise InvalidInputError(f"{path}, row {line}: brackets are nested too deeply") from None
-        for number, pairs in enumerate(value, 1) if is_array else [(line, value)]:
+
+
+def _is_one_value(text: str) -> bool:
+    """Whether its first line opens an array, or an indented object, that goes on in the next."""
+    first = re.split(r"[\r\n]", text.lstrip(), maxsplit=1)[0].rstrip()
+    if not first.startswith("["):
+        return first == "{"
+    with suppress(ValueError, RecursionError):
+        json.loads(first)
+        return False
+    return True
+
+
+def _json_rows(path: Path) -> Iterator[Row]:
+    for line, value in json_values(path, tuple):
+        for number, pairs in enumerate(value, 1) if isinstance(value, list) else [(line, value)]:
             if not isinstance(pairs, tuple):
                 raise InvalidInputError(f"{path}, row {number}: each row must be a JSON object")
             yield row_of(f"{path}, row {number}", pairs)
 
 
-def _delimited_rows(path: Path) -> Iterator[Row]:
+def _delimited_rows(path: Path, header: Header) -> Iterator[Row]:
     text = _unfenced(read_text(path))
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     for delimiter in _DELIMITERS:
         heads = csv.reader(text[:20_000].splitlines()[:50], delimiter=delimiter, skipinitialspace=True)
-        if any(map(is_header, heads)):
+        if any(map(header.matches, heads)):
             break
     else:
-        return under_header(str(path), [])
+        return under_header(str(path), [], header)
     grid: list[list[str]] = []
     try:
         # Strict, or a quote that is never closed would swallow the rows after it.
         grid.extend(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True))
     except csv.Error as error:
         raise InvalidInputError(f"{path}, row {len(grid) + 1}: {error}; is a quote unclosed or not doubled?") from None
-    return under_header(str(path), enumerate(grid, 1))
+    return under_header(str(path), enumerate(grid, 1), header)
 
 
 def _unfenced(text: str) -> str:
@@ -130,7 +146,7 @@ def _folder_rows(path: Path) -> Iterator[Row]:
         parts = {str(name): [row for file in files for row in read_rows(Path(file))] for name, files in splits.items()}
         read = {Path(file).resolve() for files in splits.values() for file in files}
         for file in sorted(path.iterdir()):
-            if file.suffix.lower() in _SUFFIXES and not file.name.startswith(".") and file.resolve() not in read:
+            if file.suffix.lower() in SUFFIXES and not file.name.startswith(".") and file.resolve() not in read:
                 warn(f"{file} is left out: its name puts it in no split")
     for name, rows in parts.items():
         for row in rows:

@@ -61,9 +61,9 @@ class _NumericDate:
         return f"{self.row.cells[self.column]!r:.40}"
 
 
-def is_month_first(rows: Sequence[Row]) -> bool:
+def is_month_first(rows: Sequence[Row], columns: Sequence[str] = TIME_COLUMNS) -> bool:
     """One date with a day above 12 settles it for the file. With none, or with both kinds, the file is refused."""
-    cells = [(row, column, row.cells[column]) for row in rows for column in TIME_COLUMNS if column in row.cells]
+    cells = [(row, column, row.cells[column]) for row in rows for column in columns if column in row.cells]
     dates = [
         _NumericDate(row, column, int(found["day"]), int(found["month"]), found["year"])
         for row, column, cell in cells

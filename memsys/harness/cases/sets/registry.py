@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from memsys.core.errors import InvalidInputError
-from memsys.harness.cases.formats.steps import parse_stories
+from memsys.harness.cases.formats.steps import parse_dataset
 from memsys.harness.cases.formats.tables import HUB, hub_rows, read_rows
 from memsys.harness.cases.model import Dataset, Story
 from memsys.harness.cases.sets import built_in, faquad, locomo, longmemeval, memora, presidio
@@ -37,11 +37,11 @@ def load_dataset(name_or_path: str) -> Dataset:
     # Only in full, so that a slip in a path never reaches the network.
     if name_or_path.startswith("hf://"):
         name = name_or_path.partition("@")[0].rstrip("/").rpartition("/")[2]
-        return Dataset(name, parse_stories(hub_rows(name_or_path), name_or_path))
+        return parse_dataset(name, hub_rows(name_or_path), name_or_path)
     path = Path(name_or_path)
     if not path.exists():
         hub = f"; for Hugging Face, write {HUB}{name_or_path}" * (len(path.parts) == 2 and not path.suffix)
         raise InvalidInputError(f"dataset {name_or_path!r} is neither a file nor one of {', '.join(NAMED)}{hub}")
     if longmemeval.is_its_format(path):
         return Dataset(path.stem, longmemeval.read(path))
-    return Dataset(path.resolve().stem, parse_stories(read_rows(path), str(path)))
+    return parse_dataset(path.resolve().stem, read_rows(path), str(path))

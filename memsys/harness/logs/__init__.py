@@ -1,0 +1,1 @@
+"""Turn chat logs into cases."""
