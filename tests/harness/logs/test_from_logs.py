@@ -9,6 +9,7 @@ from memsys.cli import main
 from memsys.harness.cases.sets.registry import load_dataset
 from memsys.harness.logs.drafts import with_drafts
 from memsys.harness.logs.message import Message
+from memsys.harness.logs.privacy import _Echoes
 from memsys.harness.logs.stories import MAX_MESSAGES, stories_from
 from memsys.harness.systems.baselines import Bm25
 
@@ -51,7 +52,14 @@ def test_secrets_and_names_do_not_reach_the_cases(capsys):
     written = Path("cases.csv").read_text("utf-8") + "".join(capsys.readouterr())
     assert [word for word in ("marble", "4111", "one-one", "ana@") if word in written] == []
     assert FERRET in written
-    assert "on the printer too" in written
+
+
+def test_a_bare_repeat_of_a_secret_is_cut_and_a_short_one_only_in_its_conversation():
+    told = Message("ana", "a", "user", "Password Tr0ut-marble-91, PIN 4821")
+    echoes = _Echoes([told], {told.text: "Password [secret], PIN [secret]"})
+    repeat = "I typed tr0ut-marble-91 and 4821 on the printer."
+    assert echoes.cut(repeat, told) == "I typed [secret] and [secret] on the printer."
+    assert echoes.cut(repeat, Message("ana", "b", "user", repeat)) == "I typed [secret] and 4821 on the printer."
 
 
 class Careless(Bm25):
