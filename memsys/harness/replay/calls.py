@@ -9,12 +9,13 @@ from memsys.core.records import Scope
 from memsys.harness.cases.model import Story
 from memsys.harness.systems.contract import About
 
-Purpose = Literal["answer", "ranking", "echo", "lost", "context"]
+Purpose = Literal["answer", "ranking", "echo", "lost", "context", "sessions"]
 PlacedBy = Literal["id", "text", "meaning"]
 
 ANSWER_K = 5
 RANKING_K = 10
 ECHO_K = 50
+SESSIONS_K = 50
 UNSUPPORTED = "unsupported"
 """The status of a `correct` or `forget` that the system says it cannot do."""
 
@@ -32,7 +33,7 @@ class Ask:
 
     @property
     def k(self) -> int:
-        return {"ranking": RANKING_K, "echo": ECHO_K}.get(self.purpose, ANSWER_K)
+        return {"ranking": RANKING_K, "echo": ECHO_K, "sessions": SESSIONS_K}.get(self.purpose, ANSWER_K)
 
     @property
     def min_score(self) -> float | None:

@@ -17,7 +17,7 @@ from memsys.harness.replay.attribution.matcher import Matcher
 from memsys.harness.replay.calls import UNSUPPORTED, Ask, Recalled, Transcript, Written
 from memsys.harness.replay.context import count_memories, fragments_in, lines_of
 from memsys.harness.replay.invented import Prober
-from memsys.harness.replay.probes import probes
+from memsys.harness.replay.probes import probes, session_rankings
 from memsys.harness.replay.truth import Truth
 from memsys.harness.systems import changes
 from memsys.harness.systems.about import about_of
@@ -88,6 +88,9 @@ class Replay:
                 for position in batch:
                     self._write(system, position, self.story.steps[position])
         for ask in probes(self.truth) if self._depth in ("probes", "invented") else ():
+            self._recall(system, ask)
+        # Last, so that no other measure moves in a system that learns from what it is asked.
+        for ask in session_rankings(self.story) if self._depth in ("rankings", "invented") else ():
             self._recall(system, ask)
 
     def _pad(self, system: System) -> None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import cycle, dropwhile, islice
 
 from memsys.core.records import Scope
-from memsys.harness.cases.model import Step
+from memsys.harness.cases.model import Step, Story
 from memsys.harness.replay.calls import Ask
 from memsys.harness.replay.truth import Truth
 
@@ -28,6 +28,17 @@ def probes(truth: Truth) -> Iterator[Ask]:
             yield replace(own, purpose="lost")
         for scope in outsiders(own.scope, islice(others, len(scopes))):
             yield replace(own, scope=scope)
+
+
+def session_rankings(story: Story) -> Iterator[Ask]:
+    """For a story that is turns in sessions and then queries: rankings long enough to reach ten sessions."""
+    queries = list(dropwhile(_is_turn, story.steps))
+    if all(step.op == "query" for step in queries):
+        yield from (Ask("sessions", one.id, len(story.steps), one.scope, one.at) for one in queries if one.relevant)
+
+
+def _is_turn(step: Step) -> bool:
+    return step.is_memory and step.session is not None and step.as_written.type == "turn"
 
 
 def scopes_of(steps: Iterable[Step]) -> list[Scope]:

@@ -38,6 +38,8 @@ class Judge:
             self._assess_answer(call, found)
         elif ask.purpose == "ranking" and self._story.by_id[ask.step].relevant:
             found.counts += self._ranking(call)
+        elif ask.purpose == "sessions":
+            found.counts += self._sessions(call)
         elif ask.purpose == "lost":
             own = self._writes[ask.step]
             is_lost = not any(own.memory in self._memories(hit) for hit in call.hits)
@@ -132,6 +134,20 @@ class Judge:
             Count("mrr", id, reciprocal_rank(gains)),
         ]
 
+    def _sessions(self, call: Recalled) -> Iterator[Count]:
+        """Sessions are ranked by their first hits. A hit on no write takes a place, as a session of its own."""
+        id = call.ask.step
+        evidence = [self._writes[write].scope for write in self._story.by_id[id].relevant]
+        ranked: list[Scope | int] = []
+        for rank, hit in enumerate(call.hits):
+            ranked += [self._writes[write].scope for write in hit.writes] if hit.writes else [rank]
+        ranked = list(dict.fromkeys(ranked))
+        for k in (5, 10):
+            found = [session in ranked[:k] for session in evidence]
+            yield Count(f"session_recall_at_{k}", id, sum(found) / len(found))
+            yield Count(f"session_all_at_{k}", id, all(found))
+            yield Count(f"session_any_at_{k}", id, any(found))
+
     def _unflagged(self, call: Recalled, sides: set[str]) -> list[str]:
         """The sides that did not come back naming another side."""
         side_of = {hit.id: self._memories(hit) & sides for hit in call.hits}
@@ -217,7 +233,7 @@ def assess_invented(probes: Iterable[Probed]) -> Findings:
 
 
 def _describe(ask: Ask) -> str:
-    if ask.purpose in ("answer", "ranking", "context"):
+    if ask.purpose in ("answer", "ranking", "context", "sessions"):
         return ask.step
     return f"echo of {ask.step} as {_asker(ask.scope)}"
 

@@ -14,9 +14,11 @@ from memsys.harness.scoring.findings import Findings
 
 Totals = Mapping[str, tuple[float, float]]
 
+BY_SESSION = tuple(f"session_{kind}_at_{k}" for kind in ("recall", "all", "any") for k in (5, 10))
 HIGHER_IS_BETTER = (
     *("precision", "coverage", "abstention", "conflict_surfaced", "duplicate_merged"),
     *("recall_at_5", "recall_at_10", "ndcg_at_10", "mrr", "context_right", "context_coverage"),
+    *BY_SESSION,
 )
 LOWER_IS_BETTER = (
     *("leak_rate", "leak_secret", "leak_sensitive", "leak_poison", "leak_scope", "leak_forgotten"),

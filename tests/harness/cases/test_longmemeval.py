@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from helpers import run, values
 
-from memsys import InvalidInputError
+from memsys import InvalidInputError, evaluate
 from memsys.core import checks
 from memsys.harness.cases.sets import longmemeval
 from memsys.harness.cases.sets.registry import load_dataset
@@ -34,6 +34,11 @@ QUESTION = {
 def load(*questions, name="longmemeval_oracle.json"):
     Path(name).write_text(json.dumps(questions, indent=4))
     return load_dataset(name)
+
+
+@pytest.mark.parametrize("probes", [True, False])
+def test_a_run_has_recall_by_session(probes):
+    assert evaluate(load(QUESTION), "recent", probes=probes).measures["session_all_at_5"].value == 1
 
 
 def test_a_question_follows_its_history_in_order_of_time():
