@@ -1,4 +1,4 @@
-"""The commands that measure and judge: eval, gate, baseline, compare and answer."""
+"""The commands that measure and judge: eval, gate, baseline, compare, trec and answer."""
 
 import math
 from contextlib import suppress
@@ -23,6 +23,13 @@ from memsys.cli.printing import print_about, print_table, printable
 from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT
 
 commands = Commands("Measure and judge")
+
+ByColumn = Annotated[str | None, Option(metavar="COLUMN", help="the measures for each value of a column of the cases")]
+_ESTIMATE = ("measure", "value", "95% interval", "n")
+
+
+def _estimate(one: Any) -> tuple[str, str, int]:
+    return f"{one.value:.3f}", f"{one.low:.3f} to {one.high:.3f}", one.n
 
 
 def _workers(text: str) -> int | str:
@@ -55,14 +62,19 @@ def evaluate(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="play stories on this Dask cluster")] = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     no_cache: NoCache = False,
+    by: ByColumn = None,
     seed: Seed = 0,
 ) -> None:
     """Replay labelled cases on a memory system, and measure it. An interrupted run resumes from its --out."""
     from memsys.harness.evaluate import evaluate
 
     run = evaluate(**context.params, track=True, notify=print)
-    rows = ((name, f"{one.value:.3f}", f"{one.low:.3f} to {one.high:.3f}", one.n) for name, one in run.measures.items())
-    print_table(("measure", "value", "95% interval", "n"), rows)
+    print_table(_ESTIMATE, ((name, *_estimate(one)) for name, one in run.measures.items()))
+    if by is not None:
+        table = run.by(by)
+        print()
+        rows = ((*key, *_estimate(one)) for key, one in zip(table.index, table.itertuples(), strict=True))
+        print_table((printable(table.index.names[0]), *_ESTIMATE), rows)
     print("cost:", ", ".join(f"{name} {value:g}" for name, value in run.cost.items()))
     print_about(run.provenance.about)
     print(f"Report: {run.folder}/report.html")
@@ -91,22 +103,47 @@ def baseline(folder: RunFolder) -> None:
     print(f"Baseline written to {accept(folder)}; commit it.")
 
 
-@commands.add("compare", "runs/before runs/after")
-def compare(first: Annotated[Path, Argument(metavar="A")], second: Annotated[Path, Argument(metavar="B")]) -> None:
-    """Show the paired differences from run A to run B, and the queries that changed."""
-    from memsys.harness.results.compare import cite, differences
+@commands.add("compare", "runs/bm25 runs/dense runs/mine --out tables")
+def compare(
+    first: Annotated[Path, Argument(metavar="A")],
+    second: Annotated[Path, Argument(metavar="B")],
+    more: Annotated[list[Path] | None, Argument(metavar="[MORE]...")] = None,
+    by: ByColumn = None,
+    measure: Annotated[list[str] | None, Option(metavar="NAME", help="or a cost; default: all measures")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="PATH", help="a .md, .csv, .tex, .png, .pdf or .svg file; or a folder, for all")
+    ] = None,
+) -> None:
+    """Compare runs with run A, by paired tests. Writes tables for a paper, and a plot."""
+    from memsys.harness.results.compare import compare_and_save, failures_only_in
+    from memsys.harness.results.comparison.tables import sections
+    from memsys.harness.results.pairing import cite
 
-    found = differences(first, second)
-    print(f"{found.stories} stories in common")
-    rows = (
-        (name, f"{one.before:.3f}", f"{one.after:.3f}", one, "noise" if one.is_noise and one.value else "")
-        for name, one in found.changes.items()
-    )
-    print_table(("measure", "A", "B", "change [95% interval]", ""), rows)
-    for title, failures in (("Fail only in B", found.broken), ("Fail only in A", found.fixed)):
-        print(f"\n{title}: {len(failures)}")
+    comparison, files = compare_and_save([first, second, *(more or ())], by, measure, out)
+    print(comparison.subject)
+    for title, tables in sections(comparison):
+        if title:
+            print(f"\n{title}")
+        for header, *rows in tables:
+            print()
+            print_table(header, rows)
+    print(f"\n{comparison.method}")
+    for letter, place in () if more or by or measure else (("B", 1), ("A", 0)):
+        failures = failures_only_in(comparison, place)
+        print(f"\nFail only in {letter}, {comparison.labels[place]}: {len(failures)}")
         for story, failure in failures:
             print(f"  {failure.measure}: {printable(cite(story, failure))}")
+    for file in files:
+        print(f"Wrote {file}")
+
+
+@commands.add("trec", "runs/latest")
+def trec(folder: RunFolder, out: Annotated[Path | None, Option(metavar="DIR", help="default: RUN_DIR")] = None) -> None:
+    """Export a run's rankings and labels as TREC run and qrels files."""
+    from memsys.harness.results.runs import Run
+
+    for file in Run.load(folder).to_trec(out or folder):
+        print(f"Wrote {file}")
 
 
 @commands.add("answer", "runs/latest --sample 100")

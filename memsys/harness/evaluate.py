@@ -18,6 +18,7 @@ from memsys.harness.results import tracking
 from memsys.harness.results.publish import clear, new_run_folder, publish
 from memsys.harness.results.runs import Run
 from memsys.harness.scoring.score import score
+from memsys.harness.scoring.slices import columns_of, find_column, sliced
 from memsys.harness.systems.contract import Factory
 from memsys.harness.systems.registry import by_name_if_possible, default_system
 from memsys.harness.systems.running import shown_name
@@ -43,6 +44,7 @@ def evaluate(
     workers: int | str | None = None,
     scheduler: str | None = None,
     no_cache: bool = False,
+    by: str | None = None,
     probes: bool = True,
     track: bool = False,
     notify: Callable[[str], object] = lambda _: None,
@@ -65,9 +67,15 @@ def evaluate(
         raise InvalidInputError(f"repeat is {repeat}, and must be from 1 to {_MAX_REPEAT}")
     _check_workers(workers, scheduler)
     # A wrong flag costs no finished run. Cases, a config or a system that no longer load must leave none to be judged.
+    try:
+        cases = dataset_of(dataset).select(split)
+    except BaseException:
+        if folder:
+            clear(folder)
+        raise
+    column = None if by is None else find_column(by, columns_of(cases), cases.name)
     if folder:
         clear(folder)
-    cases = dataset_of(dataset).select(split)
     job = Job(
         system=default_system(cases) if system is None else system,
         config=Config.load(config),
@@ -83,6 +91,8 @@ def evaluate(
     notify(f"{shown_name(job.system)} on {cases.name} ({cases.split}): {len(cases.stories)} stories")
     played, provenance = replay(cases, job, cache, checkpoint, pool)
     run = Run(**dict(score(played, provenance)))
+    if column:
+        run.slices[column] = sliced(run.slice_counts or (), column, seed)
     if errors := [error for story in run.stories.values() for error in story.errors]:
         warn(f"{len(errors)} calls failed, so the gate cannot judge this run. First: {errors[0]}")
     if folder and checkpoint:

@@ -87,7 +87,7 @@ def test_a_run_with_no_folder_leaves_no_trace(capsys):
     run = memsys.evaluate(Path(save(BEES)), lambda folder: Bm25())
     assert memsys.gate(run, limits={"coverage": 1}).passed
     assert (run.folder, files_here(), capsys.readouterr().out) == (None, ["cases.jsonl"], "")
-    assert "coverage           1.000" in repr(run)
+    assert "coverage             1.000" in repr(run)
 
 
 def test_mlflow_is_used_only_when_asked():

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import bdtrc, betainc, softmax, stdtrit
 
 from memsys.core.records import Floats
-from memsys.harness.results.compare import Pairs
+from memsys.harness.results.pairing import Pairs
 from memsys.harness.scoring.measures import count_table, ratio
 from memsys.harness.scoring.score import StoryResult
 

@@ -10,7 +10,7 @@ from numbers import Real
 from memsys.core.errors import InvalidInputError
 from memsys.harness.gate.noise import Repeats, allowed_change, explains_new_leaks
 from memsys.harness.gate.verdict import HARM, Check, Result, Verdict, failures_of
-from memsys.harness.results.compare import Pairs, cite, pair_stories, paired_changes
+from memsys.harness.results.pairing import Pairs, cite, pair_stories, paired_changes
 from memsys.harness.results.runs import Run
 from memsys.harness.scoring.measures import COSTS, LATENCIES, MEASURES, Change, estimates, worsening
 

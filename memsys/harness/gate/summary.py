@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from memsys.core.files import write_text
-from memsys.core.markdown import markdown_table
+from memsys.core.markdown import literal, markdown_table
 from memsys.core.progress import escape_controls
 from memsys.harness.gate.verdict import Result, Verdict
 from memsys.harness.results.report.pages import render
@@ -24,7 +24,7 @@ def as_markdown(verdict: Verdict) -> str:
             "",
             f"**`{check.name}`**: {check.summary}",
             "",
-            *(f"- {_literal(one)}" for one in check.first_examples),
+            *(f"- {literal(one)}" for one in check.first_examples),
         ]
     if verdict.changes:
         rows = ((f"`{name}`", f"{one.before:.3f}", f"{one.after:.3f}", one) for name, one in verdict.changes.items())
@@ -65,11 +65,6 @@ def remove(folder: Path) -> None:
     for name in (VERDICT_FILE, JUNIT_FILE) if folder.is_dir() else ():
         (folder / name).unlink(missing_ok=True)
     _show_in_report(None, folder)
-
-
-def _literal(text: str) -> str:
-    """Names come from users' files, and must not become links or markup."""
-    return re.sub(r"([\\`*_\[\]<>|&~!#@:$]|(?<=www)\.)", r"\\\1", text)
 
 
 def _show_in_report(verdict: Verdict | None, folder: Path) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from memsys.core.progress import escape_controls
-from memsys.harness.results.compare import cite
+from memsys.harness.results.pairing import cite
 from memsys.harness.results.runs import Run
 from memsys.harness.scoring.measures import Change
 

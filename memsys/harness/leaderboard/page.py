@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from memsys.core.markdown import markdown_table
 from memsys.harness.leaderboard.entries import LOCOMO, STORIES, Contestant, entries
-from memsys.harness.results.compare import pair_stories, paired_changes
+from memsys.harness.results.pairing import pair_stories, paired_changes
 from memsys.harness.results.runs import Run
 from memsys.harness.scoring.measures import LATENCIES, Estimate, worsening
 from memsys.harness.systems.peers.catalogue import peers

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from memsys.harness.cases.model import Dataset
+from memsys.harness.replay.calls import ANSWER_K
 from memsys.harness.replay.job import Job
 from memsys.harness.systems.contract import About
 from memsys.harness.systems.registry import ENGINE, EXTRACTION
@@ -30,6 +31,10 @@ class Provenance(BaseModel):
     repeat: int = Field(default=1, ge=1)
     cached: bool = False
     """Whether its models' outputs could come from earlier runs, which makes its times too short."""
+    k: int = ANSWER_K
+    max_tokens: int | None = None
+    """With `k`, the budget of an answer. Runs are compared only at the same budget."""
+    name: str | None = None
     system: str
     about: About | None = None
     config: dict[str, Any] | None = None

@@ -1,99 +1,92 @@
-"""Paired differences between runs, and the queries that made them."""
+"""Compare runs with the first of them, and save the tables and the plot."""
 
-from collections import defaultdict
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
 
+import pandas as pd
+
+from memsys.core import checks
 from memsys.core.errors import InvalidInputError
-from memsys.harness.results.runs import Run, RunOrFolder
+from memsys.core.files import replacing, write_text
+from memsys.core.progress import warn
+from memsys.harness.results.comparison import tables
+from memsys.harness.results.comparison.lineup import cautions, line_up
+from memsys.harness.results.comparison.model import Comparison, NothingToPlotError
+from memsys.harness.results.runs import RunOrFolder
 from memsys.harness.scoring.findings import Failure
-from memsys.harness.scoring.measures import MEASURES, Change, changes, estimates
-from memsys.harness.scoring.score import StoryResult
+from memsys.harness.scoring.measures import COSTS, LATENCIES, MEASURES
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Pairs = dict[str, tuple[StoryResult, StoryResult]]
+_TABLES = {".md": tables.as_markdown, ".csv": tables.as_csv, ".tex": tables.as_latex}
+_SUFFIXES = (*_TABLES, ".png", ".pdf", ".svg")
 
 
-@dataclass(frozen=True)
-class Differences:
-    stories: int
-    changes: dict[str, Change]
-    fixed: list[tuple[str, Failure]]
-    """Failures of the first run that the second lacks, with their stories."""
-    broken: list[tuple[str, Failure]]
+def compare(
+    *runs: RunOrFolder,
+    by: str | None = None,
+    measures: Sequence[str] | None = None,
+    out: str | PathLike[str] | None = None,
+) -> pd.DataFrame:
+    """A row for each measure, on the stories that all the runs have; with `by`, for each value of that column too.
 
-
-def compare(*runs: RunOrFolder) -> "pd.DataFrame":
-    """A row for each measure, on the stories that all the runs have.
-
-    There is a column for each run. Then, for each run but the first, come its paired change from the first and that
-    change's 95% interval.
+    There is a column for each run. Then, for each run but the first, come its paired change from the first with the
+    95% interval, the test of that change, and the stories that it wins, ties and loses.
     """
-    import pandas as pd
-
-    if len(runs) < 2:
-        raise InvalidInputError(f"compare takes two runs or more, not {len(runs)}")
-    loaded = [Run.load(run) for run in runs]
-    shared = _shared_stories(loaded)
-    labels = [run.folder.resolve().name if run.folder else run.provenance.system for run in loaded]
-    labels = [label if labels.count(label) == 1 else f"{label} ({place})" for place, label in enumerate(labels, 1)]
-    values, moved = {}, {}
-    for label, run in zip(labels, loaded, strict=True):
-        pairs, seed = pair_stories(shared, run)[0], run.provenance.seed
-        measures = estimates([story.totals for _, story in pairs.values()], seed)
-        values[label] = {name: estimate.value for name, estimate in measures.items()}
-        if label != labels[0]:
-            found = paired_changes(pairs, seed)
-            for column, field in (("change", "value"), ("low", "low"), ("high", "high")):
-                moved[f"{label} {column}"] = {name: getattr(change, field) for name, change in found.items()}
-    return pd.DataFrame(values | moved, pd.Index(MEASURES, name="measure"), dtype=float).dropna(how="all")
+    return tables.as_frame(compare_and_save(runs, by, measures, out)[0])
 
 
-def differences(first: RunOrFolder, second: RunOrFolder) -> Differences:
-    before, after = Run.load(first), Run.load(second)
-    pairs, _ = pair_stories(_shared_stories([before, after]), after)
-    return Differences(
-        len(pairs),
-        paired_changes(pairs, after.provenance.seed),
-        [(name, failure) for name, (old, new) in pairs.items() for failure in old.failures_not_in(new)],
-        [(name, failure) for name, (old, new) in pairs.items() for failure in new.failures_not_in(old)],
-    )
+def compare_and_save(
+    runs: Sequence[RunOrFolder], by: str | None, measures: Sequence[str] | None, out: str | PathLike[str] | None
+) -> tuple[Comparison, list[Path]]:
+    files = [] if out is None else _files(checks.path("out", out))
+    chosen, compared = _chosen(measures), line_up(runs)
+    has_plot = any(file.suffix.lower() not in _TABLES for file in files)
+    for caution in cautions(compared, has_times=has_plot or any(name in LATENCIES for name in chosen)):
+        warn(caution)
+    comparison = Comparison.of(compared, by, chosen)
+    for place, file in enumerate(files):
+        try:
+            _save(comparison, file)
+        except NothingToPlotError as error:
+            if not place:
+                raise
+            # An earlier plot would pass for that of the tables beside it.
+            for picture in files[place:]:
+                picture.unlink(missing_ok=True)
+            warn(str(error))
+            return comparison, files[:place]
+    return comparison, files
 
 
-def pair_stories(before: Run, after: Run) -> tuple[Pairs, list[str]]:
-    """Pair by content, whatever the names. Also says what became of the earlier stories with no partner."""
-    waiting = defaultdict(list)
-    for name, story in after.stories.items():
-        waiting[story.hash].append(name)
-    pairs, unpaired = {}, []
-    for name, story in before.stories.items():
-        if partners := waiting[story.hash]:
-            partner = partners.pop(partners.index(name) if name in partners else 0)
-            pairs[partner] = story, after.stories[partner]
-        else:
-            unpaired.append(f"story {name}: {'changed' if name in after.stories else 'missing'}")
-    return pairs, unpaired
+def failures_only_in(comparison: Comparison, place: int) -> list[tuple[str, Failure]]:
+    """Those of one of two runs, with their stories."""
+    own, other = comparison.runs[place], comparison.runs[1 - place]
+    return [
+        (name, failure)
+        for name, partner in zip(own.stories, other.stories, strict=True)
+        for failure in own.run.stories[name].failures_not_in(other.run.stories[partner])
+    ]
 
 
-def paired_changes(pairs: Pairs, seed: int) -> dict[str, Change]:
-    before, after = ([pair[side].totals for pair in pairs.values()] for side in (0, 1))
-    return changes(before, after, seed) if pairs else {}
+def _chosen(measures: Sequence[str] | None) -> list[str]:
+    names = [measures] if isinstance(measures, str) else () if measures is None else measures
+    return list(dict.fromkeys(checks.choice("a measure", name, (*MEASURES, *COSTS)) for name in names))
 
 
-def cite(story: str, failure: Failure) -> str:
-    query = f", query {failure.query}" if failure.query else ""
-    return f"story {story}{query}, memory {failure.memory}"
+def _files(out: Path) -> list[Path]:
+    if out.is_dir() or not (out.exists() or out.suffix[1:].isalpha()):
+        return [out / f"comparison{suffix}" for suffix in _SUFFIXES]
+    if out.suffix.lower() not in _SUFFIXES:
+        raise InvalidInputError(f"{out}: give a folder, or a file that ends in one of {', '.join(_SUFFIXES)}")
+    return [out]
 
 
-def _shared_stories(runs: list[Run]) -> Run:
-    """The first run, with only those of its stories that every other has."""
-    shared = runs[0]
-    for run in runs[1:]:
-        paired = {id(story) for story, _ in pair_stories(shared, run)[0].values()}
-        kept = {name: story for name, story in shared.stories.items() if id(story) in paired}
-        shared = shared.model_copy(update={"stories": kept})
-    if not shared.stories:
-        raise InvalidInputError("the runs have no story in common")
-    return shared
+def _save(comparison: Comparison, file: Path) -> None:
+    if table := _TABLES.get(file.suffix.lower()):
+        write_text(file, table(comparison))
+    else:
+        from memsys.harness.results.comparison.plot import as_picture  # Matplotlib is slow to import
+
+        picture = as_picture(comparison, file.suffix.lower()[1:])
+        with replacing(file, is_private=False) as partial:
+            partial.write_bytes(picture)

@@ -28,5 +28,6 @@ def publish(run: runs.Run, played: Played, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     runs.write_responses(folder, played)
     runs.write_lines(folder / runs.QUERIES_FILE, run.query_rows or ())
+    runs.write_lines(folder / runs.SLICES_FILE, (count._asdict() for count in run.slice_counts or ()))
     run.write(folder)
     write_run_report(run, played, folder)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -17,16 +17,21 @@ from memsys.core.files import write_text
 from memsys.core.settings import explained
 from memsys.harness.cases.model import Story
 from memsys.harness.replay.calls import Played, Probed, Recalled, Transcript, Written
+from memsys.harness.results import trec
 from memsys.harness.scoring.measures import MEASURES
 from memsys.harness.scoring.score import Scores
+from memsys.harness.scoring.slices import SliceCount, find_column, sliced
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Row = TypeVar("Row")
 
 RUN_FORMAT = 1
 METRICS_FILE = "metrics.json"
 RESPONSES_FILE = "responses.jsonl"
 QUERIES_FILE = "queries.jsonl"
+SLICES_FILE = "slices.jsonl"
 REPORT_FILE = "report.html"
 ANSWERS_FILE = "answers.json"
 ANSWERS_SUMMARY_FILE = "answers.md"
@@ -36,16 +41,19 @@ FILES = (
     METRICS_FILE,
     RESPONSES_FILE,
     QUERIES_FILE,
+    SLICES_FILE,
     REPORT_FILE,
     ANSWERS_FILE,
     ANSWERS_SUMMARY_FILE,
     VERDICT_FILE,
     JUNIT_FILE,
+    *trec.FILES,
 )
 BASELINES = Path("reports", "baseline")
 
 _QUERY_COLUMNS = ("case", "id", "text", "relevant", "returned", "error")
 _RECALLED, _WRITTEN, _PROBED = TypeAdapter(Recalled), TypeAdapter(Written), TypeAdapter(Probed)
+_SLICE_COUNT = TypeAdapter(SliceCount)
 
 
 class Run(Scores):
@@ -58,7 +66,7 @@ class Run(Scores):
     def __repr__(self) -> str:
         made = self.provenance
         title = f"{made.system} on {made.dataset} ({made.split}), with {self.failed_calls} failed calls"
-        return "\n".join([title, *(f"{name:<18} {one}  n={one.n}" for name, one in self.measures.items())])
+        return "\n".join([title, *(f"{name:<20} {one}  n={one.n}" for name, one in self.measures.items())])
 
     __str__ = __repr__
 
@@ -72,10 +80,42 @@ class Run(Scores):
         """A row for each query, in each play. A measure is NaN where the query gives it nothing to count."""
         import pandas as pd
 
-        if self.query_rows is None:
-            raise InvalidInputError(f"this run has no readable {QUERIES_FILE}, as a baseline has none; evaluate again")
-        counted = [name for name in ("play", *MEASURES) if any(name in row for row in self.query_rows)]
-        return pd.DataFrame(self.query_rows, columns=[*_QUERY_COLUMNS, *counted])
+        rows = self._needed(self.query_rows, QUERIES_FILE)
+        counted = [name for name in ("play", *MEASURES) if any(name in row for row in rows)]
+        return pd.DataFrame(rows, columns=[*_QUERY_COLUMNS, *counted])
+
+    def by(self, column: str) -> "pd.DataFrame":
+        """A row for each value of a column of the cases and each measure, with `value`, `low`, `high` and `n`."""
+        import pandas as pd
+
+        column, counts = self.counts_by(column)
+        slices = sliced(counts, column, self.provenance.seed)
+        keys = [(value, name) for value, measures in slices.items() for name in measures]
+        index = pd.MultiIndex.from_tuples(keys, names=[column, "measure"])
+        return pd.DataFrame([dict(slices[value][name]) for value, name in keys], index, ["value", "low", "high", "n"])
+
+    def counts_by(self, column: str) -> tuple[str, list[SliceCount]]:
+        """The column's own spelling, and what each story adds to each of its values."""
+        counts = self._needed(self.slice_counts, SLICES_FILE)
+        column = find_column(column, (one.column for one in counts), self._title)
+        return column, [one for one in counts if one.column == column]
+
+    def to_trec(self, folder: str | PathLike[str]) -> list[Path]:
+        """Write its rankings and their labels as TREC run and qrels files."""
+        return trec.write(self._needed(self.query_rows, QUERIES_FILE), self.label, checks.path("folder", folder))
+
+    @property
+    def label(self) -> str:
+        return self.provenance.name or (self.folder.resolve().name if self.folder else self.provenance.system)
+
+    @property
+    def _title(self) -> str:
+        return str(self.folder or "this run")
+
+    def _needed(self, rows: list[Row] | None, file: str) -> list[Row]:
+        if rows is None:
+            raise InvalidInputError(f"{self._title} has no readable {file}, as a baseline has none; evaluate again")
+        return rows
 
     @property
     def is_silent(self) -> bool:
@@ -104,9 +144,12 @@ class Run(Scores):
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, RecursionError) as error:
             raise InvalidInputError(f"{path} is not the metrics file of a run: {error}") from None
         run._folder, run._stamp = folder, stamp
-        # The gate does not need the queries, so only `queries` reports a fault in their file.
+        # The gate needs neither file, so a fault in one is reported only by what uses it.
         with suppress(OSError, ValueError, TypeError, RecursionError):
             run.query_rows = [dict(json.loads(line)) for line in (folder / QUERIES_FILE).read_bytes().splitlines()]
+        with suppress(OSError, ValueError, RecursionError):
+            lines = (folder / SLICES_FILE).read_bytes().splitlines()
+            run.slice_counts = [_SLICE_COUNT.validate_python(json.loads(line)) for line in lines]
         return run
 
     def write(self, folder: Path) -> None:

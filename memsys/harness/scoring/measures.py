@@ -1,6 +1,6 @@
 """Pool the counts of stories into measures with 95% intervals."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -8,9 +8,6 @@ from pydantic import BaseModel
 from scipy.special import betaincinv
 
 from memsys.core.records import Floats
-from memsys.harness.cases.model import Step, Story
-from memsys.harness.replay.attribution.masking import Masker
-from memsys.harness.scoring.findings import Findings
 
 Totals = Mapping[str, tuple[float, float]]
 
@@ -31,8 +28,6 @@ COSTS = (*LATENCIES, "context_tokens", "context_memories", "model_calls")
 
 _RESAMPLES = 2000
 _TAIL = 0.025
-# A column with more values than this is a note or an id, not a slice.
-_MAX_SLICE_VALUES = 40
 
 
 class Estimate(BaseModel):
@@ -85,30 +80,6 @@ def changes(before: Sequence[Totals], after: Sequence[Totals], seed: int) -> dic
     }
 
 
-def sliced(
-    judged: Sequence[tuple[Story, Findings]], seed: int, repeat: int
-) -> dict[str, dict[str, dict[str, Estimate]]]:
-    """Measures by column, then by value."""
-    import pandas as pd  # the gate does without it
-
-    rows = [
-        (column, mask(value), story.name, count.measure, float(count.amount), count.total)
-        for story, findings in judged
-        for mask in [Masker(story)]
-        for count in findings.counts
-        if count.total and count.step in story.by_id
-        for column, value in _slices(story.by_id[count.step], story)
-    ]
-    frame = pd.DataFrame(rows, columns=["column", "value", "story", "measure", "amount", "total"])
-    frame = frame[frame.groupby("column")["value"].transform("nunique") <= _MAX_SLICE_VALUES]
-    per_story = frame.groupby(["column", "value", "measure", "story"]).sum() / repeat
-    slices: dict[str, dict[str, dict[str, Estimate]]] = {}
-    for key, table in per_story.groupby(level=[0, 1, 2]):
-        column, value, measure = map(str, key)
-        slices.setdefault(column, {}).setdefault(value, {})[measure] = estimate_of(table.to_numpy(float), seed)
-    return slices
-
-
 def count_table(stories: Sequence[Totals], measure: str) -> Floats:
     """One row per story: the measure's numerator and denominator."""
     return np.array([story.get(measure, (0, 0)) for story in stories], np.float64).reshape(-1, 2)
@@ -154,13 +125,3 @@ def _bootstrap(statistic: Callable[[Floats], Floats], stories: int, seed: int) -
 def _resamples(stories: int, seed: int) -> Floats:
     """How often each story is drawn in each resample."""
     return np.random.default_rng(seed).multinomial(stories, np.full(stories, 1 / stories), _RESAMPLES).astype(float)
-
-
-def _slices(step: Step, story: Story) -> Iterator[tuple[str, str]]:
-    """A query's type is that of the memories that it should find."""
-    if step.lang:
-        yield "lang", step.lang
-    yield from (("tag", tag) for tag in step.tags)
-    memories = [story.by_id[id] for id in step.relevant] if step.op == "query" else [step]
-    yield from (("type", name) for name in sorted({story.origin(memory).type for memory in memories}))
-    yield from step.extra.items()

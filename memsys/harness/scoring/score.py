@@ -15,7 +15,8 @@ from memsys.harness.replay.provenance import Provenance
 from memsys.harness.replay.truth import Truth
 from memsys.harness.scoring.findings import Failure, Findings
 from memsys.harness.scoring.judge import Judge, assess_invented
-from memsys.harness.scoring.measures import Estimate, estimates, sliced
+from memsys.harness.scoring.measures import Estimate, estimates
+from memsys.harness.scoring.slices import SliceCount, Sliced, reported, slice_counts
 from memsys.text.tokens import count_tokens
 
 _NEED_PROBES = ("leak_", "stale_expired", "stale_corrected", "stale_rate")
@@ -75,16 +76,18 @@ class Scores(BaseModel):
     """Kept apart from the measures, because time varies from run to run."""
     failed_calls: int = 0
     provenance: Provenance
-    slices: dict[str, dict[str, dict[str, Estimate]]] = {}
+    slices: dict[str, Sliced] = {}
     stories: dict[str, StoryResult]
     query_rows: list[dict[str, Any]] | None = Field(default=None, exclude=True)
+    slice_counts: list[SliceCount] | None = Field(default=None, exclude=True)
 
 
 def score(played: Played, provenance: Provenance) -> Scores:
-    judged, plays, rows = [], defaultdict[str, list[StoryResult]](list), list[dict[str, Any]]()
+    plays, rows = defaultdict[str, list[StoryResult]](list), list[dict[str, Any]]()
+    judged = defaultdict[str, list[Findings]](list)
     for story, transcript in played:
         findings = score_story(story, transcript, probed=provenance.probes, raw_chat=provenance.raw_chat)
-        judged.append((story, findings))
+        judged[story.name].append(findings)
         play = {"play": len(plays[story.name]) + 1} if provenance.repeat > 1 else {}
         rows += [row | play for row in _query_rows(story, transcript, findings)]
         result = StoryResult(
@@ -96,15 +99,18 @@ def score(played: Played, provenance: Provenance) -> Scores:
         plays[story.name].append(result)
     # By name, so that the order of a file cannot move an interval.
     stories = {name: StoryResult.of_plays(plays[name]) for name in sorted(plays)}
+    cases = {story.name: story for story, _ in played}
+    counts = [count for name in stories for count in slice_counts(cases[name], judged[name])]
     return Scores(
         measures=estimates([result.totals for result in stories.values()], provenance.seed),
         # Of the first play, since the later ones find their models' outputs cached.
         cost=_cost([transcript for _, transcript in played[: len(stories)]]),
         failed_calls=sum(len(result.errors) for result in stories.values()),
         provenance=provenance,
-        slices=sliced(judged, provenance.seed, provenance.repeat),
+        slices=reported(counts, provenance.seed),
         stories=stories,
         query_rows=rows,
+        slice_counts=counts,
     )
 
 
@@ -141,6 +147,15 @@ def _query_rows(story: Story, transcript: Transcript, findings: Findings) -> Ite
     for measure, step, amount, total in findings.counts:
         if total:
             measures[step][measure] = amount / total
+    truth = Truth(story, transcript.writes)
+    rankings = {
+        call.ask.step: {
+            "wanted": sorted(truth.memories(story.by_id[call.ask.step].relevant)),
+            "ranking": [sorted(truth.memories(hit.writes)) for hit in call.hits],
+        }
+        for call in transcript.recalls
+        if call.ask.purpose == "ranking"
+    }
     for call in transcript.recalls:
         query = story.by_id[call.ask.step]
         if call.ask.purpose == ("answer" if story.asks_hits(query) else "context"):
@@ -151,6 +166,7 @@ def _query_rows(story: Story, transcript: Transcript, findings: Findings) -> Ite
                 "relevant": list(query.relevant),
                 "returned": [id for hit in call.hits for id in hit.writes or ["unmapped"]],
                 "error": call.error,
+                **rankings.get(query.id, {}),
                 **measures[query.id],
             }
 
