@@ -38,6 +38,10 @@ def _moment(text: str) -> datetime:
         raise BadParameter(f"{text!r} is not a time such as 2026-03-01 or 2026-03-01T09:30") from None
 
 
+def _workers(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
 def _bound(text: str) -> tuple[str, float]:
     name, _, value = text.partition("=")
     try:
@@ -57,6 +61,11 @@ OutFolder = Annotated[Path | None, Option(metavar="DIR", help="default: a folder
 NoCache = Annotated[bool, Option("--no-cache", help="ignore model outputs cached by earlier runs")]
 Seed = Annotated[int, Option(min=0, metavar="N")]
 Margins = Annotated[list[Any] | None, bounds_option("how much worse than the baseline a measure may be")]
+SystemName = Annotated[str | None, Option(help="from `memsys systems`; or module:factory, exec:COMMAND, a URL")]
+ParamTexts = Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="for the system; the value is TOML or text")]
+AnswerK = Annotated[int, Option("--k", "-k", min=1, metavar="N", help="the most hits in an answer")]
+MaxTokens = Annotated[int | None, Option(min=1, metavar="N", help="the most tokens in an answer's hits")]
+WorkerCount = Annotated[Any, Option(parser=_workers, metavar="N", help="processes; auto: as many as fit")]
 Timeout = Annotated[float, Option(metavar="SECONDS", help="the longest that one call may take")]
 
 

@@ -8,14 +8,19 @@ from typing import Annotated, Any, Literal
 from typer import Argument, BadParameter, Context, Option
 
 from memsys.cli.arguments import (
+    AnswerK,
     ConfigName,
     DatasetName,
     Margins,
+    MaxTokens,
     NoCache,
     OutFolder,
+    ParamTexts,
     RunFolder,
     Seed,
+    SystemName,
     Timeout,
+    WorkerCount,
     bounds_option,
 )
 from memsys.cli.parsing import Commands
@@ -32,10 +37,6 @@ def _estimate(one: Any) -> tuple[str, str, int]:
     return f"{one.value:.3f}", f"{one.low:.3f} to {one.high:.3f}", one.n
 
 
-def _workers(text: str) -> int | str:
-    return int(text) if text.isdecimal() else text
-
-
 def _price(text: str) -> float:
     with suppress(ValueError):
         if 0 <= float(text) < math.inf:
@@ -50,7 +51,14 @@ def evaluate(
     split: Annotated[
         Literal["train", "dev", "test", "all"] | None, Option(help="default: dev, if there is one")
     ] = None,
-    system: Annotated[str | None, Option(help="from `memsys systems`; or module:factory, exec:COMMAND, a URL")] = None,
+    cases: Annotated[list[str] | None, Option("--case", metavar="NAME", help="only this story")] = None,
+    tags: Annotated[list[str] | None, Option("--tag", metavar="TAG", help="only the stories with this tag")] = None,
+    system: SystemName = None,
+    param: ParamTexts = None,
+    params: Annotated[Path | None, Option(metavar="FILE", help="the [params] of a study's best.toml")] = None,
+    name: Annotated[str | None, Option(help="of the run, in MLflow and in tables")] = None,
+    k: AnswerK = 5,
+    max_tokens: MaxTokens = None,
     config: ConfigName = "default",
     out: OutFolder = None,
     distractors: Annotated[int, Option(min=0, metavar="N", help="unrelated memories per owner")] = 0,
@@ -58,7 +66,7 @@ def evaluate(
     database: Annotated[
         str | None, Option(metavar="URL", help="run the engine in temporary PostgreSQL schemas")
     ] = None,
-    workers: Annotated[Any, Option(parser=_workers, metavar="N", help="processes; auto: as many as fit")] = None,
+    workers: WorkerCount = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="play stories on this Dask cluster")] = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     no_cache: NoCache = False,
@@ -67,8 +75,11 @@ def evaluate(
 ) -> None:
     """Replay labelled cases on a memory system, and measure it. An interrupted run resumes from its --out."""
     from memsys.harness.evaluate import evaluate
+    from memsys.harness.systems.parameters import parse_params, read_params
 
-    run = evaluate(**context.params, track=True, notify=print)
+    flags: dict[str, Any] = context.params | {"params": read_params(params) | parse_params(param or ())}
+    del flags["param"]
+    run = evaluate(**flags, track=True, notify=print)
     print_table(_ESTIMATE, ((name, *_estimate(one)) for name, one in run.measures.items()))
     if by is not None:
         table = run.by(by)

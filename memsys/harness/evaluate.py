@@ -8,7 +8,10 @@ from memsys.core.errors import InvalidInputError
 from memsys.core.progress import warn
 from memsys.engine import Config
 from memsys.harness.cases.model import SPLITS, Dataset
+from memsys.harness.cases.picking import Names, pick
 from memsys.harness.cases.sets.registry import load_dataset
+from memsys.harness.replay.budget import Budget
+from memsys.harness.replay.calls import ANSWER_K
 from memsys.harness.replay.checkpoint import Checkpoint
 from memsys.harness.replay.job import Job
 from memsys.harness.replay.replay import replay
@@ -20,7 +23,9 @@ from memsys.harness.results.runs import Run
 from memsys.harness.scoring.score import score
 from memsys.harness.scoring.slices import columns_of, find_column, sliced
 from memsys.harness.systems.contract import Factory
-from memsys.harness.systems.registry import by_name_if_possible, default_system
+from memsys.harness.systems.parameters import ParamsOrFile, configured, read_params
+from memsys.harness.systems.peers.catalogue import without_secrets
+from memsys.harness.systems.registry import ENGINE, EXTRACTION, by_name_if_possible, default_system
 from memsys.harness.systems.running import shown_name
 from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT, check_timeout
 from memsys.models.cache import OutputCache
@@ -33,7 +38,13 @@ def evaluate(
     dataset: str | PathLike[str] | Dataset = "stories",
     system: str | Factory | None = None,
     *,
+    params: ParamsOrFile = None,
+    name: str | None = None,
     split: str | None = None,
+    cases: Names = None,
+    tags: Names = None,
+    k: int = ANSWER_K,
+    max_tokens: int | None = None,
     config: str | PathLike[str] | Config = "default",
     out: str | PathLike[str] | None = None,
     distractors: int = 0,
@@ -65,20 +76,26 @@ def evaluate(
     )
     if not 1 <= checks.count("repeat", repeat) <= _MAX_REPEAT:
         raise InvalidInputError(f"repeat is {repeat}, and must be from 1 to {_MAX_REPEAT}")
-    _check_workers(workers, scheduler)
+    check_workers(workers, scheduler)
+    budget, params = Budget(k, max_tokens), read_params(params)
+    name = None if name is None else without_secrets(checks.name("name", name))
     # A wrong flag costs no finished run. Cases, a config or a system that no longer load must leave none to be judged.
     try:
-        cases = dataset_of(dataset).select(split)
+        whole = dataset_of(dataset).select(split or ("all" if cases else None))
     except BaseException:
         if folder:
             clear(folder)
         raise
-    column = None if by is None else find_column(by, columns_of(cases), cases.name)
+    picked = pick(whole, cases, tags)
+    column = None if by is None else find_column(by, columns_of(picked), picked.name)
     if folder:
         clear(folder)
+    system = default_system(picked) if system is None else system
     job = Job(
-        system=default_system(cases) if system is None else system,
-        config=Config.load(config),
+        system=system,
+        params=params,
+        budget=budget,
+        config=configured(Config.load(config), params if system in (ENGINE, EXTRACTION) else {}),
         database=database,
         timeout=timeout,
         padding=distractors,
@@ -87,9 +104,10 @@ def evaluate(
         repeat=repeat,
     )
     cache, checkpoint = OutputCache(on_disk=not no_cache), Checkpoint(folder) if folder else None
-    pool = _workers(workers, scheduler, job.config, len(cases.stories) * repeat, cached=cache.on_disk)
-    notify(f"{shown_name(job.system)} on {cases.name} ({cases.split}): {len(cases.stories)} stories")
-    played, provenance = replay(cases, job, cache, checkpoint, pool)
+    pool = workers_for(workers, scheduler, job.config, len(picked.stories) * repeat, cached=cache.on_disk)
+    notify(f"{shown_name(job.system)} on {picked.name} ({picked.split}): {len(picked.stories)} stories")
+    played, provenance = replay(picked, job, cache, checkpoint, pool)
+    provenance.name = name
     run = Run(**dict(score(played, provenance)))
     if column:
         run.slices[column] = sliced(run.slice_counts or (), column, seed)
@@ -109,14 +127,14 @@ def dataset_of(source: str | PathLike[str] | Dataset) -> Dataset:
     return source if isinstance(source, Dataset) else load_dataset(fspath(source))
 
 
-def _check_workers(asked: object, scheduler: str | None) -> None:
+def check_workers(asked: object, scheduler: str | None) -> None:
     if asked is not None and scheduler is not None:
         raise InvalidInputError("give workers or a scheduler, not both")
     if asked not in (None, "auto", *range(1, _MAX_WORKERS + 1)):
         raise InvalidInputError(f"workers is {asked!r:.30}, neither auto nor a number from 1 to {_MAX_WORKERS}")
 
 
-def _workers(asked: object, scheduler: str | None, config: Config, stories: int, *, cached: bool) -> Workers | None:
+def workers_for(asked: object, scheduler: str | None, config: Config, stories: int, *, cached: bool) -> Workers | None:
     """None if this process is to play the stories itself."""
     count = min(stories, room_for(config) if asked == "auto" else checks.count("workers", asked or 1))
     return None if count == 1 and scheduler is None else Workers(count, scheduler, cached=cached)

@@ -137,6 +137,8 @@ class Dataset:
     split: str = "all"
     is_raw_chat: bool = False
     """Its labels are about what should be extracted from the turns, not about the turns as records."""
+    only: str | None = None
+    """The cases and tags that its stories were picked by."""
 
     @property
     def hash(self) -> str:

@@ -28,6 +28,8 @@ def gate(
         check_apart(run, baseline)
         run = Run.load(run)
         accepted = find(run) if baseline is None else Run.load(baseline)
+        if accepted and (own := run.provenance.budget) != (other := accepted.provenance.budget):
+            raise InvalidInputError(f"the run has {own}, and its baseline {other}; evaluate them alike")
         verdict = apply_rules(run, accepted, margins, limits)
         verdict = replace(verdict, checks=[*unplaced_checks(run, accepted, limits or {}), *verdict.checks])
     except InvalidInputError as error:

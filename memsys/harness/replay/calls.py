@@ -30,10 +30,11 @@ class Ask:
     """How many steps of the story came before it."""
     scope: Scope
     at: datetime
+    answer_k: int = ANSWER_K
 
     @property
     def k(self) -> int:
-        return {"ranking": RANKING_K, "echo": ECHO_K, "sessions": SESSIONS_K}.get(self.purpose, ANSWER_K)
+        return {"ranking": RANKING_K, "echo": ECHO_K, "sessions": SESSIONS_K}.get(self.purpose, self.answer_k)
 
     @property
     def min_score(self) -> float | None:

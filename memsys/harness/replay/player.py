@@ -14,6 +14,7 @@ from memsys.core.errors import MemsysError
 from memsys.core.records import Scope
 from memsys.harness.cases.model import HARMFUL, Step, Story
 from memsys.harness.replay.attribution.matcher import Matcher
+from memsys.harness.replay.budget import DEFAULT_BUDGET, Budget
 from memsys.harness.replay.calls import UNSUPPORTED, Ask, Recalled, Transcript, Written
 from memsys.harness.replay.context import count_memories, fragments_in, lines_of
 from memsys.harness.replay.invented import Prober
@@ -39,12 +40,13 @@ class Replay:
         *,
         up_to: Depth = "probes",
         cache: OutputCache | None = None,
+        budget: Budget = DEFAULT_BUDGET,
     ) -> None:
         self.story = story
         self.truth = Truth(story)
         self.matcher = Matcher(self.truth, distractors, cache)
         self.transcript = Transcript()
-        self._distractors, self._depth = distractors, up_to
+        self._distractors, self._depth, self._budget = distractors, up_to, budget
         self._raw_ids: dict[str, tuple[Any, ...]] = {}
         """Each write's live ids exactly as the system gave them, which need not be strings."""
 
@@ -164,7 +166,7 @@ class Replay:
         return self._raw_ids[held[-1].step.id] if held else ()
 
     def _ask(self, system: System, position: int, query: Step) -> None:
-        ask = Ask("answer", query.id, position, query.scope, query.at)
+        ask = Ask("answer", query.id, position, query.scope, query.at, self._budget.k)
         if self.story.asks_hits(query):
             self._recall(system, ask)
             if self._depth != "answers":
@@ -184,6 +186,8 @@ class Replay:
             if replies and len(replies) > ask.k:
                 replies, error = replies[: ask.k], f"recall gave more than k={ask.k} hits"
         hits, unreadable, _ = self._attempt(lambda: [read_hit(reply) for reply in replies or ()])
+        if hits and ask.purpose in ("answer", "context"):
+            hits = list(self._budget.fitting(hits))
         call = Recalled(ask, tuple(self.matcher.match(hit, ask) for hit in hits or ()), error or unreadable, ms)
         if ask.purpose == "context":
             texts = [hit.text for hit in hits or ()]

@@ -9,9 +9,11 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from memsys.harness.cases.model import Dataset
+from memsys.harness.replay.budget import Budget
 from memsys.harness.replay.calls import ANSWER_K
 from memsys.harness.replay.job import Job
 from memsys.harness.systems.contract import About
+from memsys.harness.systems.parameters import described, shown
 from memsys.harness.systems.registry import ENGINE, EXTRACTION
 from memsys.harness.systems.running import Running, shown_name
 
@@ -25,6 +27,8 @@ class Provenance(BaseModel):
     dataset: str
     split: str
     dataset_hash: str
+    only: str | None = None
+    """The cases and tags that the stories were picked by."""
     distractors: int = 0
     probes: bool = True
     raw_chat: bool = False
@@ -37,11 +41,22 @@ class Provenance(BaseModel):
     name: str | None = None
     system: str
     about: About | None = None
+    params: dict[str, Any] = {}
+    """With their secrets masked."""
     config: dict[str, Any] | None = None
     models: dict[str, str] = {}
     packages: dict[str, str] = {}
     commit: str | None = None
     seed: int = 0
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.k, self.max_tokens)
+
+    @property
+    def variant(self) -> str:
+        """The system, with its parameters."""
+        return f"{self.system} ({described(self.params)})" if self.params else self.system
 
 
 def provenance_of(dataset: Dataset, job: Job, running: Running) -> Provenance:
@@ -50,12 +65,16 @@ def provenance_of(dataset: Dataset, job: Job, running: Running) -> Provenance:
         dataset=dataset.name,
         split=dataset.split,
         dataset_hash=dataset.hash,
+        only=dataset.only,
         distractors=job.padding,
         probes=job.probes,
         raw_chat=dataset.is_raw_chat,
         repeat=job.repeat,
         system=shown_name(job.system),
         about=running.about,
+        params=shown(job.params),
+        k=job.budget.k,
+        max_tokens=job.budget.max_tokens,
         config=job.config.model_dump(mode="json", exclude={"extraction": {"base_url"}}) if is_engine else None,
         models=running.model_keys,
         packages=_versions(),

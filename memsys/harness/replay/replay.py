@@ -21,9 +21,9 @@ def replay(
         # Started here even for workers: a fault shows once and at once, and the models are fetched before they ask.
         running, play = stack.enter_context(job.started(cache))
         provenance = provenance_of(dataset, job, running)
-        if checkpoint and (code := system_version(job.system, running.files)):
+        if checkpoint and (code := system_version(job.system, running.files, job.params)):
             checkpoint.resume(
-                provenance.model_dump(mode="json", exclude={"commit", "models", "repeat"})
+                provenance.model_dump(mode="json", exclude={"commit", "models", "repeat", "name"})
                 | job.model_dump(mode="json", include={"config", "database"})
                 | {"system": job.system if isinstance(job.system, str) else provenance.system}
                 | {"code": code, "no_cache": not cache.on_disk}

@@ -16,20 +16,18 @@ from memsys.harness.systems.contract import Factory
 from memsys.harness.systems.running import source_files
 
 
-def system_version(system: str | Factory, files: Iterable[Path] | None) -> str | None:
+def system_version(system: str | Factory, files: Iterable[Path] | None, params: object = None) -> str | None:
     """None if a change could go unseen: the system is a server, or uses a value that cannot be read, such as a lock."""
     if files is None:
         return None
-    if isinstance(system, str):
-        return code_version(files)
     hasher = _DefinitionHasher()
     try:
-        hasher.dump(system)
+        hasher.dump((system, params))
     except Exception:
         return None
     imported = (file for package in hasher.packages - {"__main__"} for file in source_files(package))
     own = (file for file in imported if not (file.is_relative_to(sys.prefix) or file.is_relative_to(sys.base_prefix)))
-    return hasher.hash.hexdigest() + code_version(own)
+    return hasher.hash.hexdigest() + code_version([*files, *own])
 
 
 def code_version(system_files: Iterable[Path]) -> str:

@@ -106,7 +106,7 @@ class Run(Scores):
 
     @property
     def label(self) -> str:
-        return self.provenance.name or (self.folder.resolve().name if self.folder else self.provenance.system)
+        return self.provenance.name or (self.folder.resolve().name if self.folder else self.provenance.variant)
 
     @property
     def _title(self) -> str:

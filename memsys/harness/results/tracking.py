@@ -93,7 +93,7 @@ def log_run(run: Run, folder: Path) -> str:
     }
     with tracking() as tracker:
         return tracker.log(
-            f"{made.system} on {made.dataset}/{made.split}",
+            made.name or f"{made.variant} on {made.dataset}/{made.split}",
             made.model_dump(exclude={"config": {"orgs"}}),
             metrics | run.cost | {"failed_calls": run.failed_calls},
             [folder / name for name in (METRICS_FILE, RESPONSES_FILE, REPORT_FILE)],

@@ -21,7 +21,7 @@ def about_of(system: object) -> About | None:
     if not isinstance(said, dict) or said.keys().isdisjoint(About.model_fields):
         return None
     try:
-        return About.model_validate(_without_secrets(json.loads(json.dumps(said, default=_type_name))))
+        return About.model_validate(_without_secrets(json.loads(json.dumps(said, default=type_name))))
     except ValidationError as error:
         raise explained(error, "the system's `about`") from None
     except (TypeError, ValueError) as error:
@@ -33,7 +33,7 @@ def without_credentials(text: str) -> str:
     return _CREDENTIALS.sub(r"\1\2", text)
 
 
-def _type_name(value: object) -> str:
+def type_name(value: object) -> str:
     """An object's own text may hold a key."""
     return type(value).__name__
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from pathlib import Path
 from typing import Any, Protocol, cast
 
 from pydantic import BaseModel
@@ -22,7 +21,8 @@ class System(Protocol):
     def forget(self, id: Any, scope: Scope, /) -> object: ...
 
 
-Factory = Callable[[Path], object]
+Factory = Callable[..., object]
+"""It takes a folder, and then its parameters as keywords."""
 REQUIRED, OPTIONAL = ("remember", "recall", "correct", "forget"), ("extract", "context", "close")
 
 

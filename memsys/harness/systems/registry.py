@@ -16,6 +16,7 @@ from memsys.harness.systems import baselines
 from memsys.harness.systems.contract import Factory
 from memsys.harness.systems.extracting import Extracting
 from memsys.harness.systems.hermes_files import HermesFiles
+from memsys.harness.systems.parameters import configured
 from memsys.harness.systems.peers.catalogue import peers
 from memsys.harness.systems.remote import remote_system
 from memsys.harness.systems.scratch import ScratchMemory
@@ -60,7 +61,9 @@ def find_system(name: str, config: Config, cache: OutputCache, database: str | N
         # A story's erasures have no place in the ledger of a real store.
         config = config.replace({"ledger": None})
         if database:
-            return lambda _: ScratchMemory(database, config, cache)
+            return lambda _, /, **params: ScratchMemory(database, configured(config, params), cache)
+        if name in (ENGINE, EXTRACTION):
+            return lambda folder, /, **params: _BUILT_IN[name](folder, configured(config, params), cache)
         return lambda folder: _BUILT_IN[name](folder, config, cache)
     if is_server(name):
         return remote_system(name)

@@ -1,18 +1,24 @@
 """Start any system by its name, with a time limit on its calls, and stop it afterwards."""
 
+import inspect
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from memsys.core.errors import InvalidInputError
+from memsys.core.errors import InvalidInputError, MemsysError
 from memsys.core.locations import is_url
 from memsys.engine import Config
 from memsys.harness.systems.about import without_credentials
+from memsys.harness.systems.awaiting import awaited
 from memsys.harness.systems.contract import About, Factory, System, as_system
+from memsys.harness.systems.parameters import MIN_SCORE, Accepted, Params, for_recall, keywords_of
 from memsys.harness.systems.peers.catalogue import launch_of, peers, without_secrets
 from memsys.harness.systems.registry import ENGINE, EXEC, find_system, is_server, models_of, name_of, registered
 from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT, SET_UP_FACTOR, TimeLimited, time_limit
@@ -22,8 +28,10 @@ from memsys.models.spec import ModelSpec
 
 @dataclass(frozen=True)
 class Running:
-    open: Callable[[Path], System]
-    """Gives an empty memory for one story. Close it before opening the next."""
+    open: Callable[..., System]
+    """Gives an empty memory for one story, from a folder and parameters. Close it before opening the next."""
+    accepts: Callable[[Params], Accepted]
+    """Given the parameters that are on offer."""
     about: About | None = None
     models: Mapping[str, ModelSpec] = field(default_factory=dict)
     """By role. A peer's are added as it uses them."""
@@ -50,7 +58,7 @@ def running_system(
     if database and (name != ENGINE or not is_url(database)):
         raise InvalidInputError(f"--database takes a postgresql:// URL, and goes with the system {ENGINE} alone")
     if not isinstance(name, str):
-        yield Running(_limited(name, timeout))
+        yield Running(_limited(name, timeout), partial(_accepted, name, timeout))
         return
     peer = peers().get(name)
     if not (peer or name.startswith(EXEC)):
@@ -62,7 +70,8 @@ def running_system(
 
     with client_of(launch, Models(config.models, cache), timeout, needs_dimension=bool(peer and peer.models)) as client:
         files = () if peer else _named_in(launch.command)
-        yield Running(client.open, client.start(), client.endpoint.used, files, client.log)
+        about, accepted = client.start(), Accepted(client.params, for_recall(client.recall_params))
+        yield Running(client.open, lambda _: accepted, about, client.endpoint.used, files, client.log)
 
 
 def shown_name(system: str | Factory) -> str:
@@ -78,15 +87,37 @@ def _in_process(name: str, config: Config, cache: OutputCache, database: str | N
     about = About(versions={entry.dist.name: entry.dist.version}) if entry and entry.dist else None
     module, has_factory, _ = (entry.value if entry else name).partition(":")
     files = None if is_server(name) else source_files(module) if has_factory else []
-    return Running(_limited(factory, timeout), about, models_of(name, config), files)
+    return Running(
+        _limited(factory, timeout), partial(_accepted, factory, timeout), about, models_of(name, config), files
+    )
 
 
-def _limited(factory: Factory, timeout: float) -> Callable[[Path], System]:
-    def open_limited(folder: Path) -> System:
-        with time_limit(timeout * SET_UP_FACTOR, "open"):
-            return TimeLimited(as_system(factory(folder)), timeout)
+def _limited(factory: Factory, timeout: float) -> Callable[..., System]:
+    def open_limited(folder: Path, /, **params: Any) -> System:
+        try:
+            with time_limit(timeout * SET_UP_FACTOR, "open"):
+                return TimeLimited(as_system(factory(folder, **params)), timeout)
+        except MemsysError as error:  # it ends the run, and is printed
+            error.args = tuple(without_secrets(one) if isinstance(one, str) else one for one in error.args)
+            raise
 
     return open_limited
+
+
+def _accepted(factory: Factory, timeout: float, params: Params) -> Accepted:
+    """The factory's keywords, and those that `recall` names. A function shows its `recall` only by being called."""
+    accepted = keywords_of(factory, 1, list(params))
+    if inspect.isfunction(recall := inspect.getattr_static(factory, "recall", None)):
+        return replace(accepted, at_recall=for_recall(keywords_of(recall, 3).at_open))
+    if params.keys() <= {*accepted.at_open, MIN_SCORE} or not params.keys() >= set(accepted.required):
+        return accepted
+    try:
+        with tempfile.TemporaryDirectory(prefix="memsys-") as folder, time_limit(timeout * SET_UP_FACTOR, "open"):
+            system = awaited(factory(Path(folder), **accepted.split(params)[0]))
+            awaited(getattr(system, "close", lambda: None)())
+            return replace(accepted, at_recall=for_recall(keywords_of(system.recall, 2).at_open))
+    except Exception as error:
+        raise InvalidInputError(f"cannot open the system: {without_secrets(repr(error))}") from None
 
 
 def source_files(module: str) -> list[Path]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from memsys.core import checks
 from memsys.harness.cases.model import HARMFUL, Story, digest
 from memsys.harness.replay.finder import Finder
+from memsys.harness.systems.peers.catalogue import without_secrets
 from memsys.text.normalise import flatten
 
 MASK = "[masked]"
@@ -43,7 +44,7 @@ class Masker:
 
     def error(self, error: Exception) -> str:
         """An error's kind and message. The message goes if it holds a piece of a canary, even an escaped one."""
-        message = checks.text("error", self(str(error))[:300])
+        message = checks.text("error", self(without_secrets(str(error)))[:300])
         return f"{type(error).__name__}: {MASK if self.has_piece(message) else message}"
 
     @cached_property

@@ -34,7 +34,7 @@ def write_run_report(run: Run, played: Played, folder: Path) -> None:
         run=run,
         verdict=None,
         sliced=[name for name in _SLICED if name in run.measures],
-        plots=score_plots(hits, answerable, threshold),
+        plots=score_plots(hits, answerable, threshold, run.provenance.k),
         timelines=[timeline for timeline in timelines if timeline.failures],
         placements=Counter(how for timeline in timelines for how in timeline.placements()),
         kinds=Counter(failure.measure for timeline in timelines for failure in timeline.failures),

@@ -11,18 +11,17 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from memsys.harness.replay.calls import ANSWER_K
-
 GOOD, BAD, QUIET = "#1769aa", "#c2500f", "#a3acb5"
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "memsys", "font.size": 10, "text.parse_math": False}
 
 
-def score_plots(hits: pd.DataFrame, answerable: int, threshold: float | None) -> dict[str, Markup]:
+def score_plots(hits: pd.DataFrame, answerable: int, threshold: float | None, k: int) -> dict[str, Markup]:
     """`hits` has a row per ranked hit: its `rank`, `score`, whether it is `relevant`, and its `share` of coverage."""
     if hits.empty or hits["score"].nunique() < 2 or hits["relevant"].nunique() < 2:
         return {}
+    served = hits[hits["rank"] < k]
     plots = {
-        "Precision and coverage by threshold": svg(lambda axes: _trade_off(axes, hits, answerable, threshold)),
+        "Precision and coverage by threshold": svg(lambda axes: _trade_off(axes, served, answerable, threshold)),
         "Scores of the top ten hits": svg(lambda axes: _distributions(axes, hits, threshold)),
     }
     if hits["score"].between(0, 1).all():
@@ -31,7 +30,7 @@ def score_plots(hits: pd.DataFrame, answerable: int, threshold: float | None) ->
 
 
 def _trade_off(axes: Axes, hits: pd.DataFrame, answerable: int, threshold: float | None) -> None:
-    served = hits[hits["rank"] < ANSWER_K].sort_values("score", ascending=False)
+    served = hits.sort_values("score", ascending=False)
     coverage, precision = served["share"].cumsum() / answerable, served["relevant"].expanding().mean()
     axes.plot(coverage, precision, color=GOOD)
     if threshold is not None and (above := int((served["score"] >= threshold).sum())):

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from collections.abc import Iterable
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
@@ -21,8 +22,10 @@ from memsys.models.download import NO_TELEMETRY, cache_folder
 ADAPTERS = Path(__file__).with_name("adapters")
 _RECEIPT, _RECEIPT_FORMAT = "installed.json", 1
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD")
-_SHORTEST_SECRET = 6
+_SHORTEST_SECRET, _SHORTEST_GIVEN = 6, 4
 _LLM_NEEDS = ("MEMSYS_LLM_URL", "MEMSYS_LLM_MODEL")
+
+_given_secrets: set[str] = set()
 
 
 class Peer(BaseModel):
@@ -123,6 +126,13 @@ def launch_of(command: str) -> Launch:
     return Launch(words, _direct_to_loopback(dict(os.environ)))
 
 
+def keep_secret(values: Iterable[str]) -> None:
+    """`without_secrets` then cuts these out too, also as an error would quote them."""
+    for value in values:
+        if len(value) >= _SHORTEST_GIVEN:
+            _given_secrets.update((value, repr(value)[1:-1], json.dumps(value)[1:-1]))
+
+
 def without_secrets(text: str) -> str:
     for secret in _secrets():
         text = text.replace(secret, "[secret]")
@@ -146,4 +156,4 @@ def _direct_to_loopback(environment: dict[str, str]) -> dict[str, str]:
 
 def _secrets() -> list[str]:
     values = {value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name)}
-    return sorted((value for value in values if len(value) >= _SHORTEST_SECRET), key=len, reverse=True)
+    return sorted({value for value in values if len(value) >= _SHORTEST_SECRET} | _given_secrets, key=len, reverse=True)

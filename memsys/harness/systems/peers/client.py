@@ -35,6 +35,8 @@ class _EmptyReply(BaseModel):
 class _StartReply(About):
     protocol: int
     calls: tuple[str, ...] = ()
+    params: tuple[str, ...] = ()
+    recall_params: tuple[str, ...] = ()
 
 
 class _IdReply(BaseModel):
@@ -75,6 +77,8 @@ class Client:
         self._process: Process | None = None
         self._failed_starts = 0
         self.optional_calls: tuple[str, ...] = ()
+        self.params: tuple[str, ...] = ()
+        self.recall_params: tuple[str, ...] = ()
 
     @property
     def is_alive(self) -> bool:
@@ -94,6 +98,7 @@ class Client:
             self.stop()
             raise PeerError(f"the system did not start: {error}\n{self.log()}".rstrip()) from None
         self.optional_calls = started.calls
+        self.params, self.recall_params = started.params, started.recall_params
         return About.model_validate(_masked(started.model_dump()))
 
     def stop(self) -> None:
@@ -104,12 +109,12 @@ class Client:
             finally:
                 self._process.kill(grace=2)
 
-    def open(self, folder: Path) -> System:
+    def open(self, folder: Path, /, **params: Any) -> System:
         """A failure here is one story's, so it is not a `MemsysError`, which would end the run."""
         try:
             if not self.is_alive:
                 self._restart()
-            self.call(_EmptyReply, "open", folder=str(folder))
+            self.call(_EmptyReply, "open", folder=str(folder), **({"params": params} if params else {}))
         except (PeerError, UnsupportedError) as error:
             self.stop()
             raise ConnectionError(str(error).partition("\n")[0]) from None

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, time
 from queue import SimpleQueue
 from typing import IO, Any, cast
 
@@ -34,6 +34,11 @@ class Launch:
     environment: Mapping[str, str]
     is_adapter: bool = False
     """Unlike a user's command, an adapter works in a scratch folder, and its standard error is not shown."""
+
+
+def _as_json(value: Any) -> str:
+    """A time, or a path that is a parameter."""
+    return value.isoformat() if isinstance(value, date | time) else os.fspath(value)
 
 
 class Process:
@@ -66,7 +71,7 @@ class Process:
     def call(self, request: Message, seconds: float) -> Message:
         """If no reply comes, the process is killed: a late one would pass for the answer to the next call."""
         reply: Future[Message] = Future()
-        self._requests.put((json.dumps(request, default=datetime.isoformat).encode() + b"\n", reply))
+        self._requests.put((json.dumps(request, default=_as_json).encode() + b"\n", reply))
         seconds = min(seconds, _EXIT_SECONDS) if self._is_interrupted else seconds
         try:
             return self._work.run_until(reply, seconds)

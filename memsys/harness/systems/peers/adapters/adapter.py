@@ -78,6 +78,10 @@ class About:
     """Short names: "correct", "forget", "scopes", "timestamps", "expiry", "cut-off", "conflicts", or your own."""
     calls: Sequence[str] = ()
     """Which of "extract" and "context" it has."""
+    params: Sequence[str] = ()
+    """The further keywords that its `open` takes."""
+    recall_params: Sequence[str] = ()
+    """The further keywords that its `recall` takes."""
 
 
 @dataclass(frozen=True)
@@ -177,7 +181,7 @@ def _answer(adapter: Adapter, request: dict[str, Any]) -> dict[str, Any]:
         case "start":
             return {"protocol": PROTOCOL, **asdict(adapter.start())}
         case "open":
-            adapter.open(Path(request["folder"]))
+            adapter.open(Path(request["folder"]), **request.get("params", {}))
         # Most providers fail on a blank text, which has nothing to keep or to look for.
         case "remember" | "correct" if not request["text"].strip():
             return _outcome(None)

@@ -11,6 +11,7 @@ from unittest.mock import patch
 from adapter import About, Adapter, Hit, Scope, said, serve
 
 Place = tuple[str, str, str | None]
+_WEIGHTS = ("fts_weight", "jaccard_weight", "hrr_weight")
 
 
 class Holographic(Adapter):
@@ -21,11 +22,12 @@ class Holographic(Adapter):
 
         self._new_store, self._new_retriever = MemoryStore, FactRetriever
         defaults = FactRetriever(None)
-        weights = {name: getattr(defaults, name) for name in ("fts_weight", "jaccard_weight", "hrr_weight", "hrr_dim")}
+        weights = {name: getattr(defaults, name) for name in (*_WEIGHTS, "hrr_dim")}
         return About(
             versions={name: version(name) for name in ("hermes-agent", "numpy")},
             settings={"scoping": "a file for each user and project", **weights},
             lacks=["timestamps", "expiry", "conflicts", "recall without a shared word"],
+            recall_params=_WEIGHTS,
         )
 
     def open(self, folder: Path) -> None:
@@ -43,12 +45,14 @@ class Holographic(Adapter):
         self._facts[_id(store, number)] = store, number, speaker
         return _id(store, number)
 
-    def recall(self, query: str, scope: Scope, *, k: int, at: datetime, min_score: float | None = None) -> list[Hit]:
+    def recall(
+        self, query: str, scope: Scope, *, k: int, at: datetime, min_score: float | None = None, **weights: float
+    ) -> list[Hit]:
         places = dict.fromkeys([(scope.org, scope.user, scope.project), (scope.org, scope.user, None)])
         hits = [
             Hit(_id(store, fact["fact_id"]), fact["content"], fact["score"])
             for store in (self._stores[place] for place in places if place in self._stores)
-            for fact in self._new_retriever(store).search(query, limit=k)
+            for fact in self._new_retriever(store, **weights).search(query, limit=k)
         ]
         return sorted(hits, key=lambda hit: -(hit.score or 0))[:k]
 
