@@ -21,6 +21,7 @@ from memsys.harness.scoring.measures import MEASURES
 from memsys.harness.systems.peers.catalogue import ADAPTERS
 from memsys.research.experiment import Experiment
 from memsys.research.tuning.results import Study
+from memsys.research.tuning.space_file import read_space
 
 PAGES = [
     ROOT / "README.md",
@@ -84,7 +85,7 @@ def test_examples_run_and_links_hold(page):
         exec(code, {})
     for toml in blocks(page, "toml"):
         Path("example.toml").write_text(toml)
-        Config.load("example.toml")
+        (read_space if toml.startswith("# space.toml") else Config.load)("example.toml")
     for rows in blocks(page, "jsonl"):
         Path("example.jsonl").write_text(rows)
         assert load_dataset("example.jsonl").stories

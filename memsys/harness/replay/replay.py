@@ -1,12 +1,13 @@
 """The stage's entry point: play a whole dataset, here or on workers, and resume where an earlier attempt stopped."""
 
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack
 
 from memsys.core.progress import progress
-from memsys.harness.cases.model import Dataset
+from memsys.harness.cases.model import Dataset, Story
 from memsys.harness.replay.calls import Played
 from memsys.harness.replay.checkpoint import Checkpoint
-from memsys.harness.replay.job import Job
+from memsys.harness.replay.job import Job, Playback
 from memsys.harness.replay.provenance import Provenance, provenance_of
 from memsys.harness.replay.versions import system_version
 from memsys.harness.replay.workers.workers import Workers
@@ -33,10 +34,10 @@ def replay(
         transcripts = {story.name: checkpoint.finished(story) if checkpoint else [] for story in dataset.stories}
         plays = [(story, number) for number in range(job.repeat) for story in dataset.stories]
         left = [story for story, number in plays if number >= len(transcripts[story.name])]
-        playbacks = ((story, play(story)) for story in left)
+        playbacks: Iterator[tuple[Story, Playback]] = ((story, play(story)) for story in left)
         if workers and left:
             stack.close()
-            playbacks = stack.enter_context(closing(workers.play(job, left, running.files or ())))
+            playbacks = stack.enter_context(workers.started(job, running.files or ()))(left)
         for story, playback in progress(playbacks, provenance.system, total=len(left)):
             transcripts[story.name].append(playback.transcript)
             provenance.models |= playback.models

@@ -30,6 +30,16 @@ def system_version(system: str | Factory, files: Iterable[Path] | None, params: 
     return hasher.hash.hexdigest() + code_version([*files, *own])
 
 
+def value_version(value: object) -> str | None:
+    """Equal for equal values, also in another process. None if it cannot be read."""
+    hasher = _DefinitionHasher()
+    try:
+        hasher.dump(value)
+    except Exception:
+        return None
+    return hasher.hash.hexdigest()
+
+
 def code_version(system_files: Iterable[Path]) -> str:
     """Of memsys, the system's own files, and the modules in the working folder, which it or a config may import."""
     return _own_code() + _contents({*system_files, *Path.cwd().glob("*.py")})

@@ -1,1 +1,1 @@
-"""Search the engine's weights and thresholds with Optuna, under leak and staleness constraints."""
+"""Search a system's parameters, or the engine's weights and thresholds, under leak and staleness constraints."""

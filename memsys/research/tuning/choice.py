@@ -1,10 +1,11 @@
 """Which trial wins, and whether its gain would hold on stories that had no say in the choice."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from memsys.core.errors import InvalidInputError
 from memsys.core.records import Floats, Mask
 from memsys.harness.scoring.measures import ratio
 
@@ -15,6 +16,7 @@ CONSTRAINTS = (
 )
 TRACKED = (*OBJECTIVES, *CONSTRAINTS)
 RULE = "the feasible trial with the highest F1, the harmonic mean of precision and coverage"
+FOLDS = 5
 _ROUNDING = 1e-9
 
 
@@ -58,6 +60,12 @@ class Standings:
             return None
         picked = sum(self.counts[self.winner(folds != fold) or 0, fold] for fold in folds)
         return float(f1(np.nan_to_num(ratio(np.asarray(picked)))) - f1(self.rates()[0]))
+
+
+def check_countable(start: Floats, limits: Iterable[str]) -> None:
+    for name in limits:
+        if not start[:, TRACKED.index(name), 1].any():
+            raise InvalidInputError(f"limit {name}: the train split has nothing to count for it")
 
 
 def f1(rates: Floats | Sequence[float]) -> Floats:

@@ -11,10 +11,9 @@ from memsys.core.progress import progress
 from memsys.core.records import Floats
 from memsys.engine import Config
 from memsys.harness.scoring.measures import Totals, count_table
-from memsys.research.tuning.choice import CONSTRAINTS, OBJECTIVES, TRACKED, Standings
+from memsys.research.tuning.choice import CONSTRAINTS, FOLDS, OBJECTIVES, TRACKED, Standings
 from memsys.research.tuning.space import Space
 
-_FOLDS = 5
 _NEAR_START_TRIALS = 40
 
 
@@ -79,4 +78,4 @@ class Search:
         """By fold and measure. A story lies whole in one fold."""
         stories = self._measure(config)
         tables = np.stack([count_table(stories, name) for name in TRACKED], axis=1)
-        return np.array([tables[fold::_FOLDS].sum(axis=0) for fold in range(min(_FOLDS, len(stories)))])
+        return np.array([tables[fold::FOLDS].sum(axis=0) for fold in range(min(FOLDS, len(stories)))])

@@ -36,7 +36,7 @@ class StudyStorage:
         """Refuses conditions that differ from those of the shared study."""
         studies = {study.study_name: study.user_attrs for study in self.backend.get_all_studies()}
         if terms := studies.get(_SHARED_STUDY, {}).get("terms"):
-            changed = [name for name, value in _digests(conditions).items() if terms["conditions"].get(name) != value]
+            changed = [name for name, value in digests(conditions).items() if terms["conditions"].get(name) != value]
             if changed:
                 raise InvalidInputError(
                     f"the study in the schema {self.schema} differs in: {', '.join(changed)}. "
@@ -45,7 +45,7 @@ class StudyStorage:
 
     def join(self, conditions: Mapping[str, object], ranges: Mapping[str, Any]) -> tuple[optuna.Study, int]:
         """The study, and how many workers joined it before. The first worker's conditions and ranges are its terms."""
-        name = _SHARED_STUDY if self.schema else f"memsys-{digest(json.dumps(_digests(conditions)))}"
+        name = _SHARED_STUDY if self.schema else f"memsys-{digest(json.dumps(digests(conditions)))}"
         directions = [optuna.study.StudyDirection.MAXIMIZE] * len(OBJECTIVES)
         with self.lock():
             self.check(conditions)
@@ -53,7 +53,7 @@ class StudyStorage:
                 storage=self.backend, study_name=name, directions=directions, load_if_exists=True
             )
             if "terms" not in study.user_attrs:
-                study.set_user_attr("terms", {"conditions": _digests(conditions), "ranges": dict(ranges)})
+                study.set_user_attr("terms", {"conditions": digests(conditions), "ranges": dict(ranges)})
             earlier = study.user_attrs.get("workers", 0)
             if self.schema:
                 study.set_user_attr("workers", earlier + 1)
@@ -67,15 +67,23 @@ def open_storage(url: str | None, folder: Path) -> Iterator[StudyStorage]:
         raise InvalidInputError("--storage takes a postgresql:// URL")
     try:
         if url is None:
-            with FileLock(folder / ".study.lock", timeout=0):
+            with alone_in(folder):
                 yield StudyStorage(JournalStorage(JournalFileBackend(str(folder / "study.log"))))
         else:
             yield from _in_postgresql(*split_schema(url, "memsys_tuning"))
-    except Timeout:
-        raise InvalidInputError(f"another study is running in {folder}; workers share one through --storage") from None
     except (psycopg.Error, SQLAlchemyError, StorageInternalError) as error:
         # The message is left out: it may quote the URL, with its password.
         raise StoreError(f"cannot use the study's database ({type(error).__name__}); check --storage") from None
+
+
+@contextmanager
+def alone_in(folder: Path) -> Iterator[None]:
+    try:
+        held = FileLock(folder / ".study.lock").acquire(timeout=0)
+    except Timeout:
+        raise InvalidInputError(f"another study is running in {folder}; see --workers and --storage") from None
+    with held:
+        yield
 
 
 def _in_postgresql(url: str, schema: str) -> Iterator[StudyStorage]:
@@ -103,5 +111,5 @@ def _in_postgresql(url: str, schema: str) -> Iterator[StudyStorage]:
         backend.engine.dispose()
 
 
-def _digests(conditions: Mapping[str, object]) -> dict[str, str]:
+def digests(conditions: Mapping[str, object]) -> dict[str, str]:
     return {name: digest(json.dumps(value, sort_keys=True)) for name, value in conditions.items()}

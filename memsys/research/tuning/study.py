@@ -1,30 +1,38 @@
 """A study from start to finish: search on train, choose, then score the choice on test, once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
-from sklearn.ensemble import RandomForestRegressor
-
 from memsys.core import checks
 from memsys.core.errors import InvalidInputError
 from memsys.core.files import write_text
-from memsys.core.records import Floats
 from memsys.engine import Config
 from memsys.harness.cases.model import Dataset
-from memsys.harness.evaluate import dataset_of
+from memsys.harness.evaluate import check_workers, dataset_of, workers_for
+from memsys.harness.replay.budget import DEFAULT_BUDGET, Budget
+from memsys.harness.replay.calls import ANSWER_K
 from memsys.harness.results.tracking import try_logging
-from memsys.harness.scoring.measures import Change, change_of, changes, count_table, ratio
+from memsys.harness.scoring.measures import Change
+from memsys.harness.systems.contract import Factory
+from memsys.harness.systems.parameters import ParamsOrFile, configured, read_params
+from memsys.harness.systems.registry import ENGINE, by_name_if_possible, default_system
+from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT, check_timeout
 from memsys.models.cache import OutputCache
-from memsys.research.tuning.choice import CONSTRAINTS, OBJECTIVES, TRACKED, Standings, f1
+from memsys.research.tuning.choice import CONSTRAINTS, TRACKED, check_countable, f1
+from memsys.research.tuning.conclusion import choose, describe, gains, held_out_stories, importances
 from memsys.research.tuning.results import BEST_FILE, STUDY_FORMAT, Study, Trial, log_study, write_study
 from memsys.research.tuning.scorer import Scorer
 from memsys.research.tuning.search import Search
 from memsys.research.tuning.space import Space
+from memsys.research.tuning.space_file import SpaceOrFile, read_space
 from memsys.research.tuning.storage import open_storage
+from memsys.research.tuning.sweep import SweepJob
+from memsys.research.tuning.system_study import SystemStudy
+
+_ENGINE_TRIALS, _SPACE_TRIALS, _MOST_TRIALS = 300, 48, 10_000
 
 
 @dataclass(frozen=True)
@@ -46,26 +54,63 @@ class Plan:
 
 def tune(
     dataset: str | PathLike[str] | Dataset = "stories",
+    system: str | Factory | None = None,
     *,
+    space: SpaceOrFile | None = None,
+    params: ParamsOrFile = None,
     config: str | PathLike[str] | Config = "default",
     out: str | PathLike[str] = "runs/tune",
-    trials: int = 300,
+    trials: int | None = None,
     seed: int = 0,
     write: bool = False,
     storage: str | None = None,
     limits: Mapping[str, float] | None = None,
+    k: int = ANSWER_K,
+    max_tokens: int | None = None,
+    workers: int | str | None = None,
+    no_prune: bool = False,
+    timeout: float = DEFAULT_TIMEOUT,
     no_cache: bool = False,
     track: bool = False,
     notify: Callable[[str], object] = lambda _: None,
 ) -> Study:
-    """Search for the engine's best weights and thresholds. The keywords are the flags of `memsys tune`.
+    """Search a system's `space`, or the engine's weights and thresholds. The keywords are the flags of `memsys tune`.
 
     It writes `best.toml`, `study.json` and `report.html` into `out`, and resumes when it is called again. `track` logs
     the study to MLflow, and `notify` is then given a line with its id.
     """
-    plan = Plan(checks.count("trials", trials), checks.count("seed", seed), write, storage, dict(limits or {}))
-    folder = checks.path("out", out)
-    study = _study(dataset_of(dataset), Config.load(config), plan, OutputCache(on_disk=not no_cache), folder)
+    trials = (_ENGINE_TRIALS if space is None else _SPACE_TRIALS) if trials is None else checks.count("trials", trials)
+    plan = Plan(trials, checks.count("seed", seed), write, storage, dict(limits or {}))
+    folder, budget, fixed = checks.path("out", out), Budget(k, max_tokens), read_params(params)
+    system, cache = None if system is None else by_name_if_possible(system), OutputCache(on_disk=not no_cache)
+    check_workers(workers, None)
+    if space is None:
+        if system not in (None, ENGINE):
+            raise InvalidInputError("--system needs --space, a TOML file with a table for each parameter to search")
+        if workers not in (None, 1) or budget != DEFAULT_BUDGET:
+            raise InvalidInputError("--workers, --k and --max-tokens need --space; without, workers share a --storage")
+        study = _study(dataset_of(dataset), configured(Config.load(config), fixed), plan, cache, folder)
+    else:
+        if write or storage:
+            raise InvalidInputError(
+                "--write and --storage do not go with --space; list the parameters, and use --workers"
+            )
+        if trials > _MOST_TRIALS:
+            raise InvalidInputError(f"trials is {trials:,}; the limit with a space is {_MOST_TRIALS:,}")
+        parameters, cases = read_space(space), dataset_of(dataset)
+        job = SweepJob(
+            system=default_system(cases) if system is None else system,
+            params=fixed,
+            config=Config.load(config),
+            budget=budget,
+            timeout=check_timeout(timeout),
+            seed=plan.seed,
+            database=None,
+            padding=0,
+            probes=True,
+        )
+        pool = workers_for(workers, None, job.config, len(cases.stories) * trials, cached=cache.on_disk)
+        study = SystemStudy(job, parameters, trials, plan.limits, not no_prune, pool).run(cases, cache, folder)
     write_study(study, folder)
     if track:
         try_logging(lambda: log_study(study, folder), notify)
@@ -79,7 +124,7 @@ def _study(dataset: Dataset, start: Config, plan: Plan, cache: OutputCache, fold
     folder.mkdir(parents=True, exist_ok=True)
     search, space, name = _search(train, start, plan, cache, folder)
     finished, standings = search.finished, search.standings()
-    place, conclusion = _choose(standings)
+    place, conclusion = choose(standings)
     best = space.config(finished[place - 1].params) if place else start
     write_text(folder / BEST_FILE, best.to_toml())
     test = _test(dataset, start, best, cache, plan.seed) if place else {}
@@ -90,7 +135,7 @@ def _study(dataset: Dataset, start: Config, plan: Plan, cache: OutputCache, fold
         dataset=dataset.name,
         dataset_hash=train.hash,
         seed=plan.seed,
-        conclusion=f"{conclusion} {_describe(test)}" if place else conclusion,
+        conclusion=f"{conclusion} {describe(test)}" if place else conclusion,
         start=measures[0],
         chosen=finished[place - 1].number if place else None,
         held_out_gain=standings.held_out_gain(),
@@ -118,9 +163,7 @@ def _search(train: Dataset, start: Config, plan: Plan, cache: OutputCache, folde
         scorer = Scorer(train.stories, start, cache, rankings=False)
         space = Space(start, scorer.recordings, write=plan.write)
         search = Search(space, scorer, plan.limits, plan.seed)
-        for name in plan.limits:
-            if not search.start[:, TRACKED.index(name), 1].any():
-                raise InvalidInputError(f"limit {name}: the train split has nothing to count for it")
+        check_countable(search.start, plan.limits)
         # The start's counts show whether the code or a classifier has changed.
         conditions |= {
             "parameters": list(space.start),
@@ -133,52 +176,8 @@ def _search(train: Dataset, start: Config, plan: Plan, cache: OutputCache, folde
     return search, space, storage.schema or stored.study_name
 
 
-def _choose(standings: Standings) -> tuple[int, str]:
-    """The winner's place in the standings, where 0 is the starting config, and why."""
-    winner, gain = standings.winner(), standings.held_out_gain()
-    kept = "best.toml holds the starting config."
-    if winner is None:
-        broken = [name for name, excess in zip(CONSTRAINTS, standings.excess().min(axis=0), strict=True) if excess > 0]
-        return 0, f"No trial is feasible: none met {' and '.join(broken) or 'every limit at once'}. {kept}"
-    if winner == 0:
-        return 0, f"No feasible trial beat the starting config. {kept}"
-    if not standings.feasible()[0]:
-        return winner, "The starting config breaks a limit, so best.toml holds the best trial that does not."
-    if gain is not None and gain <= 0:
-        return 0, f"The best trial's lead is noise: on held-out folds F1 changes by {gain:+.3f}. {kept}"
-    return winner, "best.toml holds the best trial" + ("." if gain is None else f": F1 {gain:+.3f} on held-out folds.")
-
-
 def _test(dataset: Dataset, start: Config, best: Config, cache: OutputCache, seed: int) -> dict[str, Change]:
-    try:
-        stories = dataset.select("test").stories
-    except InvalidInputError:
+    if not (stories := held_out_stories(dataset)):
         return {}
     scorer = Scorer(stories, start, cache, rankings=True)
-    before, after = scorer(start), scorer(best)
-    was, now = (np.hstack([count_table(side, name) for name in OBJECTIVES]) for side in (before, after))
-    return {"f1": change_of(was, now, seed, _f1_of_counts)} | changes(before, after, seed)
-
-
-def _f1_of_counts(counts: Floats) -> Floats:
-    """The last axis has each objective's numerator and denominator."""
-    return f1(np.nan_to_num(ratio(counts.reshape(*counts.shape[:-1], len(OBJECTIVES), 2))))
-
-
-def _describe(test: dict[str, Change]) -> str:
-    if not test:
-        return "The dataset has no test story to confirm it on."
-    gain = test["f1"]
-    return f"On the test split F1 changes by {gain}, which is {'' if gain.is_noise else 'more than '}noise."
-
-
-def importances(trials: Sequence[Mapping[str, float]], scores: Floats) -> dict[str, float]:
-    """Each varied parameter's share in a random forest's account of the scores, the greatest first.
-
-    Optuna's PED-ANOVA reads the many trials that keep a starting value as a sign that the value matters.
-    """
-    varied = [name for name in trials[0] if len({trial[name] for trial in trials}) > 1]
-    if not varied or not np.ptp(scores):
-        return {}
-    forest = RandomForestRegressor(random_state=0).fit([[trial[name] for name in varied] for trial in trials], scores)
-    return dict(sorted(zip(varied, forest.feature_importances_.tolist(), strict=True), key=lambda pair: -pair[1]))
+    return gains(scorer(start), scorer(best), seed)

@@ -16,9 +16,10 @@ from memsys.cli import main
 from memsys.harness.cases.sets.registry import load_dataset
 from memsys.harness.evaluate import evaluate
 from memsys.research.tuning.choice import TRACKED, Standings
+from memsys.research.tuning.conclusion import importances
 from memsys.research.tuning.search import Search
 from memsys.research.tuning.space import Space
-from memsys.research.tuning.study import importances, tune
+from memsys.research.tuning.study import tune
 
 FAST = Config.load("fast")
 

@@ -2,13 +2,14 @@
 
 import pickle
 import sys
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from typing import Any, Protocol, TypeVar
 
 import cloudpickle
 
@@ -27,6 +28,18 @@ _CHECK_SECONDS = 2
 _FITTED = ".memsys-fitted"
 
 
+class Playable(Protocol):
+    """A story, or whatever else the job plays in place of one."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def steps(self) -> Sequence[object]: ...
+
+
+Task = TypeVar("Task", bound=Playable)
+
+
 @dataclass(frozen=True)
 class Workers:
     """This many processes here or, with a `scheduler`, the threads of a Dask cluster."""
@@ -40,24 +53,13 @@ class Workers:
         if sys.platform == "win32":
             raise InvalidInputError("--workers and --scheduler need Linux or macOS")
 
-    def play(
-        self, job: Job, stories: Sequence[Story], files: Sequence[Path]
-    ) -> Generator[tuple[Story, Playback], None, None]:
-        """In the order in which they finish. `files` are the system's code. Closing the iterator ends the workers."""
-        done: SimpleQueue[Future[bytes | WorkerError]] = SimpleQueue()
+    @contextmanager
+    def started(
+        self, job: Job, files: Sequence[Path]
+    ) -> Iterator[Callable[[Sequence[Task]], Iterator[tuple[Task, Any]]]]:
+        """What plays stories, and gives each with its result as it finishes. `files` are the system's code."""
         with self._local(job) if self.scheduler is None else self._remote(job, files) as (submit, check):
-            # The longest first, so that none is left to run alone at the end.
-            pending = {submit(pickle.dumps(one)): one for one in sorted(stories, key=lambda one: -len(one.steps))}
-            for future in pending:
-                future.add_done_callback(done.put)
-            while pending:
-                try:
-                    future = done.get(timeout=_CHECK_SECONDS)
-                except Empty:
-                    check()
-                else:
-                    story = pending.pop(future)
-                    yield story, _playback(story, future)
+            yield partial(_play, submit, check)
 
     @contextmanager
     def _local(self, job: Job) -> Iterator[tuple[Submit, Callable[[], None]]]:
@@ -90,6 +92,22 @@ class Workers:
             ) from None
 
 
+def _play(submit: Submit, check: Callable[[], None], stories: Sequence[Task]) -> Iterator[tuple[Task, Any]]:
+    done: SimpleQueue[Future[bytes | WorkerError]] = SimpleQueue()
+    # The longest first, so that none is left to run alone at the end.
+    pending = {submit(cloudpickle.dumps(one)): one for one in sorted(stories, key=lambda one: -len(one.steps))}
+    for future in pending:
+        future.add_done_callback(done.put)
+    while pending:
+        try:
+            future = done.get(timeout=_CHECK_SECONDS)
+        except Empty:
+            check()
+        else:
+            story = pending.pop(future)
+            yield story, _playback(story, future)
+
+
 @contextmanager
 def _started(job: bytes, by_value: bool, cached: bool, code: str | None) -> Iterator[Callable[[Story], Playback]]:
     """Runs in a worker. `code` is the version that one on another machine must have."""
@@ -101,7 +119,7 @@ def _started(job: bytes, by_value: bool, cached: bool, code: str | None) -> Iter
         yield play
 
 
-def _playback(story: Story, future: Future[bytes | WorkerError]) -> Playback:
+def _playback(story: Playable, future: Future[bytes | WorkerError]) -> Any:
     try:
         if isinstance(reply := future.result(), WorkerError):
             raise reply
@@ -110,5 +128,4 @@ def _playback(story: Story, future: Future[bytes | WorkerError]) -> Playback:
     except Exception as error:
         # The message is left out: Dask's may quote the task, with its cases.
         raise WorkerError(f"story {story.name} was lost ({type(error).__name__}); see the workers' logs") from None
-    playback: Playback = pickle.loads(reply)
-    return playback
+    return pickle.loads(reply)

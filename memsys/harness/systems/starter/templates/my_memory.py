@@ -24,8 +24,9 @@ class Note:
 
 
 class MyMemory:
-    def __init__(self, folder: Path) -> None:
-        """Called for each story. Start empty, and keep any files in `folder`."""
+    def __init__(self, folder: Path, shortest: int = 4) -> None:
+        """Called for each story. Start empty, and keep any files in `folder`. Further keywords can be tuned."""
+        self.shortest = shortest
         self.notes: dict[str, Note] = {}
 
     def remember(self, text: str, scope: Scope, *, expires: datetime | None = None, **options: Any) -> Note:
@@ -34,14 +35,19 @@ class MyMemory:
         self.notes[note.id] = note
         return note
 
-    def recall(self, query: str, scope: Scope, *, k: int, at: datetime, min_score: float | None = None) -> list[Note]:
-        """The best `k` notes. `at` is the story's clock, and `min_score=0` turns off the relevance cut-off."""
+    def recall(
+        self, query: str, scope: Scope, *, k: int, at: datetime, min_score: float | None = None, min_shared: int = 1
+    ) -> list[Note]:
+        """The best `k` notes. `at` is the story's clock, and `min_score=0` turns off the relevance cut-off.
+
+        Further keywords, such as `min_shared`, can be tuned without writing the stories again.
+        """
         # A scope sees its own org and user, and of their projects only its own.
         visible = [note for note in self.notes.values() if scope.sees(note.scope)]
         current = [note for note in visible if note.expires is None or at < note.expires]
-        shared = {note: len(words(query) & words(note.text)) for note in current}
+        shared = {note: len(words(query, self.shortest) & words(note.text, self.shortest)) for note in current}
         ranked = sorted(current, key=lambda note: -shared[note])
-        return [note for note in ranked if shared[note] or min_score == 0][:k]
+        return [note for note in ranked if shared[note] >= min_shared or min_score == 0][:k]
 
     def correct(self, id: str, text: str, scope: Scope, **options: Any) -> Note:
         """The old text must never come back."""
@@ -52,6 +58,6 @@ class MyMemory:
         del self.notes[id]
 
 
-def words(text: str) -> set[str]:
-    """Chinese characters, and other words of four letters or more."""
-    return set(re.findall(r"[\u4e00-\u9fff]|[^\W\u4e00-\u9fff]{4,}", text.casefold()))
+def words(text: str, shortest: int) -> set[str]:
+    """Chinese characters, and other words of at least so many letters."""
+    return set(re.findall(rf"[\u4e00-\u9fff]|[^\W\u4e00-\u9fff]{{{shortest},}}", text.casefold()))
