@@ -84,8 +84,9 @@ def leaderboard(
 ) -> int:
     """Compare memsys, the baselines and the installed peers on the test splits. Exits with 1 if one could not run."""
     from memsys.harness.leaderboard.build import build_leaderboard
+    from memsys.research.tuning.study import tune
 
-    failures = build_leaderboard(system or (), runs, out, print)
+    failures = build_leaderboard(system or (), runs, out, print, tune)
     for failure in failures:
         print_error(f"no score for {failure}")
     return int(bool(failures))

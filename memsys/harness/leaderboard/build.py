@@ -7,12 +7,21 @@ from memsys.core.errors import InvalidInputError, MemsysError
 from memsys.core.files import write_text
 from memsys.harness.cases.sets.registry import load_dataset
 from memsys.harness.leaderboard.chart import draw
-from memsys.harness.leaderboard.entries import LOCOMO, STORIES, entries
+from memsys.harness.leaderboard.entries import LOCOMO, STORIES, Contestant, entries
 from memsys.harness.leaderboard.page import CHART_FILE, page
+from memsys.harness.systems.parameters import MIN_SCORE
+
+# A reranker's scores crowd near 0, and cosines spread up to 1.
+_CUT_OFFS = {MIN_SCORE: {"choices": [0.0001, 0.0003, 0.001, 0.003, 0.01, *(step / 50 for step in range(1, 50))]}}
 
 
-def build_leaderboard(systems: Sequence[str], runs: Path, out: Path, notify: Callable[[str], object]) -> list[str]:
-    """With no `systems`, runs all that call no language model. Returns why each one that got no score did not."""
+def build_leaderboard(
+    systems: Sequence[str], runs: Path, out: Path, notify: Callable[[str], object], tune: Callable[..., object]
+) -> list[str]:
+    """With no `systems`, runs all that call no language model. Returns why each one that got no score did not.
+
+    `tune` is `memsys.tune`, which lies in a layer above this.
+    """
     named = {entry.name: entry for entry in entries()}
     if unknown := set(systems) - named.keys():
         raise InvalidInputError(f"{min(unknown)!r} is not one of {', '.join(named)}")
@@ -22,7 +31,9 @@ def build_leaderboard(systems: Sequence[str], runs: Path, out: Path, notify: Cal
             for dataset in datasets:
                 if not named[name].finished(dataset, runs):
                     notify(f"{name} on {dataset.name}")
-                    if failed := named[name].run(dataset, runs).failed_calls:
+                    is_tuned = named[name].is_tuned and dataset.name == STORIES
+                    params = _tuned(named[name], runs / "tuning" / name, tune) if is_tuned else None
+                    if failed := named[name].run(dataset, runs, params).failed_calls:
                         failures.append(f"{name}: {failed} calls failed on {dataset.name}")
         except MemsysError as error:
             failures.append(f"{name}: {error}")
@@ -30,9 +41,24 @@ def build_leaderboard(systems: Sequence[str], runs: Path, out: Path, notify: Cal
         entry: finished
         for entry in named.values()
         if (finished := {one.name: run for one in datasets if (run := entry.finished(one, runs))})
+        and (STORIES in finished or not entry.is_tuned)
     }
     if board:
         write_text(out / "leaderboard.md", page(board))
         draw(board, out / CHART_FILE)
         notify(f"Leaderboard: {out / 'leaderboard.md'}")
     return failures
+
+
+def _tuned(entry: Contestant, folder: Path, tune: Callable[..., object]) -> Path:
+    """The file with its best parameters. The study is given no test story."""
+    train = load_dataset(STORIES).select("train")
+    tune(
+        train,
+        entry.system,
+        space=_CUT_OFFS,
+        config=entry.config,
+        trials=len(_CUT_OFFS[MIN_SCORE]["choices"]),
+        out=folder,
+    )
+    return folder / "best.toml"

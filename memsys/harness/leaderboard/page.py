@@ -27,7 +27,9 @@ _PREFACE = f"""# Leaderboard
 - **A peer marked "no LLM" ran without its language-model features**, such as extraction and consolidation. With them,
   it would store other things, and might do much better on staleness and leaks. A row that had them names its model.
 - **The stories are this project's own**, model-labelled, and memsys was fitted on others of their kind and on
-  LoCoMo's first five conversations. No peer was fitted on either.
+  LoCoMo's first five conversations.
+- **A peer marked "tuned"** has the cut-off on its scores, `min_score`, that `memsys tune` chose on the stories' train
+  split. Nothing else of a peer was fitted. LoCoMo's rankings use no cut-off, so there the two rows are one run.
 - Mem0's keyword search and entity boost are off, for want of their models, so it ranks as plain vector search does.
 - Hindsight reranks 20 candidates, as memsys does. Its own default of 300 would find more, at many times the cost.
 - `hermes-files` gives each file whole as one hit, so its precision and ranking are not comparable.
@@ -97,7 +99,7 @@ def _set_ups(board: Board) -> Iterator[list[str]]:
         yield [
             entry.label(runs),
             ", ".join(f"{name} {version}" for name, version in versions.items()),
-            "; ".join(f"{name}: {value}" for name, value in settings.items()),
+            "; ".join(f"{name}: {value}" for name, value in (settings | made.params).items()),
             ", ".join(made.about.lacks if made.about else ()),
         ]
 

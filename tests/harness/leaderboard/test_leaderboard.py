@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 from helpers import EVERYTHING, dataset
+from tunable import SYSTEM, rows
 
 from memsys import Run
 from memsys.cli import main
-from memsys.harness.leaderboard.entries import Contestant
+from memsys.harness.leaderboard.entries import Contestant, entries
 from memsys.harness.systems.contract import About
 
 
@@ -53,3 +54,21 @@ def test_finished_runs_are_kept_and_listed(capsys):
         assert main(["leaderboard", "--system", name]) == 0
     assert capsys.readouterr().out.count("peer on stories") == 1
     assert "| memsys |" in Path("reports/leaderboard.md").read_text()
+
+
+def test_a_peers_cut_off_is_chosen_on_train_alone(monkeypatch):
+    assert {"mem0-tuned", "hindsight-tuned"} <= {entry.name for entry in entries() if entry.is_tuned}
+    # A cut-off that suits train loses the answer of this test query, which would have chosen a lower one.
+    cases = dataset(
+        [
+            row | {"text": "so where did that cat go?"} if (row["split"], row["op"]) == ("test", "query") else row
+            for row in rows(5)
+        ]
+    )
+    monkeypatch.setattr("memsys.harness.leaderboard.build.load_dataset", lambda name: replace(cases, name=name))
+    tuned = [Contestant("peer-tuned", SYSTEM, is_peer=True, is_tuned=True)]
+    monkeypatch.setattr("memsys.harness.leaderboard.build.entries", lambda: tuned)
+    assert main(["leaderboard"]) == 0
+    page = Path("reports/leaderboard.md").read_text()
+    assert (page.count(f"| {SYSTEM} (no LLM, tuned) |"), "min_score: 0.52" in page) == (5, True)
+    assert Run.load("runs/leaderboard/stories/peer-tuned").measures["coverage"].value == 0
