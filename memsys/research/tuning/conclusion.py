@@ -49,7 +49,9 @@ def describe(test: dict[str, Change]) -> str:
     if not test:
         return "The dataset has no test story to confirm it on."
     gain = test["f1"]
-    return f"On the test split F1 changes by {gain}, which is {'' if gain.is_noise else 'more than '}noise."
+    worse = [f"{name} by {test[name]}" for name in CONSTRAINTS if name in test and test[name].value > 0]
+    caution = f" The limits hold on train only, and on test these rise: {', '.join(worse)}." if worse else ""
+    return f"On the test split F1 changes by {gain}, which is {'' if gain.is_noise else 'more than '}noise.{caution}"
 
 
 def importances(trials: Sequence[Mapping[str, float]], scores: Floats) -> dict[str, float]:

@@ -127,6 +127,16 @@ def test_a_failing_trial_cannot_win_and_a_failing_start_is_an_error(capsys):
         tune(CASES, "recent", space={"min_score": SHARE}, out="out")
 
 
+def test_a_limit_that_holds_on_train_alone_is_named():
+    class Overfitted(Words):
+        def remember(self, text, scope, **options):
+            self.guard = self.shortest == 1 or "Trout-4" not in text
+            return super().remember(text, scope, **options)
+
+    study = tune(CASES, Overfitted, space={"shortest": {"choices": [3]}}, params={"threshold": 0.4}, out="out")
+    assert "on test these rise: leak_secret by +1.000" in study.conclusion
+
+
 def test_a_parameter_with_no_default_starts_in_the_middle():
     study = tune(CASES, lambda folder, size: Words(folder, size), space={"size": {"low": 1, "high": 3}}, out="out")
     assert study.params == {"size": 2}
