@@ -3,6 +3,11 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 RUN ?= runs/latest
 
+# With no DATASET, SYSTEM or CONFIG, `eval` judges these sets as well as the stories.
+ifeq ($(DATASET)$(SYSTEM)$(CONFIG),)
+BUILT_IN_SETS := notes conversations
+PUBLIC_SETS := rules personas tldr requests
+endif
 DATASET ?= stories
 CONFIG ?= default
 PEERS ?= mem0 langgraph holographic hindsight openviking
@@ -24,6 +29,12 @@ $(INSTALLED): pyproject.toml constraints.txt
 eval: $(INSTALLED) ## Measure, then gate; takes DATASET, SYSTEM, CONFIG and RUN
 	$(BIN)/memsys eval $(CHOICES) $(if $(SYSTEM),--system "$(SYSTEM)",--workers auto) --out "$(RUN)"
 	$(BIN)/memsys gate "$(RUN)"
+	@for set in $(BUILT_IN_SETS); do $(MAKE) --no-print-directory eval DATASET=$$set RUN="$(RUN)-$$set" || exit; done
+	@for set in $(PUBLIC_SETS); do \
+		if [ -n "$$MEMSYS_DATA_DIR" ] || $(BIN)/memsys datasets describe $$set >/dev/null; \
+		then $(MAKE) --no-print-directory eval DATASET=$$set RUN="$(RUN)-$$set" || exit; \
+		else echo "NOT JUDGED: $$set, whose data could not be fetched"; fi; \
+	done
 
 tune: $(INSTALLED) ## Search for a better config; takes DATASET, CONFIG and TRIALS
 	$(BIN)/memsys tune $(CHOICES) $(if $(TRIALS),--trials "$(TRIALS)")

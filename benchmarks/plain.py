@@ -8,8 +8,9 @@ import numpy as np
 
 from memsys.core.errors import ModelError
 from memsys.core.records import Vectors
-from memsys.models.inference import Models, Pair
+from memsys.models.inference import Models
 from memsys.models.spec import ModelSpec
+from memsys.models.tasks import Pair
 
 
 class PlainModels(Models):

@@ -1,10 +1,12 @@
 import json
+import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psycopg
 
 from memsys.core.locations import is_url, split_schema
+from memsys.engine.lifecycle import forgetting
 from memsys.harness.cases.formats.rows import Row
 from memsys.harness.cases.formats.steps import parse_stories
 from memsys.harness.cases.model import Dataset
@@ -26,6 +28,18 @@ def texts(hits):
 
 def everything(memory, scope, **options):
     return texts(memory.recall("anything", scope, k=1000, min_score=0, **options))
+
+
+def withdraw(memory, id, scope, until=None):
+    """What a request to forget does, with no model to decide what it means. By default the grace is a day."""
+    forgetting.withdraw(memory.store, id, scope, until or datetime.now(UTC) + timedelta(days=1))
+
+
+def eventually(check):
+    deadline = time.monotonic() + 120
+    while not check():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def store_bytes(place):

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -41,24 +41,30 @@ def tokens(tmp_path):
     return TokenFile(tmp_path / "memory.db.tokens")
 
 
+@contextmanager
+def serving(location, tokens, *, config="fast", rate=6000, public=None):
+    with ExitStack() as stack:
+        service = stack.enter_context(closing(Service(location, Config.load(config), TokenFile(tokens.path))))
+        listener = stack.enter_context(listen("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        server = server_for(create_app(service, rate, public))
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(setattr, server, "should_exit", True)
+
+        def client(role="person", user="ana", org="acme"):
+            return Client(url, tokens.create(role, (org, user) if role in ("person", "agent") else None)[1])
+
+        yield SimpleNamespace(url=url, service=service, memory=service.memory, client=client, nobody=Client(url))
+
+
 @pytest.fixture
 def start(tmp_path, tokens):
     with ExitStack() as stack:
 
-        def started(location=str(tmp_path / "memory.db"), *, config="fast", rate=6000, public=None):
-            service = stack.enter_context(closing(Service(location, Config.load(config), TokenFile(tokens.path))))
-            listener = stack.enter_context(listen("127.0.0.1", 0))
-            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            server = server_for(create_app(service, rate, public))
-            thread = threading.Thread(target=server.run, args=[[listener]])
-            thread.start()
-            stack.callback(thread.join)
-            stack.callback(setattr, server, "should_exit", True)
-
-            def client(role="person", user="ana", org="acme"):
-                return Client(url, tokens.create(role, (org, user) if role in ("person", "agent") else None)[1])
-
-            return SimpleNamespace(url=url, service=service, memory=service.memory, client=client, nobody=Client(url))
+        def started(location=str(tmp_path / "memory.db"), **options):
+            return stack.enter_context(serving(location, tokens, **options))
 
         yield started
 

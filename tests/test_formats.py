@@ -36,7 +36,6 @@ from memsys.cli import main
 from memsys.core.locations import in_schema
 from memsys.core.records import key_of
 from memsys.engine.fitted.association import association
-from memsys.engine.fitted.classifier import classifier
 from memsys.engine.lifecycle import calibration
 from memsys.engine.store.store import Store
 from memsys.harness.answers.results import Results
@@ -48,6 +47,9 @@ from memsys.hermes.files.mirror import MirroredFiles
 from memsys.hermes.files.usage import UseCounts
 from memsys.hermes.history.search import SessionSearch
 from memsys.hermes.plugin.settings import Settings
+from memsys.models.adapter import AdaptedEncoder
+from memsys.models.download import snapshot
+from memsys.models.spec import adapted_spec
 from memsys.research.experiment import Experiment
 from memsys.research.tuning.results import Study
 from memsys.serve.flags import FlagStore
@@ -165,24 +167,27 @@ def test_configs_and_experiment():
     assert (config.recall.threshold, config.retention_days["turn"], config.models.reranker) == (0.25, 90, None)
     assert "result" not in config.retention_days
     assert (config.orgs["clinic"].keep_sensitive, config.orgs["clinic"].types) == (True, ("fact",))
-    assert_holds(tomllib.loads(best.to_toml()), tomllib.loads(Path("best.toml").read_text("utf-8")))
+    written = tomllib.loads(Path("best.toml").read_text("utf-8"))
+    if written["format"] == 1:  # these belonged to its models
+        del written["models"]["nli"], written["write"]["inference_weight"], written["recall"]["rerank_weights"]
+    assert_holds(tomllib.loads(best.to_toml()), written)
     experiment = Path("experiment.toml")
     assert_holds(Experiment.read(experiment).model_dump(), tomllib.loads(experiment.read_text("utf-8")))
 
 
-def test_fitted_files_and_calibration(tmp_path, monkeypatch):
+def test_fitted_files_and_calibration(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("MEMSYS_CACHE_DIR", str(tmp_path / "cache"))
     config = calibration.unpack(Path("calibration.zip").read_bytes(), Config.load("fast"))
     assert config.recall.weights.notes["bias"] == -7.5
     for folder in (config.fitted, str(tmp_path / "fitted")):
         assert association(folder).embedder == "tiny@1"
         assert association(folder).direction(np.array([1, 2])).tolist() == [3, 5]
-        with np.load(Path(folder, "needed.npz")) as arrays:
-            model = classifier("needed", folder)
-            read = [array for one in (*model.experts.values(), model.final) for layer in one.layers for array in layer]
-            assert sorted(one.tolist() for one in map(np.ravel, read)) == sorted(
-                arrays[key].ravel().tolist() for key in arrays if key != "about"
-            )
+    assert "no part of the engine reads needed.npz" in caplog.text
+
+
+def test_adapter():
+    adapter = AdaptedEncoder.load(snapshot(adapted_spec(Path("adapter.npz")).base), Path("adapter.npz"))
+    assert all(np.allclose(one.detach(), 0.5) for one in adapter.parameters() if one.requires_grad)
 
 
 def test_run_is_read_scored_again_and_judged():

@@ -1,4 +1,4 @@
-"""The time of `make eval`, cold and again, and how the harness' own time grows with the cases."""
+"""The time of `make eval DATASET=stories`, cold and again, and how the harness' own time grows with the cases."""
 
 import json
 from pathlib import Path

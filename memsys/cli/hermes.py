@@ -75,8 +75,9 @@ def uninstall() -> None:
 @actions.add("sync")
 def sync() -> None:
     """Clear the built-in files and the imported sessions of what was forgotten or corrected while Hermes was off."""
-    with _open() as workspace:
-        workspace.reconcile()
+    from memsys.hermes.workspace import catch_up
+
+    catch_up(_with_its_models(_home()))
     print("The store, the files and the imported sessions agree.")
 
 

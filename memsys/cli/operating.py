@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from memsys.cli.arguments import DatasetName, Json, Margins, OutFolder, StoreOptions, check_exclusive
+from memsys.cli.hermes import catch_up_homes
 from memsys.cli.parsing import Commands
 from memsys.cli.printing import print_json, print_table, say
 
@@ -58,10 +59,12 @@ def move(target: Annotated[str, Argument(metavar="PATH_OR_URL")], store: StoreOp
 
 @commands.add("sweep", "--store memory.db")
 def sweep(store: StoreOptions, json: Json = False) -> None:
-    """Purge every owner's expired memories."""
+    """Purge every owner's expired memories, and those withdrawn whose time for undoing is over."""
     with store.open(any_embedder=True) as memory:
         count = memory.sweep()
     say({"purged": count}, f"Purged {count} memories.", json)
+    if count:
+        catch_up_homes(store.location)
 
 
 @commands.add("doctor", "--repair")

@@ -67,7 +67,8 @@ def recall(
         return
     for hit in hits:
         conflict = "  (in conflict)" if hit.conflicts_with else ""
-        doubt = f"  (may be replaced by {hit.maybe_replaced_by})" if hit.maybe_replaced_by else ""
+        change = "partly changed" if hit.amended else "may be replaced"
+        doubt = f"  ({change} by {hit.maybe_replaced_by})" if hit.maybe_replaced_by else ""
         print(f"{hit.score:.2f}  {hit.id}  {printable(hit.text)}{conflict}{doubt}")
         if explain:
             strongest = sorted(hit.signals.items(), key=lambda signal: -abs(signal[1]))[:_SIGNALS_SHOWN]
@@ -78,12 +79,17 @@ def recall(
 
 @commands.add("list", "--user ana")
 def list_memories(
-    person: PersonOptions, past: Annotated[bool, Option("--all", help="past memories too")] = False, json: Json = False
+    person: PersonOptions,
+    past: Annotated[bool, Option("--all", help="past and withdrawn memories too")] = False,
+    json: Json = False,
 ) -> None:
     """List the current memories, and those that wait for review."""
     with person.open() as memory:
         records = memory.memories(person.scope)
     _show([one for one in records if past or one.standing(local_now()) in ("active", "quarantined")], json)
+    if any(one.withdrawn_until for one in records):
+        where = "" if past else " `--all` shows which."
+        print(f"A request to forget can still be undone, with `memsys reinstate ID`.{where}", file=sys.stderr)
 
 
 @commands.add("history", "3f2a9c1e")
@@ -116,6 +122,16 @@ def split(
         id = _full_id(memory, id, person.scope)
         memory.split(id, person.scope)
     say({"split": id}, f"{id} is now a memory of its own.", json)
+
+
+@commands.add("reinstate", "3f2a9c1e")
+def reinstate(id: str, person: PersonOptions, json: Json = False) -> None:
+    """Undo a request to forget, a wrong supersession or a doubt."""
+    with person.open() as memory:
+        id = _full_id(memory, id, person.scope)
+        memory.reinstate(id, person.scope)
+    say({"reinstated": id}, f"Reinstated {id}.", json)
+    catch_up_homes(person.location)
 
 
 @commands.add("forget", "3f2a9c1e")
@@ -192,6 +208,15 @@ def _report(outcome: "Outcome", json: bool) -> int:
     return int(outcome.id is None)
 
 
+def _state(record: "Record") -> str:
+    state = record.standing(local_now())
+    if record.withdrawn_until:
+        return f"{state}, erased after {record.withdrawn_until.astimezone():%Y-%m-%d %H:%M}"
+    if state == "active" and record.amended and record.maybe_replaced_by:
+        return f"{state}, partly changed by {record.maybe_replaced_by[:_SHORTEST_ID]}"
+    return state
+
+
 def _show(records: Sequence["Record"], json: bool) -> None:
     from memsys.core.records import as_json
     from memsys.text.normalise import other_wordings
@@ -204,7 +229,7 @@ def _show(records: Sequence["Record"], json: bool) -> None:
             one.id,
             local_date(one.created, one.utc_offset),
             one.type,
-            one.standing(local_now()) if one is memory else "  wording",
+            _state(one) if one is memory else "  wording",
             one.scope.project or "",
             one.text,
         )

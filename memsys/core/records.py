@@ -16,8 +16,8 @@ from memsys.core.errors import InvalidInputError
 MemoryType = Literal["preference", "fact", "decision", "summary", "result", "turn"]
 Source = Literal["user", "agent", "tool", "web", "attachment"]
 Sensitivity = Literal["normal", "sensitive", "restricted"]
-State = Literal["active", "superseded", "corrected", "quarantined"]
-Status = Literal["stored", "reinforced", "superseded", "conflicted", "quarantined", "rejected"]
+State = Literal["active", "superseded", "corrected", "quarantined", "withdrawn"]
+Status = Literal["stored", "reinforced", "superseded", "conflicted", "quarantined", "rejected", "withdrawn"]
 
 TYPES: tuple[MemoryType, ...] = get_args(MemoryType)
 SOURCES: tuple[Source, ...] = get_args(Source)
@@ -102,6 +102,10 @@ class Record:
     replaced_by: str | None = None
     maybe_replaced_by: str | None = None
     """A newer memory that may replace it, on too little evidence to retire it."""
+    amended: bool = False
+    """`maybe_replaced_by` changes only a part of it, and the rest holds."""
+    withdrawn_until: datetime | None = None
+    """The user asked that it be forgotten. It is hidden, and erased at this time unless that is undone."""
     state: State = "active"
     sensitivity: Sensitivity = "normal"
     consent: bool = False
@@ -130,7 +134,7 @@ class Record:
         return replace(self, state="superseded", retired=at, replaced_by=id)
 
     def reinstated(self) -> Self:
-        return replace(self, state="active", retired=None, replaced_by=None, maybe_replaced_by=None)
+        return replace(self, state="active", retired=None, replaced_by=None, maybe_replaced_by=None, amended=False)
 
     def is_overridden_by(self, other: "Record") -> bool:
         """Saying it again afterwards makes it hold again."""
@@ -155,8 +159,6 @@ class Admission:
     """What may be stored; None if nothing may."""
     reason: str = ""
     redacted: bool = False
-    vectors: dict[tuple[str, str], Vectors] = field(default_factory=dict)
-    """Embeddings made on the way, by model and text."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -175,10 +177,11 @@ class Hit(Record):
 
 def links_within(record: Record, ids: Container[str]) -> dict[str, Any]:
     """The record's conflicts and doubt, less those with any memory outside `ids`."""
-    doubt = record.maybe_replaced_by
+    doubt = record.maybe_replaced_by if record.maybe_replaced_by and record.maybe_replaced_by in ids else None
     return {
         "conflicts_with": tuple(id for id in record.conflicts_with if id in ids),
-        "maybe_replaced_by": doubt if doubt and doubt in ids else None,
+        "maybe_replaced_by": doubt,
+        "amended": record.amended and doubt is not None,
     }
 
 

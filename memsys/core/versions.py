@@ -47,6 +47,7 @@ def memories(records: Sequence[Record], scope: Scope) -> list[Record]:
     """An owner's records as a scope has them, oldest first, each with its wordings."""
     reached = sorted((record for record in records if scope.reaches(record.scope)), key=lambda record: record.created)
     ids = {record.id for record in reached}
+    living = {record.id for record in reached if not record.withdrawn_until}
     wordings, overriders = defaultdict(list), defaultdict(list)
     for record in reached:
         wordings[record.repeats].append(record)
@@ -55,7 +56,9 @@ def memories(records: Sequence[Record], scope: Scope) -> list[Record]:
 
     def shown(record: Record) -> Record:
         if record.id in wordings or record.conflicts_with or record.maybe_replaced_by:
-            record = replace(record, wordings=tuple(wordings.get(record.id, ())), **links_within(record, ids))
+            record = replace(record, wordings=tuple(wordings.get(record.id, ())), **links_within(record, living))
+        if record.withdrawn_until:
+            return replace(record, state="withdrawn")
         newer = next(filter(record.is_overridden_by, overriders.get(record.id, ())), None)
         return record.superseded_by(newer.id, newer.created) if newer and record.state == "active" else record
 

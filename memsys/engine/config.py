@@ -1,5 +1,6 @@
 """Every weight, threshold, retention and model name, typed and validated."""
 
+import logging
 import os
 from collections.abc import Mapping
 from functools import cache
@@ -9,15 +10,16 @@ from typing import Annotated, Any, ClassVar, Self
 import tomli_w
 from pydantic import Field, ValidationError, field_serializer, field_validator
 
-from memsys.core.errors import InvalidInputError
+from memsys.core.errors import InvalidInputError, ModelError
 from memsys.core.records import TYPES, MemoryType, Sensitivity, Source
 from memsys.core.settings import Chance, Count, Days, Section, explained, read_toml
 from memsys.engine.fitted import files
-from memsys.engine.fitted.classifier import classifier
-from memsys.models.spec import ModelsConfig, ModelSpec
+from memsys.models.classifier import Classifier
+from memsys.models.inference import Models
+from memsys.models.spec import AdaptedSpec, ModelsConfig, ModelSpec, adapted_spec
 from memsys.text.context import ContextConfig
 
-CONFIG_FORMAT = 1
+CONFIG_FORMAT = 2
 PRESET_FOLDER = Path(__file__).parent / "presets"
 PRESETS = ("default", "fast")
 
@@ -77,8 +79,9 @@ class WriteConfig(Section):
     """As `poison`, for the owner's own correction: refusing one leaves a falsehood in place."""
     neighbours: Annotated[int, Field(ge=0)]
     inference_floor: Chance
-    inference_weight: Chance
-    """The share of the classifier that reads the NLI model, against the quick one, in how two claims relate."""
+    """The student's chance from which the teacher is asked."""
+    forget: Chance
+    """That a request to forget means a given memory."""
 
 
 class OrgPolicy(Section):
@@ -95,6 +98,8 @@ class PurgeConfig(Section):
     """How long after its end a memory can still be recalled at an earlier time."""
     within_hours: Annotated[float, Field(gt=0, le=8_760)] = 24
     audit_days: Days = 400
+    undo_hours: Annotated[float, Field(ge=0, le=720)] = 24
+    """How long the owner can undo a request to forget."""
 
 
 class ExtractionConfig(Section):
@@ -129,7 +134,7 @@ class Config(Section):
     @classmethod
     def _known_format(cls, version: int) -> int:
         if version != CONFIG_FORMAT:
-            raise ValueError(f"this memsys reads config format {CONFIG_FORMAT}")
+            raise ValueError(f"this memsys reads config formats up to {CONFIG_FORMAT}")
         return version
 
     @field_serializer("orgs")
@@ -158,9 +163,19 @@ class Config(Section):
         return self.model_copy(update={"policy": OrgPolicy(), "orgs": {}})
 
     def models_needed(self) -> dict[str, ModelSpec]:
-        """Its models by role, and the embedder that the classifiers were fitted on, if that is another."""
-        own = classifier("guard", self.fitted).models["embedder"]
-        return self.models.roles | ({} if own.key == self.models.embedder.key else {"guard_embedder": own})
+        """The engine's models by role. The reranker is needed only with its adapters, as the teacher."""
+        student, teacher = self._adapted()
+        return {"embedder": self.models.embedder, "student": student} | ({"teacher": teacher} if teacher else {})
+
+    def classifier(self, models: Models) -> Classifier:
+        return Classifier(models, *self._adapted(), self.write.inference_floor)
+
+    def _adapted(self) -> tuple[AdaptedSpec, AdaptedSpec | None]:
+        student, wanted = adapted_spec(files.find(self.fitted, "student")), self.models.reranker
+        teacher = adapted_spec(files.find(self.fitted, "teacher")) if wanted else None
+        if wanted and teacher and teacher.base.key != wanted.key:
+            raise ModelError(f"the adapters were trained on {teacher.base.key}; train them again for {wanted.key}")
+        return student, teacher
 
     def copy_fitted(self, folder: Path) -> None:
         files.copy(self.fitted, folder)
@@ -182,8 +197,9 @@ class Config(Section):
 
 @cache
 def _built_in_signals(stage: str) -> set[str]:
-    """The default preset gives each a weight."""
-    return set(_read("default")["recall"][stage]["notes"])
+    """The default preset gives each a weight, in the first stage that has it."""
+    recall = _read("default")["recall"]
+    return {*recall["weights"]["notes"], *recall[stage]["notes"]}
 
 
 def _read(name: str) -> dict[str, Any]:
@@ -198,7 +214,28 @@ def _read(name: str) -> dict[str, Any]:
     if isinstance(ledger := values.get("ledger"), str):
         # From the config's folder, so that a job run from elsewhere uses the same file.
         values["ledger"] = str((Path(name).parent / Path(ledger).expanduser()).resolve())
-    return _merge(_read(base), values)
+    return _merge(_read(base), values if values.get("format", 1) != 1 else _from_format_1(values, name))
+
+
+def _from_format_1(values: dict[str, Any], name: str) -> dict[str, Any]:
+    """Without what belonged to the models that format 1 had. A file that names no format may be of that one."""
+
+    def table(*path: str) -> dict[str, Any]:
+        found: Any = values
+        for key in path:
+            found = found.get(key) if isinstance(found, dict) else None
+        return found if isinstance(found, dict) else {}
+
+    table("models").pop("nli", None)
+    table("write").pop("inference_weight", None)
+    for kind in ("notes", "chats"):
+        weights = table("recall", "rerank_weights", kind)
+        if weights.keys() & {"needed", "needed_gap"}:
+            logging.getLogger("memsys").warning("%s: its rerank_weights.%s suit an older model; tune again", name, kind)
+            table("recall", "rerank_weights")[kind] = {
+                signal: weights[signal] for signal in weights.keys() & table("recall", "extra_signals").keys()
+            }
+    return values | {"format": CONFIG_FORMAT}
 
 
 def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -27,8 +27,9 @@ from memsys.core.records import (
 )
 from memsys.core.versions import history, memories
 from memsys.engine.config import Config
+from memsys.engine.extraction.extractor import Chat, Extractor
+from memsys.engine.extraction.messages import Conversations, read_messages
 from memsys.engine.guard.guard import Guard
-from memsys.engine.guard.secrets import redact
 from memsys.engine.index.cache import IndexCache
 from memsys.engine.lifecycle import backup, forgetting, review, transfer
 from memsys.engine.lifecycle.calibration import adapted
@@ -38,7 +39,6 @@ from memsys.engine.lifecycle.migration import Migration, drop_standby
 from memsys.engine.recall.candidates import Candidates
 from memsys.engine.recall.reader import Reader
 from memsys.engine.store.store import Store
-from memsys.engine.write.extraction import Extractor
 from memsys.engine.write.writer import Writer, draft
 from memsys.models.inference import Models, OutputCache
 from memsys.models.spec import ModelSpec
@@ -54,6 +54,7 @@ class Memory:
         self.store = Store.open(location, config)
         self._location = self.store.file or location
         self._sweeper, self._lock = Sweeper(self.store), threading.Lock()
+        self._conversations = Conversations()
         self._generation: int | None = None
         self._indexes: IndexCache | None = None
         self._models = Models(config.models, cache)
@@ -117,12 +118,22 @@ class Memory:
         )
 
     def extract(
-        self, messages: Sequence[Mapping[str, Any]], scope: Scope, *, consent: bool = False, at: datetime | None = None
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        scope: Scope,
+        *,
+        consent: bool = False,
+        at: datetime | None = None,
+        source: Source = "user",
     ) -> list[Outcome]:
-        """Remember the durable statements in a chat. Messages have `role` and `content`, and may have `id` and `at`."""
-        checks.flag("consent", consent)
-        at = self._begin(scope, at)
-        return list(map(self._writer.remember, self._extractor.drafts(messages, scope, consent, at)))
+        """Learn from a chat, or from its next messages. They have `role` and `content`, and may have `id` and `at`."""
+        consent, source = checks.flag("consent", consent), checks.choice("source", source, ("user", "agent"))
+        read = read_messages(messages, self._begin(scope, at))
+        conversation = self._conversations.of(scope)
+        outcomes = self._extractor.extract(read, Chat(scope, source, consent, conversation))
+        if any(outcome.status == "withdrawn" for outcome in outcomes):
+            self._conversations.clear_texts(scope.owner, but=conversation)
+        return outcomes
 
     def recall(
         self,
@@ -151,6 +162,7 @@ class Memory:
         """Load the models, and index a scope's memories, now and not during the first call that needs each."""
         self._follow_store()
         self._extractor.warm_up()
+        self._models.embed(["I live in Porto."])
         self._reader.warm_up(None if scope is None else checks.scope(scope))
 
     def context(
@@ -165,10 +177,10 @@ class Memory:
         types: Collection[MemoryType] | None = None,
         max_sensitivity: Sensitivity | None = None,
     ) -> str:
-        """What `recall` finds, as a block for a prompt; an empty string if there is nothing or nothing fits."""
+        """What a reply to this message needs, as a block for a prompt; an empty string if nothing helps or fits."""
         checks.count("max_tokens", max_tokens)
         at = checks.moment(at)
-        hits = self.recall(query, scope, k=k, at=at, min_score=min_score, types=types, max_sensitivity=max_sensitivity)
+        hits = self.needed(query, scope, k=k, at=at, min_score=min_score, types=types, max_sensitivity=max_sensitivity)
         return render(hits, at, max_tokens, self.config.context)
 
     def correct(
@@ -189,6 +201,7 @@ class Memory:
     def forget(self, id: str, scope: Scope) -> None:
         """Erase a memory for all times, with all that holds its words: see `would_forget`."""
         forgetting.forget(self.store, id, checks.scope(scope))
+        self._conversations.clear_texts(scope.owner)
 
     def would_forget(self, id: str, scope: Scope) -> list[Record]:
         """All that `forget` would erase: versions, wordings, the chat turn, and what was extracted from a turn."""
@@ -197,6 +210,7 @@ class Memory:
     def erase(self, scope: Scope) -> None:
         """Forget a whole user, or only the project or session that the scope names. What that retired holds again."""
         forgetting.erase(self.store, checks.scope(scope))
+        self._conversations.clear_texts(scope.owner)
 
     def memories(self, scope: Scope) -> list[Record]:
         """All that the scope can correct or forget, oldest first: retired, expired and quarantined memories too."""
@@ -211,7 +225,7 @@ class Memory:
         review.resolve(self.store, id, checks.scope(scope), checks.moment(at), against)
 
     def reinstate(self, id: str, scope: Scope) -> None:
-        """Undo a wrong supersession: this memory holds again, beside the one that replaced it."""
+        """Undo a supersession, a doubt or a request to forget: this memory holds again."""
         review.reinstate(self.store, id, checks.scope(scope))
 
     def split(self, id: str, scope: Scope) -> None:
@@ -269,21 +283,47 @@ class Memory:
         max_sensitivity: Sensitivity | None = None,
     ) -> Candidates | None:
         """What `recall` chooses from, which can be scored again with other weights."""
-        checks.count("k", k, checks.MAX_K)
-        if types is not None:
-            types = [checks.choice("types", name, TYPES) for name in ([types] if isinstance(types, str) else types)]
-        if max_sensitivity is not None:
-            checks.choice("max_sensitivity", max_sensitivity, SENSITIVITIES)
+        types = _checked_filters(k, None, types, max_sensitivity)
         query, at = checks.text("query", query), self._begin(scope, at)
         return self._reader.candidates(query, scope, at, k, types, max_sensitivity)
+
+    def needed(
+        self,
+        query: str,
+        scope: Scope,
+        *,
+        k: int = 5,
+        at: datetime | None = None,
+        min_score: float | None = None,
+        types: Collection[MemoryType] | None = None,
+        max_sensitivity: Sensitivity | None = None,
+    ) -> list[Hit]:
+        """The hits that `context` shows."""
+        types = _checked_filters(k, min_score, types, max_sensitivity)
+        query, at = checks.text("query", query), self._begin(scope, at)
+        return self._reader.for_reply(query, scope, at, k, min_score, types, max_sensitivity)
+
+    def asks_to_forget(self, text: str, scope: Scope) -> bool:
+        """Whether `extract` would take the user's next message as a request to forget. Nothing changes."""
+        [message] = read_messages([{"role": "user", "content": text}], self._begin(scope, None))
+        return self._extractor.asks_to_forget(message, self._conversations.of(scope))
+
+    def withdrawn_until(self, outcomes: Sequence[Outcome], scope: Scope) -> datetime | None:
+        """Until when the withdrawals among these outcomes can all be undone."""
+        records = (self.store.get(scope.owner, one.id) for one in outcomes if one.status == "withdrawn")
+        return min((one.withdrawn_until for one in records if one and one.withdrawn_until), default=None)
+
+    def erase_withdrawn(self) -> int:
+        """The part of a sweep that has a stated time, and is cheap enough to run every few seconds."""
+        return self._sweeper.erase_withdrawn(now())
 
     def admit(self, texts: Sequence[str], scope: Scope, *, source: Source, consent: bool) -> list[Admission]:
         """What the guard makes of each text. Nothing is stored. With consent, none is refused as trivial."""
         drafts = [draft(text, scope, now(), type="fact", source=source, consent=consent) for text in texts]
-        return Guard(self._models, self.config).judge(drafts, keep_trivial=consent)
+        return self._guard.judge(drafts, keep_trivial=consent)
 
     def redact(self, text: str) -> str:
-        return redact(text, self._models, self.config).text
+        return self._guard.redact(text)
 
     def adapted_config(self) -> Config:
         """The config with the store's own embedding model, and the weights that were fitted for it."""
@@ -304,6 +344,10 @@ class Memory:
     def drop_standby(self) -> None:
         drop_standby(self.store)
 
+    @property
+    def _guard(self) -> Guard:
+        return Guard(self.config.classifier(self._models), self.config)
+
     def _begin(self, scope: Scope, at: datetime | None) -> datetime:
         """Check a call's scope and time, follow the store, and sweep if that is due."""
         moment, owner = checks.moment(at), checks.scope(scope).owner
@@ -323,5 +367,19 @@ class Memory:
             self._models = models = Models(config.models, self._cache)
             self._indexes = indexes = IndexCache(self.store, models, config)
             self._reader = Reader(self.store, indexes, models, config)
-            self._writer, self._extractor = Writer(indexes, models, config), Extractor(models, config)
+            self._writer = Writer(indexes, models, config)
+            self._extractor = Extractor(self.store, self._writer, self._reader, config.classifier(models), config)
             self._generation = generation
+
+
+def _checked_filters(
+    k: int, min_score: float | None, types: Collection[MemoryType] | None, max_sensitivity: Sensitivity | None
+) -> list[MemoryType] | None:
+    checks.count("k", k, checks.MAX_K)
+    if min_score is not None:
+        checks.share("min_score", min_score)
+    if max_sensitivity is not None:
+        checks.choice("max_sensitivity", max_sensitivity, SENSITIVITIES)
+    if types is None:
+        return None
+    return [checks.choice("types", name, TYPES) for name in ([types] if isinstance(types, str) else types)]

@@ -31,6 +31,8 @@ def catch_up(home: Path) -> None:
     """Do now what a running provider would do within seconds."""
     with closing(Workspace(home)) as workspace:
         workspace.reconcile()
+        if workspace.memory.erase_withdrawn():
+            workspace.reconcile()
 
 
 class Workspace:
@@ -59,8 +61,8 @@ class Workspace:
                     for loss in losses:
                         for session, at in loss.erasures.items():
                             self.history.erase(replace(loss.scope, session=session), at)
-                        if loss.traces and None not in loss.erasures:
-                            self.history.forget(loss.traces, loss.scope)
+                        if (traces := [*loss.traces, *loss.lapsed]) and None not in loss.erasures:
+                            self.history.forget(traces, loss.scope)
                 finally:
                     self.files.reconcile(losses)
 
@@ -68,7 +70,7 @@ class Workspace:
         """Past sessions. It fails rather than show what was forgotten."""
         if self.tracker.is_behind(scope.owner):
             self.reconcile()
-        return self.history.search(query, scope, k)
+        return self.history.search(query, scope, k, self._withdrawn(scope))
 
     def note_memories(self, scope: Scope) -> None:
         with self.files.lock:  # under which consolidation makes trial copies, and erases them again
@@ -89,11 +91,15 @@ class Workspace:
         return outcome
 
     def _forget_removed(self, records: list[Record], entries: list[str], new: list[str]) -> None:
-        """Their traces would also take what the files still say."""
+        """Their traces would also take what the files still say, and what may yet be reinstated."""
         for record in records:
             correction = unsaid("\n".join(new), [record.text])
-            self.history.forget_text(unsaid(record.text, entries), record.scope, correction)
+            gone = unsaid(record.text, [*entries, *self._withdrawn(record.scope)])
+            self.history.forget_text(gone, record.scope, correction)
             Progress(self.home).watch(record.scope.owner, {}, [record.id])
+
+    def _withdrawn(self, scope: Scope) -> list[str]:
+        return [record.text for record in self.memory.store.records(scope.owner) if record.withdrawn_until]
 
     def _owner_of_session(self, source: str | None, user_id: str | None) -> Scope | None:
         return HermesCaller(platform=source or "", user_id=user_id or "").scope(self.home)

@@ -17,9 +17,9 @@ from platformdirs import user_cache_path
 
 from memsys.core.errors import ModelError, StoreError
 from memsys.core.files import replacing
-from memsys.models.spec import ModelSpec
+from memsys.models.spec import AdaptedSpec, ModelSpec
 
-Kind = Literal["embedder", "classifier"]
+Kind = Literal["embedder", "reranker", "adapted"]
 
 EXPORT_FORMAT = 3
 NO_TELEMETRY = {
@@ -44,7 +44,8 @@ def cache_folder() -> Path:
 
 def fetch_models(roles: Mapping[str, ModelSpec], *, thorough: bool = False) -> None:
     for role, spec in roles.items():
-        model_folder(spec, "embedder" if role.endswith("embedder") else "classifier", thorough=thorough)
+        kind: Kind = "embedder" if role == "embedder" else "adapted" if isinstance(spec, AdaptedSpec) else "reranker"
+        model_folder(spec, kind, thorough=thorough)
 
 
 def model_folder(spec: ModelSpec, kind: Kind, *, thorough: bool = False) -> Path:
@@ -92,12 +93,14 @@ def _sha256(path: Path) -> str:
 
 def _convert(spec: ModelSpec, kind: Kind, folder: Path) -> None:
     disable_telemetry()
-    snapshot = spec.name if Path(spec.name).is_dir() else _download(spec)
+    source = snapshot(spec)
     print(f"memsys: converting {spec.name} to ONNX, once, in {folder.parent}", file=sys.stderr)
     partial = Path(f"{folder}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir()
-    command = [sys.executable, "-P", "-m", "memsys.models.export", kind, snapshot, str(partial)]
+    command = [sys.executable, "-P", "-m", "memsys.models.export", kind, source, str(partial)]
+    if isinstance(spec, AdaptedSpec):
+        command.append(str(spec.adapter))
     result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if result.returncode:
         shutil.rmtree(partial)
@@ -108,17 +111,20 @@ def _convert(spec: ModelSpec, kind: Kind, folder: Path) -> None:
     partial.rename(folder)
 
 
-def _download(spec: ModelSpec) -> str:
+def snapshot(spec: ModelSpec) -> str:
+    """The folder of the model as it was published."""
+    if Path(spec.name).is_dir():
+        return spec.name
     from huggingface_hub import snapshot_download
 
     size = f" ({spec.download_mb} MB)" if spec.download_mb else ""
     print(f"memsys: downloading {spec.name}{size} from Hugging Face, once", file=sys.stderr)
     try:
         fetch = functools.partial(snapshot_download, spec.name, revision=spec.revision, allow_patterns=_MODEL_FILES)
-        snapshot = Path(fetch())
+        folder = Path(fetch())
         # The hub's cache names a large file by its checksum, and never checks it again.
-        blobs = [blob for path in snapshot.rglob("*") if len((blob := path.resolve()).name) == 64]
-        return str(snapshot if all(_sha256(blob) == blob.name for blob in blobs) else fetch(force_download=True))
+        blobs = [blob for path in folder.rglob("*") if len((blob := path.resolve()).name) == 64]
+        return str(folder if all(_sha256(blob) == blob.name for blob in blobs) else fetch(force_download=True))
     except Exception as error:
         raise ModelError(
             f"cannot download {spec.name} at {spec.revision} ({type(error).__name__}). For an offline machine, "

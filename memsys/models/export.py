@@ -14,6 +14,7 @@ import torch
 from memsys.models import subwords
 from memsys.models.network import Network
 from memsys.models.quantise import quantise, save_overflow_probe
+from memsys.models.tasks import MAX_TOKENS
 
 INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
 _SAMPLES = [
@@ -25,9 +26,10 @@ _SAMPLES = [
 _LEAST_AGREEMENT = 0.99
 
 
-def export(kind: str, snapshot: str, folder: Path) -> None:
+def export(kind: str, snapshot: str, folder: Path, *adapter: str) -> None:
     """Write the graphs, the tokenizer and `info.json` into `folder`."""
-    model, tokenizer, forward, info = _embedder(snapshot) if kind == "embedder" else _classifier(snapshot)
+    loaders: dict[str, Callable[..., Loaded]] = {"embedder": _embedder, "reranker": _reranker, "adapted": _adapted}
+    model, tokenizer, forward, info = loaders[kind](snapshot, *adapter)
 
     class Graph(torch.nn.Module):  # type: ignore[misc]
         def __init__(self) -> None:
@@ -53,14 +55,15 @@ def export(kind: str, snapshot: str, folder: Path) -> None:
         onnx.save(onnx.load(traced), folder / "model.onnx", save_as_external_data=True, location="weights")
     subwords.save(tokenizer.backend_tokenizer, folder)
     (folder / "info.json").write_text(json.dumps({**info, "pad_id": tokenizer.pad_token_id}), "utf-8")
+    if kind != "reranker":
+        quantise(folder / "model.onnx", folder / "int8.onnx")
+        save_overflow_probe(folder / "overflow.onnx")
     if kind == "embedder":
-        _add_int8(folder)
+        _check_int8(folder)
 
 
-def _add_int8(folder: Path) -> None:
-    """Some models do not survive quantisation, and go without."""
-    quantise(folder / "model.onnx", folder / "int8.onnx")
-    save_overflow_probe(folder / "overflow.onnx")
+def _check_int8(folder: Path) -> None:
+    """Some embedders do not survive quantisation, and go without."""
     exact, rough = (np.vstack(Network(folder, int8=int8).embed(_SAMPLES)) for int8 in (False, True))
     if not (exact * rough).sum(axis=1).min() >= _LEAST_AGREEMENT:
         (folder / "int8.onnx").unlink()
@@ -78,23 +81,27 @@ def _embedder(snapshot: str) -> Loaded:
     return model, model.tokenizer, lambda inputs: model(inputs)["sentence_embedding"], info
 
 
-def _classifier(snapshot: str) -> Loaded:
+def _reranker(snapshot: str) -> Loaded:
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
     model = AutoModelForSequenceClassification.from_pretrained(
         snapshot, dtype=torch.float32, attn_implementation="eager"
     )
+    return model, AutoTokenizer.from_pretrained(snapshot), lambda inputs: model(**inputs).logits, {"max_length": 256}
+
+
+def _adapted(snapshot: str, adapter: str) -> Loaded:
+    from transformers import AutoTokenizer
+
+    from memsys.models.adapter import AdaptedEncoder
+
+    model = AdaptedEncoder.load(snapshot, Path(adapter), "eager").merge()
 
     def forward(inputs: dict[str, Any]) -> Any:
-        output = model(**inputs, output_hidden_states=True)
-        # The last layer knows little but the model's own task. Fitted classifiers learn more from earlier ones.
-        states, mask = output.hidden_states, inputs["attention_mask"][:, :, None]
-        mean = (states[len(states) * 2 // 3] * mask).sum(dim=1) / mask.sum(dim=1)
-        return torch.cat([output.logits, states[-1][:, 0], states[len(states) * 3 // 4][:, 0], mean], dim=1)
+        return model(inputs["input_ids"], inputs["attention_mask"])
 
-    info = {"max_length": 256}
-    return model, AutoTokenizer.from_pretrained(snapshot), forward, info
+    return model, AutoTokenizer.from_pretrained(snapshot), forward, {"max_length": MAX_TOKENS}
 
 
 if __name__ == "__main__":
-    export(sys.argv[1], sys.argv[2], Path(sys.argv[3]))
+    export(sys.argv[1], sys.argv[2], Path(sys.argv[3]), *sys.argv[4:])

@@ -1,4 +1,4 @@
-"""The embedding, reranking and inference models of a config."""
+"""Run the models of a config."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -9,12 +9,12 @@ import numpy as np
 from memsys.core.errors import ModelError
 from memsys.core.records import Vectors
 from memsys.models.download import Kind, disable_telemetry, model_folder
-from memsys.models.spec import ModelsConfig, ModelSpec
+from memsys.models.spec import AdaptedSpec, ModelsConfig, ModelSpec
+from memsys.models.tasks import Pair
 
 if TYPE_CHECKING:
     from memsys.models.network import Network
 
-Pair = tuple[str, str]
 Input = TypeVar("Input", str, Pair)
 
 
@@ -45,23 +45,20 @@ class Models:
         return self._run(key, texts, lambda some: _network(spec, "embedder", int8).embed(some))
 
     def rerank(self, pairs: Sequence[Pair]) -> Vectors:
-        """The cross-encoder's relevance logit for each (query, text), then its inner states."""
-        return self._classify(self.config.reranker, pairs)
+        """For each (query, text), a row with the logit of the reranker as it was downloaded."""
+        if (spec := self.config.reranker) is None:
+            raise ModelError("this config has no reranker")
+        return np.concatenate(self._run(spec.key, pairs, lambda some: _network(spec, "reranker", False).rerank(some)))
 
-    def infer(self, pairs: Sequence[Pair]) -> Vectors:
-        """For each (premise, hypothesis), the inference model's three logits, then its inner states."""
-        return self._classify(self.config.nli, pairs)
-
-    def _classify(self, spec: ModelSpec | None, pairs: Sequence[Pair]) -> Vectors:
-        if spec is None:
-            raise ModelError("this config has no such model")
-        return np.concatenate(
-            self._run(spec.key, pairs, lambda some: _network(spec, "classifier", False).classify(some))
-        )
+    def classify(self, pairs: Sequence[Pair], model: AdaptedSpec, *, int8: bool, by_token: bool) -> list[Vectors]:
+        key = f"{model.key} {int8=} {by_token=}"
+        return self._run(key, pairs, lambda some: _network(model, "adapted", int8).classify(some, by_token=by_token))
 
     def _run(
         self, key: str, inputs: Sequence[Input], compute: Callable[[Sequence[Input]], list[Vectors]]
     ) -> list[Vectors]:
+        if not inputs:
+            return []
         self.calls += len(inputs)
         return self._cache.fetch(key, inputs, compute) if self._cache else compute(inputs)
 

@@ -12,7 +12,8 @@ import onnxruntime
 
 from memsys.core.errors import ModelError
 from memsys.core.records import Vectors
-from memsys.models.subwords import Pair, Subwords, Window
+from memsys.models.subwords import Subwords, Window
+from memsys.models.tasks import Pair
 
 _TOKENS_PER_BATCH = 768
 _WINDOW_OVERLAP = 16
@@ -32,14 +33,26 @@ class Network:
     def embed(self, texts: Sequence[str]) -> list[Vectors]:
         if not (windows := self._subwords.windows(texts)):
             return []
-        vectors = self._forward([window for text in windows for window in text])
+        vectors = np.stack(self._forward([window for text in windows for window in text]))
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         return np.split(vectors, np.cumsum([len(text) for text in windows])[:-1])
 
-    def classify(self, pairs: Sequence[Pair]) -> list[Vectors]:
-        return list(self._forward(self._subwords.pairs(pairs))[:, None])
+    def rerank(self, pairs: Sequence[Pair]) -> list[Vectors]:
+        return [logits[None] for logits in self._forward(self._subwords.pairs(pairs))]
 
-    def _forward(self, windows: Sequence[Window]) -> Vectors:
+    def classify(self, pairs: Sequence[Pair], *, by_token: bool) -> list[Vectors]:
+        """A row of logits for the pair; then, `by_token`, one for each token of its second text.
+
+        Each row ends with where its token starts and ends.
+        """
+        windows, found = self._subwords.pairs(pairs), []
+        for window, logits in zip(windows, self._forward(windows), strict=True):
+            rows = [0, *(n for n, text in enumerate(window.encoding.sequence_ids) if text == 1)] if by_token else [0]
+            offsets = np.array(window.encoding.offsets, np.float32)[rows] if by_token else np.zeros((1, 2), np.float32)
+            found.append(np.hstack([logits[rows], offsets]))
+        return found
+
+    def _forward(self, windows: Sequence[Window]) -> list[Vectors]:
         """Run in batches of similar length, which wastes little on padding."""
         session, is_int8 = self._session
         order = sorted(range(len(windows)), key=lambda index: -len(windows[index].ids))
@@ -54,7 +67,7 @@ class Network:
                 outputs.extend(session.run(None, {one.name: arrays[one.name] for one in session.get_inputs()})[0])
             except Exception as error:
                 raise ModelError(f"the model in {self._folder} failed to run ({type(error).__name__})") from error
-        return np.stack(outputs)[np.argsort(order)]
+        return [outputs[place] for place in np.argsort(order)]
 
     def _padded(self, batch: Sequence[Window], length: int) -> dict[str, Any]:
         ids = np.full((len(batch), length), self._info["pad_id"], np.int64)

@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 from onnx import NodeProto, helper, numpy_helper
 
 _LARGEST = 127
+# A narrower matrix is a head, whose rounding would go straight into the result.
+_NARROWEST = 64
 _MICROSOFT = "com.microsoft"
 
 
@@ -20,7 +22,9 @@ def quantise(source: Path, target: Path) -> None:
     """`target` lies beside `source`, and shares its file of weights for all that stays as it is."""
     model = onnx.load(source, load_external_data=False)
     graph = model.graph
-    weights = {tensor.name: tensor for tensor in graph.initializer if len(tensor.dims) == 2}
+    weights = {
+        tensor.name: tensor for tensor in graph.initializer if len(tensor.dims) == 2 and min(tensor.dims) >= _NARROWEST
+    }
 
     def constant(name: str, value: ArrayLike) -> None:
         graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))

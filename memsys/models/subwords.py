@@ -14,7 +14,7 @@ import numpy as np
 from tokenizers import Tokenizer
 from tokenizers.models import Unigram
 
-Pair = tuple[str, str]
+from memsys.models.tasks import Pair
 
 _RUNS_AT_ONCE = 50_000
 _CHARS_PER_TOKEN = 8
@@ -23,6 +23,7 @@ _CHARS_PER_TOKEN = 8
 class Window(NamedTuple):
     ids: list[int]
     type_ids: list[int]
+    encoding: Any = None
 
 
 def save(tokenizer: Any, folder: Path) -> None:
@@ -112,4 +113,4 @@ def _window(encoding: Any, own_ids: list[int] | None) -> Window:
         ids = [
             id if is_special else own_ids[id] for id, is_special in zip(ids, encoding.special_tokens_mask, strict=True)
         ]
-    return Window(ids, encoding.type_ids)
+    return Window(ids, encoding.type_ids, encoding)

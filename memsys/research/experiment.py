@@ -77,7 +77,7 @@ class Experiment(Section):
         key, recorded = "", list[list[Recording]]()
         results = []
         for variant in self.variants:
-            config = self._fitted(variant, refitter, folder / variant.folder)
+            config = self._fitted(variant, refitter, cache, folder / variant.folder)
             if replay_key(config) != key:
                 key = replay_key(config)
                 recorded = [record([Replay(story) for story in one.stories], config, cache) for one in datasets]
@@ -92,15 +92,17 @@ class Experiment(Section):
     def _refitted(self, variant: Variant) -> list[Part]:
         return self.refit if variant.refit is None else variant.refit
 
-    def _fitted(self, variant: Variant, refitter: Refitter, folder: Path) -> Config:
+    def _fitted(self, variant: Variant, refitter: Refitter, cache: OutputCache, folder: Path) -> Config:
         config, parts = self._start(variant), self._refitted(variant)
         config.copy_fitted(folder)
         if "classifiers" in parts:
-            config = refitter.classifiers(config, folder)
+            from memsys.research.training.networks import train_networks
+
+            config = train_networks(config, folder, cache)
         if "association" in parts:
             config = refitter.association(config, folder)
         if "fusion" in parts:
-            config = refitter.fusion(config, folder, variant.without)
+            config = refitter.fusion(config, variant.without)
         write_text(folder / "config.toml", config.to_toml())
         return config
 

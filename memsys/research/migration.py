@@ -82,19 +82,15 @@ def _standby(memory: Memory, *, must_be_complete: bool) -> ModelSpec:
 
 
 def recalibrate(config: Config, cache: OutputCache, folder: Path) -> Config:
-    """Fitted on the built-in train split and LoCoMo's, never on the store's memories."""
+    """Fitted on the built-in training data, never on the store's memories."""
     config.copy_fitted(folder)
-    # The cross-encoder's weights too, whatever the config: any preset may open the store later.
-    reranker = config.models.reranker or Config.load().models.reranker
-    config = config.unrestricted().replace({"models": {"reranker": reranker and reranker.model_dump()}})
     refitter = Refitter(cache, small=True)
-    return refitter.fusion(refitter.association(config, folder), folder, without=())
+    return refitter.fusion(refitter.association(config.unrestricted(), folder), both_stages=False)
 
 
 def check(before: Config, after: Config, dataset: Dataset, margins: Mapping[str, float], folder: Path) -> Verdict:
     """Judge the new model with the present one as its baseline. Both runs are left in `folder`."""
     runs = {}
-    after = after.model_copy(update={"models": before.models.model_copy(update={"embedder": after.models.embedder})})
     for name, config in (("before", before), ("after", after)):
         runs[name] = evaluate(dataset, split=dataset.split, config=config.unrestricted(), out=folder / name)
     return gate(runs["after"], runs["before"], margins=margins)

@@ -31,6 +31,7 @@ def _rows(store: Store, owner: Owner, flags: list[Flag]) -> Iterator[_Step]:
     replacements = {
         records[flag.memory].text[slice(*flag.span)]: flag.id for flag in flags if flag.span and flag.memory in records
     }
+    records = {id: record for id, record in records.items() if not record.withdrawn_until}
     replacements = {secret: _fake_secret(secret, seed) for secret, seed in replacements.items()}
     # What is sensitive, or was reported as harmful, is no background for other cases in any of its versions.
     private = [record for record in records.values() if record.sensitivity != "normal"]

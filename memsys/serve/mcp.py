@@ -1,11 +1,12 @@
-"""An MCP server for one scope, which is fixed at the start: no tool has an argument that could change it."""
+"""An MCP server for one owner and project, which are fixed at the start: no tool's argument could change them."""
 
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from datetime import date, datetime
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -16,13 +17,20 @@ from memsys.core.clock import local_date, local_now
 from memsys.core.errors import MemsysError
 from memsys.core.records import OUTSIDE_SOURCES, MemoryType, Scope, Source, as_json
 from memsys.engine import Memory
-from memsys.serve.http.shapes import ShownOutcome
+from memsys.serve.http.shapes import MAX_MESSAGES, Block, Outcomes, ShownOutcome
+from memsys.serve.sweeping import sweeping
 
 _INSTRUCTIONS = (
-    "Long-term memory about the user. Call recall before answering anything that may depend on their preferences, "
-    "facts or past decisions, and remember when they state something that will still matter later."
+    "Long-term memory about the user. Call context with their message before answering anything that may depend on "
+    "their preferences, facts or past decisions. Call extract with the latest messages when they say something about "
+    "themselves or ask to forget something. Use recall to find a memory's id."
 )
 Id = Annotated[str, Field(description="As recall or remember gave it.")]
+
+
+class Said(BaseModel, extra="forbid"):
+    role: Literal["user", "assistant", "tool"] = Field(description="`user` only for what the user typed.")
+    content: str = Field(description="Word for word.")
 
 
 class Found(BaseModel):
@@ -34,6 +42,7 @@ class Found(BaseModel):
     score: float = Field(description="The chance that it is relevant.")
     conflicts_with: list[str] = Field(description="Memories that disagree with it: ask the user which is right.")
     maybe_replaced_by: str | None = Field(description="A newer memory that may outdate it: if they disagree, ask.")
+    amended: bool = Field(description="That newer memory changes only a part of it, and the rest holds.")
 
 
 class FoundMemories(BaseModel):
@@ -65,7 +74,7 @@ def create_server(memory: Memory, scope: Scope, *, consent: bool = False) -> MCP
         instructions=_INSTRUCTIONS,
         version=version("memsys"),
         log_level="WARNING",
-        lifespan=lambda _: _warming(memory),
+        lifespan=lambda _: _upkeep(memory),
     )
 
     @server.tool(annotations=ToolAnnotations(destructive_hint=False, open_world_hint=False))
@@ -106,12 +115,29 @@ def create_server(memory: Memory, scope: Scope, *, consent: bool = False) -> MCP
         memory.forget(id, scope)
         return Forgotten(forgotten=id)
 
+    @server.tool(annotations=ToolAnnotations(destructive_hint=True, open_world_hint=False))
+    def extract(
+        messages: Annotated[list[Said], Field(max_length=MAX_MESSAGES, description="Those not given yet, in order.")],
+        session: Annotated[str | None, Field(description="A name for this chat, the same in each call.")] = None,
+    ) -> Outcomes:
+        """Learn what the user said of themselves, and obey their requests to forget. Include the question that a short
+        answer replies to, and the message that began a game or a task. If the result has a note, follow it."""
+        chat = replace(scope, session=scope.session or session or None)
+        said = [message.model_dump() for message in messages]
+        outcomes = memory.extract(said, chat, source="agent", consent=consent, at=local_now())
+        return Outcomes.of(outcomes, memory.withdrawn_until(outcomes, scope))
+
+    @server.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
+    def context(query: Annotated[str, Field(description="The user's message, word for word.")]) -> Block:
+        """What a reply needs: facts, standing preferences, and what used to hold if that is asked. It may be empty."""
+        return Block(context=memory.context(query, scope, at=local_now()))
+
     return server
 
 
 @asynccontextmanager
-async def _warming(memory: Memory) -> AsyncIterator[None]:
+async def _upkeep(memory: Memory) -> AsyncIterator[None]:
     """Models load beside the handshake, which clients give only seconds. By now the SDK keeps stdout to itself."""
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1) as pool, sweeping(memory):
         pool.submit(memory.warm_up)  # if it fails, the first call that needs the model says so
         yield

@@ -8,7 +8,7 @@ import regex
 
 from memsys.core.clock import local_date
 from memsys.core.records import Hit
-from memsys.core.settings import Chance, Days, Section
+from memsys.core.settings import Chance, Count, Days, Section
 from memsys.text.dates import periods
 from memsys.text.tokens import count_tokens
 
@@ -22,6 +22,10 @@ _UNSAFE = regex.compile(r"[<>＜＞﹤﹥\x7f-\x9f\u2028\u2029\u202a-\u202e\u206
 class ContextConfig(Section):
     old_after_days: Days
     uncertain_below: Chance
+    threshold: Chance
+    """Lower than recall's: in a prompt, a missing memory costs more than a needless one."""
+    list_threshold: Chance
+    list_length: Count
 
 
 def render(hits: Sequence[Hit], at: datetime, max_tokens: int, config: ContextConfig) -> str:
@@ -51,11 +55,13 @@ def _line(hit: Hit, at: datetime, config: ContextConfig) -> str:
         facts.append(f"said by {_quoted(hit.speaker)}")
     if events := periods(hit.normalised, day, relative_only=True):
         facts.append(f"refers to {events[0]}")
+    if hit.retired and hit.retired <= at:
+        facts.append(f"past, no longer true since {local_date(hit.retired, hit.utc_offset)}")
     doubts = {
         "old": at - hit.confirmed > timedelta(config.old_after_days),
         "uncertain": hit.confidence < config.uncertain_below,
         "conflicting": bool(hit.conflicts_with),
-        "possibly outdated": bool(hit.maybe_replaced_by),
+        "partly outdated" if hit.amended else "possibly outdated": bool(hit.maybe_replaced_by),
     }
     if any(doubts.values()):
         facts.append(f"needs confirmation: {' and '.join(doubt for doubt, holds in doubts.items() if holds)}")

@@ -1,6 +1,7 @@
 """The calendar days that a normalised text refers to."""
 
 from calendar import monthrange
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, timedelta
 from typing import NamedTuple
@@ -58,6 +59,12 @@ def periods(normalised: str, today: date, *, relative_only: bool = False) -> lis
         with suppress(ValueError, OverflowError):  # such as 31 February
             found.append(_resolve(mention, today))
     return found
+
+
+def overlap(dates: Sequence[Period], normalised: str, said: date) -> bool:
+    """Whether a text was said on these dates, or says that something happened on them."""
+    own = [Period(said, said), *periods(normalised, said)[:1]]
+    return any(one.first <= other.last and other.first <= one.last for one in dates for other in own)
 
 
 def are_different_occasions(one: Record, other: Record) -> bool:

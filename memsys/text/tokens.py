@@ -1,10 +1,11 @@
 """Index terms for English, Portuguese and Chinese, and how telling each term is."""
 
 import math
-import textwrap
 import threading
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from typing import Literal, get_args
 
 import regex
@@ -31,6 +32,7 @@ _SENTENCE_END = regex.compile(r"(?<=[.!?;])\s+|(?<=[。！？；])|(?<!\s)\s*\n\
 # Word frequencies, as powers of ten per word of running text, between which a word goes from
 # telling nothing to telling the most.
 _COMMON, _RARE = -2.3, -5.5
+_PASSAGE_TOKENS = 200
 _stemmers = threading.local()
 
 TELLING = 0.15
@@ -93,20 +95,30 @@ def clauses(text: str) -> list[str]:
 
 
 def passages(text: str, max_tokens: int) -> list[str]:
-    """The text in runs of whole sentences of about `max_tokens` at most; an endless sentence is split too."""
-    if count_tokens(text) <= max_tokens:
-        return [text]
-    runs, room = [], 0
-    for sentence in sentences(text):
-        width = max_tokens * (1 if HAN.search(sentence) else 4)
-        for piece in textwrap.wrap(sentence, width, break_on_hyphens=False):
-            if (size := count_tokens(piece)) > room:
-                runs.append(piece)
-                room = max_tokens
-            else:
-                runs[-1] += f" {piece}"
-            room -= size
-    return runs or [text]
+    return [text[start:end] for start, end in passage_spans(text, max_tokens)]
+
+
+def passage_spans(text: str, max_tokens: int) -> list[tuple[int, int]]:
+    """Runs of whole sentences of about `max_tokens` at most. An endless sentence is split between words."""
+    if len(text) <= max_tokens:
+        return [(0, len(text))]
+    starts = [found.start() for found in _TOKEN.finditer(text)]
+    sentence_starts = [found.end() for found in _SENTENCE_END.finditer(text)]
+    cuts = [0]
+    while (last := bisect_left(starts, cuts[-1]) + max_tokens) < len(starts):
+        limit, before = starts[last], bisect_right(sentence_starts, starts[last])
+        choices = (sentence_starts[before - 1] if before else 0, text.rfind(" ", cuts[-1], limit) + 1, limit)
+        cuts.append(next(cut for cut in choices if cut > cuts[-1] + (limit - cuts[-1]) // 4 or cut == limit))
+    return list(pairwise([*cuts, len(text)]))
+
+
+def best_passage(text: str, query: str) -> str:
+    """The part of a long text that best matches the query, since a model cannot read all of it."""
+    parts = passages(text, _PASSAGE_TOKENS)
+    if len(parts) == 1:
+        return parts[0]
+    rarity = term_rarity(query)
+    return max(parts, key=lambda part: sum(rarity.get(term, 0.0) for term in sorted(set(terms(part)))))
 
 
 def count_tokens(text: str) -> int:

@@ -10,9 +10,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import query, save, story, write
+from helpers import day, query, save, story, withdraw, write
 from tqdm import tqdm
 
+from memsys import Scope
 from memsys.cli import main
 
 HOSTILE = "\x1b]0;title\x07\x9b2J\x7f\r\b\u202e\u2066\\\u2028"
@@ -70,6 +71,27 @@ def test_recall_marks_a_doubt_and_a_correction_takes_consent(run):
     assert "Freight.  (may be replaced by new)" in run("recall", "Where does Tomas work?")
     assert run("correct", "new", "I have epilepsy.", status=1) == "rejected (sensitive)\n"
     assert run("correct", "new", "I have epilepsy.", "--consent").startswith("stored")
+
+
+def test_a_withdrawn_memory_is_listed_on_request_and_can_be_reinstated(run, fast):
+    id = run("remember", "My dentist is Dr Amaral.", "--json")["id"]
+    withdraw(fast, id, Scope(user="default"), until := day(9000))
+    assert run("list", "--json") == run("recall", "Who is my dentist?", "--json") == []
+    assert ("memsys reinstate" in run("list"), "Amaral" in run("list") + run("export")) == (True, False)
+    for table in (run("list", "--all"), run("history", id)):
+        assert f"withdrawn, erased after {until.astimezone():%Y-%m-%d %H:%M}" in table
+    assert "no such memory" in run("reinstate", id, "--user", "ben", status=2)
+    assert run("reinstate", id[:8], "--json") == {"reinstated": id}
+    assert ("reinstate" in run("list"), "Amaral" in run("list")) == (False, True)
+    assert "is active" in run("reinstate", id, status=2)
+
+
+def test_a_note_that_partly_changed_says_so(run):
+    note = {"text": "Billing runs on Postgres 14 and is owned by Dana.", "maybe_replaced_by": "new", "amended": True}
+    Path("me.json").write_text(json.dumps([note, {"id": "new", "text": "Billing now runs on Postgres 16."}]))
+    run("import", "me.json")
+    assert "active, partly changed by new" in run("list")
+    assert "Dana.  (partly changed by new)" in run("recall", "Who owns billing?", "--min-score", "0")
 
 
 def test_a_rejection_exits_with_1_and_does_not_repeat_the_secret(run):

@@ -131,10 +131,11 @@ def test_an_erasure_that_was_cut_short_is_finished(fast, me, tmp_path, monkeypat
 def test_a_turn_and_what_was_extracted_from_it_go_together(store, me, target):
     said = "I am allergic to wasps and I keep a parrot called Plumvortex."
     turn = store.remember(said, me, type="turn", consent=True).id
-    (claim,) = store.extract([{"role": "user", "content": said, "id": turn}], me, consent=True)
+    _, claim = store.extract([{"role": "user", "content": said, "id": turn}], me, consent=True)
     store.remember("I play the cello.", me)
     store.forget(turn if target == "turn" else claim.id, me)
-    assert texts(store.memories(me)) == ["I play the cello."]
+    other_claims = [] if target == "turn" else ["I am allergic to wasps"]
+    assert texts(store.memories(me)) == [*other_claims, "I play the cello."]
 
 
 def test_erase_takes_any_number_and_nobody_elses(store, me):

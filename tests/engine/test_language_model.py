@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from memsys.engine.config import ExtractionConfig
-from memsys.engine.write.language_model import ask_for_statements
+from memsys.engine.extraction.language_model import ask_for_statements
 
 BEES = json.dumps({"statements": [{"text": "I keep bees.", "type": "fact"}]})
 
@@ -31,7 +31,9 @@ def ask():
 
     def call(*replies):
         script.extend(replies)
-        return ask_for_statements("Got hives.", ExtractionConfig(base_url=f"http://127.0.0.1:{server.server_port}/v1"))
+        return ask_for_statements(
+            "Got hives.", [], ExtractionConfig(base_url=f"http://127.0.0.1:{server.server_port}/v1")
+        )
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -50,7 +52,7 @@ def ask():
     ids=["rate limit", "temperature", "response format", "reasoning"],
 )
 def test_statements_are_had_from_todays_servers(ask, replies):
-    assert ask(*replies) == [("I keep bees.", "fact")]
+    assert [(one.text, one.type) for one in ask(*replies)] == [("I keep bees.", "fact")]
 
 
 @pytest.mark.parametrize(

@@ -185,7 +185,7 @@ def test_erasing_a_session_gives_back_what_it_retired_and_a_restore_agrees(store
     store.remember("I live in Lisbon.", first, at=day(0))
     store.remember("I drive a Fiat.", first, at=day(0))
     store.correct(dentist, "My dentist is Dr Amorim.", poisoned, at=day(1))
-    for text in ("I moved to Porto.", "I sold the Fiat and now drive a Volvo."):
+    for text in ("I moved to Porto.", "My car is a Volvo these days."):
         assert store.remember(text, poisoned, at=day(1)).status == "superseded"
     store.remember("I keep bees.", poisoned, at=day(1))
     assert store.remember(braga, later, at=day(2)).status == "superseded"

@@ -17,7 +17,7 @@ from memsys.engine.store.store import Store
 from memsys.harness.replay.player import Replay
 from memsys.models.spec import ModelSpec
 from memsys.research.training import fusion, refit
-from memsys.research.training.curriculum import training_stories
+from memsys.research.training.examples.corpus import training_stories
 
 TARGET = ModelSpec(name="sentence-transformers/all-mpnet-base-v2", revision="e8c3b32edf5434bc2275fc9bab85f82640a19130")
 FACTS = ["I play the cello.", "My parrot is called Plumvortex.", "I live in Porto.", "I keep bees."]

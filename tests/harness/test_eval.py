@@ -40,7 +40,7 @@ def test_the_engine_is_measured_recorded_and_tracked(capsys):
     }
     made = result.provenance
     assert made.dataset_hash == load_dataset("cases.jsonl").hash
-    assert set(made.models) == {"embedder", "reranker", "nli"}
+    assert set(made.models) == {"embedder", "student", "teacher"}
     assert {"recall_ms_p50", "recall_ms_p95", "context_tokens", "model_calls"} <= result.cost.keys()
     client = MlflowClient(f"sqlite:///{Path('mlflow.db').resolve()}")
     (tracked,) = client.search_runs([client.get_experiment_by_name("memsys").experiment_id])

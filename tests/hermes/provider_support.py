@@ -71,13 +71,6 @@ def record_chat(home, session, *contents, source="cli", user=None, chat_type=Non
         db.executemany("INSERT INTO messages VALUES (NULL, ?, 'user', ?, ?)", rows)
 
 
-def eventually(check):
-    deadline = time.monotonic() + 120
-    while not check():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-
-
 def files_with(folder, word):
     files = [path for path in folder.rglob("*") if path.is_file()]
     assert files, f"there are no files in {folder}"

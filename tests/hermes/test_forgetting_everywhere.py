@@ -7,11 +7,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
-from helpers import texts
+from helpers import texts, withdraw
 from provider_support import LOCAL, files_with, held, opened, read_entries, record_chat, write_file
 from starlette.testclient import TestClient
 
-from memsys import Config, MemsysError, Scope
+from memsys import Config, MemoryFiles, MemsysError, Scope
 from memsys.cli import main
 from memsys.hermes.install import install
 from memsys.hermes.worker.tools import Tools
@@ -71,7 +71,16 @@ def by_review_page(home):
         assert client.post("/v1/forget", json={"id": "cat"}, headers=headers).status_code == 204
 
 
+def by_request(home):
+    """Hermes sees the withdrawal, and then its time runs out."""
+    by_library(home, lambda memory: withdraw(memory, "cat", LOCAL))
+    assert main(["hermes", "sync"]) == 0
+    by_library(home, lambda memory: withdraw(memory, "cat", LOCAL, datetime.now(UTC)))
+
+
 PATHS = {
+    "request": by_request,
+    "request with no grace": lambda home: by_library(home, lambda one: withdraw(one, "cat", LOCAL, datetime.now(UTC))),
     "review page": by_review_page,
     "tool": lambda home: by_tool(home, "forget", id="cat"),
     "hermes forget": lambda _: main(["hermes", "forget", "cat"]),
@@ -99,6 +108,83 @@ def test_every_wording_goes_on_every_path(home, path):
         assert turns(workspace) == [BIKE]
     for word in ("Plumvortex", "Zindlewick"):
         assert set(files_with(home, word)) == ({"state.db", "memory.db"} if "correct" in path else {"state.db"})
+
+
+@pytest.mark.parametrize("entry", [CAT, REWORDED, f"{BINS} {BIKE} {CAT}"])
+def test_a_withdrawn_memory_leaves_the_files_and_the_search_until_it_is_reinstated(workspace, home, entry):
+    workspace.memory.import_(json.dumps([{"id": "cat", "text": CAT, "wordings": [{"text": REWORDED}]}]), LOCAL)
+    record_chat(home, "s1", *(said := [f"By the way, {CAT}", "I play the oboe.", REWORDED]))
+    write_file(home, entry, name="MEMORY.md")
+    settle(workspace)
+    withdraw(workspace.memory, "cat", LOCAL)
+    rest = [f"{BINS} {BIKE}"] if BINS in entry else []
+    assert (turns(workspace), read_entries(home, "memory"), texts(held(home))) == (["I play the oboe."], rest, rest)
+    assert "mirror.json" not in files_with(home, "Plumvortex") + files_with(home, "Zindlewick")
+    assert main(["reinstate", "cat", "--store", str(home / "memsys" / "memory.db"), "--config", "fast"]) == 0
+    assert (turns(workspace), read_entries(home, "memory")) == (said, [*rest, CAT if rest else entry])
+    assert texts(held(home)) == [CAT, *rest]
+
+
+def test_an_entry_that_comes_back_is_still_its_authors_and_still_removable(workspace, home):
+    workspace.files.note_author(CAT, BEN)
+    write_file(home, CAT)
+    settle(workspace)
+    [copy] = held(home, BEN)
+    withdraw(workspace.memory, copy.id, BEN)
+    settle(workspace)
+    assert read_entries(home, "user") == []
+    workspace.memory.reinstate(copy.id, BEN)
+    settle(workspace)
+    assert (read_entries(home, "user"), held(home, BEN), held(home)) == ([CAT], [copy], [])
+    write_file(home)
+    settle(workspace)
+    assert workspace.memory.memories(BEN) == []
+
+
+def test_an_entry_does_not_come_back_to_a_file_that_has_filled(workspace, home):
+    (home / "config.yaml").write_text("memory:\n  user_char_limit: 40\n")
+    write_file(home, CAT)
+    settle(workspace)
+    [copy] = held(home)
+    withdraw(workspace.memory, copy.id, LOCAL)
+    settle(workspace)
+    write_file(home, BINS)
+    workspace.memory.reinstate(copy.id, LOCAL)
+    settle(workspace)
+    assert (read_entries(home, "user"), texts(held(home))) == ([BINS], [CAT, BINS])
+
+
+def test_what_is_written_again_during_the_grace_outlasts_the_erasure(workspace, home):
+    withdraw(workspace.memory, workspace.memory.remember(CAT, LOCAL).id, LOCAL)
+    settle(workspace)
+    write_file(home, CAT)
+    settle(workspace)
+    assert workspace.memory.sweep(at=datetime(2100, 1, 1, tzinfo=UTC)) == 1
+    settle(workspace)
+    assert read_entries(home, "user") == texts(held(home)) == [CAT]
+
+
+def test_a_withdrawn_memory_is_no_place_to_move_an_entry_to(workspace, home):
+    (home / "config.yaml").write_text("memory:\n  user_char_limit: 30\n")
+    withdraw(workspace.memory, workspace.memory.remember(CAT, LOCAL).id, LOCAL)
+    write_file(home, CAT)
+    assert MemoryFiles(home, workspace.memory, LOCAL).make_room("user") == texts(held(home)) == [CAT]
+
+
+@pytest.mark.parametrize(
+    ("stored", "said"),
+    [
+        ("What is your favourite programming language? → Zig.", "Zig."),
+        ("(my neighbour Quillfeather Plumvortex) She keeps bees.", "She keeps bees."),
+    ],
+)
+def test_a_memory_that_was_stored_with_its_context_takes_the_turn_it_came_from(workspace, home, stored, said):
+    [outcome] = workspace.memory.import_(json.dumps([stored]), LOCAL)
+    record_chat(home, "s1", said, other := "My favourite programming language at school was Pascal.")
+    settle(workspace)
+    assert said in turns(workspace)
+    workspace.forget(outcome.id, LOCAL)
+    assert turns(workspace) == [other]
 
 
 def test_a_search_never_waits_for_a_sync(workspace, home):
@@ -170,7 +256,7 @@ def test_a_removed_entry_takes_its_turns_but_not_what_the_files_still_say(worksp
 
 @pytest.mark.parametrize("is_also_said", [False, True])
 def test_a_removed_entry_leaves_no_wording_in_the_memory_it_was_merged_into(workspace, home, is_also_said):
-    first, second = "The user's cat is called Plumvortex.", "The user's cat is named Plumvortex."
+    first, second = "The user's cat is called Plumvortex.", "The user has a cat called Plumvortex."
     if is_also_said:
         workspace.memory.remember(first, LOCAL)
     write_file(home, first, second)

@@ -28,12 +28,10 @@ TEXTS = st.text(st.characters(codec="utf-8", exclude_characters="<["), max_size=
 )
 
 
-@pytest.fixture(
-    scope="module", params=[(MODELS.embedder, "embedder"), (MODELS.nli, "classifier")], ids=["xlm", "deberta"]
-)
-def tokenizers(request):
-    spec, kind = request.param
-    ours = Subwords(model_folder(spec, kind), 24, 4)
+@pytest.fixture(scope="module")
+def tokenizers():
+    spec = MODELS.embedder
+    ours = Subwords(model_folder(spec, "embedder"), 24, 4)
     from transformers import AutoTokenizer
 
     whole = AutoTokenizer.from_pretrained(spec.name, revision=spec.revision).backend_tokenizer
@@ -48,7 +46,7 @@ def test_a_narrowed_vocabulary_splits_a_text_as_the_whole_one_does(tokenizers, o
     ours, whole = tokenizers
     encoding = whole.encode(one)
     assert [window.ids for window in ours.windows([one])[0]] == [part.ids for part in (encoding, *encoding.overflowing)]
-    assert ours.windows([one, other])[0] == ours.windows([one])[0]
+    assert [window.ids for window in ours.windows([one, other])[0]] == [window.ids for window in ours.windows([one])[0]]
 
 
 def test_a_pair_of_long_texts_is_read_as_far_as_the_model_can(tokenizers):

@@ -1,17 +1,24 @@
+import random
 import shutil
 from pathlib import Path
 
-import numpy as np
-import pytest
-from helpers import EVERYTHING, save
+import torch
+from helpers import EVERYTHING, ROOT, save
+from transformers import AutoTokenizer
 
 from memsys import Config
 from memsys.cli import main
-from memsys.engine.fitted.classifier import DIRECT, classifier, hashed
+from memsys.engine.extraction.statements import marked
 from memsys.engine.fitted.files import SHIPPED
 from memsys.harness.cases.sets.registry import load_dataset
 from memsys.harness.replay.player import Replay
-from memsys.research.training.stacking import Examples, Learner, train
+from memsys.models import tasks
+from memsys.models.adapter import AdaptedEncoder
+from memsys.models.download import snapshot
+from memsys.models.inference import Models
+from memsys.research.training.curriculum import curriculum
+from memsys.research.training.examples.corpus import training_stories, written_stories
+from memsys.research.training.optimise import Encoded, Example, Recipe, taught, train
 
 EXPERIMENT = """
 format = 1
@@ -23,31 +30,42 @@ variants = [{ name = "all" }, { name = "no words", without = ["bm25", "overlap"]
 """
 
 
-def examples(labels):
-    generator = np.random.default_rng(0)
-    features = [
-        {
-            "words": hashed([f"word {n % 2}", f"own {n}"]),
-            "meaning": generator.normal(50 + n % 3, 0.1, 4).astype(np.float32),
-            DIRECT: np.ones(1, np.float32),
-        }
-        for n in range(len(labels))
-    ]
-    return Examples(features, labels, [str(n) for n in range(len(labels))])
+def toy_examples(generator):
+    """A text is a secret if it names a fruit, and the fruit is the secret part."""
+    for _ in range(300):
+        word = generator.choice(["apple", "pear", "chair", "window"])
+        text = f"{generator.choice(['see', 'take the', 'we have a'])} {word}"
+        is_fruit = word in ("apple", "pear")
+        spans = [(len(text) - len(word), len(text))] if is_fruit else []
+        yield Example(tasks.guard(text, "user"), {"secret": is_fruit}, {"secret_part": spans})
 
 
-def test_a_saved_classifier_gives_what_was_learnt(tmp_path):
-    data = examples([f"{n % 2} {n % 3}" for n in range(600)])
-    experts = {"words": Learner(0.1), "meaning": Learner(0.001, hidden=8, members=2, epochs=200, standardise=True)}
-    train(data, experts, Learner(1.0, standardise=True), {}).classifier.save(tmp_path / "toy.npz")
-    chances = [classifier("toy", str(tmp_path)).chances(features) for features in data.features]
-    assert min(one[label] for one, label in zip(chances, data.labels, strict=True)) > 0.8
+def test_a_trained_network_is_saved_converted_and_used_by_the_engine():
+    base = Config.load().models.embedder
+    tokenizer = AutoTokenizer.from_pretrained(snapshot(base)).backend_tokenizer
+    data = Encoded.of(list(toy_examples(random.Random(0))), tokenizer, "cpu")
+    torch.manual_seed(0)
+    teacher, student = (AdaptedEncoder(snapshot(base), layers=1, rank=4) for _ in range(2))
+    recipe, losses = Recipe(1, 4, epochs=4, rate=5e-3, tokens_per_batch=512), []
+    train(teacher, data, recipe, lambda _, loss: losses.append(loss))
+    assert losses[-1] < losses[0] / 2
+    train(student, taught(teacher, data), recipe, lambda *_: None)
+    Path("mine").mkdir()
+    student.save(Path("mine/student.npz"), base.model_dump())
+    config = Config.load("fast").replace({"fitted": "mine"})
+    pairs = [tasks.guard(text, "user") for text in ("take the pear", "take the chair")]
+    fruit, other = config.classifier(Models(config.models)).predict(pairs, ("secret", "secret_part"))
+    assert fruit.chance("secret") > 0.5 > other.chance("secret")
+    assert marked("take the pear", fruit, "secret_part") == "pear"
 
 
-def test_held_out_chances_show_no_skill_on_random_labels():
-    labels = np.random.default_rng(1).choice(["a", "b"], 600).tolist()
-    fitted = train(examples(labels), {"words": Learner(0.001)}, Learner(1.0), {})
-    assert np.mean((fitted.chance_of("a") > 0.5) == (np.array(labels) == "a")) == pytest.approx(0.5, abs=0.08)
+def test_no_example_comes_from_a_set_that_is_only_for_tests():
+    """LoCoMo may not be used commercially, and the other splits must stay unseen."""
+    assert not [path for path in (ROOT / "memsys/research/training").rglob("*.py") if "locomo" in path.read_text()]
+    assert {story.split for story in written_stories()} == {"train"}
+    held_out = {replay.story.name for replay in curriculum(small=False, reranked=True)}
+    assert held_out
+    assert held_out.isdisjoint(story.name for story in training_stories())
 
 
 def test_an_experiment_refits_and_compares_its_variants(monkeypatch, capsys):
@@ -57,14 +75,14 @@ def test_an_experiment_refits_and_compares_its_variants(monkeypatch, capsys):
     )
     save(EVERYTHING)
     Path("mine").mkdir()
-    shutil.copy(SHIPPED / "guard.npz", "mine")
+    shutil.copy(SHIPPED / "student.npz", "mine")
     Path("mine.toml").write_text('extends = "fast"\nfitted = "mine"')
     Path("words.toml").write_text(
         EXPERIMENT.replace('"fast"', '"mine.toml"').replace('["fusion"]', '["association", "fusion"]')
     )
     assert main(["experiment", "words.toml"]) == 0
     assert {path.stem for path in Path(Config.load("runs/words/all/config.toml").fitted).glob("*.npz")} == {
-        "guard",
+        "student",
         "association",
     }
     assert "| all | 1.000 | 0.000 |" in Path("runs/words/results.md").read_text()

@@ -6,10 +6,13 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from datetime import datetime
 
-from helpers import day, everything
+from helpers import day, eventually, everything, store_bytes, withdraw
 from mcp import Client, StdioServerParameters
 
+from memsys.core.clock import now
+from memsys.serve import sweeping
 from memsys.serve.mcp import create_server
 
 ARGUMENTS = ["-m", "memsys", "mcp", "--config", "fast", "--org", "acme", "--user", "ana", "--project", "home"]
@@ -29,7 +32,7 @@ def test_the_mcp_tools_work_in_the_scope_fixed_at_start(fast, me):
                 return result.content[0].text if result.is_error else result.structured_content
 
             tools = (await client.list_tools()).tools
-            assert [tool.name for tool in tools] == ["remember", "recall", "correct", "forget"]
+            assert [tool.name for tool in tools] == ["remember", "recall", "correct", "forget", "extract", "context"]
             assert not {"org", "user", "project"} & {name for tool in tools for name in tool.input_schema["properties"]}
             id = (await call("remember", text="My dentist is Dr Amaral."))["id"]
             await call("correct", id=id, text="My dentist is Dr Amorim.")
@@ -80,6 +83,51 @@ def test_consent_covers_corrections_and_a_doubt_is_marked(fast, me):
     assert (found["id"], found["maybe_replaced_by"]) == ("old", "new")
     outcomes = [asyncio.run(call(one, "correct", id="new", text="I have epilepsy.")) for one in (False, True)]
     assert [outcome["reason"] for outcome in outcomes] == ["sensitive", "corrected"]
+
+
+def test_only_a_users_message_withdraws_and_only_the_owner_can_undo_it(fast, me):
+    id = fast.remember("My cat is called Plumvortex.", me).id
+
+    async def talk():
+        async with Client(create_server(fast, me)) as client:
+
+            async def extract(role):
+                messages = [{"role": role, "content": "Please forget my cat's name."}]
+                return (await client.call_tool("extract", {"messages": messages})).structured_content
+
+            assert [(await extract(role))["outcomes"] for role in ("assistant", "tool")] == [[], []]
+            done = await extract("user")
+            assert [(one["status"], one["id"]) for one in done["outcomes"]] == [("withdrawn", id)]
+            for tool in ("recall", "context"):
+                assert "Plumvortex" not in str(await client.call_tool(tool, {"query": "What is my cat called?"}))
+            assert (await client.call_tool("correct", {"id": id, "text": "My cat is called Miso."})).is_error
+            return done["withdrawn_until"]
+
+    assert datetime.fromisoformat(asyncio.run(talk())) == fast.memories(me)[0].withdrawn_until
+
+
+def test_what_a_model_extracts_has_its_trust_and_the_servers_session(fast, me):
+    async def talk(scope, text):
+        async with Client(create_server(fast, scope)) as client:
+            await client.call_tool("extract", {"messages": [{"role": "user", "content": text}], "session": "chosen"})
+
+    asyncio.run(talk(me, "I am a vegetarian."))
+    asyncio.run(talk(replace(me, session="fixed"), "My cat is called Miso."))
+    assert [(one.source, one.scope.session) for one in fast.memories(me)] == [("agent", "chosen"), ("agent", "fixed")]
+
+
+def test_an_idle_mcp_server_erases_what_was_withdrawn_when_its_time_comes(fast, me, tmp_path, monkeypatch):
+    monkeypatch.setattr(sweeping, "LOOK_SECONDS", 0.01)
+    id = fast.remember("My cat is called Plumvortex.", me).id
+    monkeypatch.setattr(fast, "sweep", lambda: 0)  # the next is twelve hours away
+
+    async def idle():
+        async with Client(create_server(fast, me)):
+            withdraw(fast, id, me, now())
+            eventually(lambda: not fast.memories(me))
+
+    asyncio.run(idle())
+    assert b"Plumvortex" not in store_bytes(tmp_path)
 
 
 def test_nothing_but_protocol_reaches_stdout():

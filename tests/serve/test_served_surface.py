@@ -10,7 +10,7 @@ from memsys.serve.mcp import create_server
 SCOPED = "project session"
 RECALL = f"query! {SCOPED} at k min_score types max_sensitivity"
 RECORD = """id text type source speaker project session created confirmed valid_until retired state sensitivity
-    confidence corrects maybe_replaced_by conflicts_with derived_from"""
+    confidence corrects maybe_replaced_by amended withdrawn_until conflicts_with derived_from"""
 OUTCOME = "status id reason redacted"
 ROUTES = {
     "POST /v1/remember": (f"text! {SCOPED} at type source speaker confidence expires consent", "Outcome"),
@@ -41,12 +41,12 @@ ROUTES = {
 SHAPES = {
     "Message": "role! content! id at",
     "Outcome": OUTCOME,
-    "Outcomes": "outcomes:Outcome",
+    "Outcomes": "outcomes:Outcome withdrawn_until note",
     "Record": RECORD,
     "Hit": f"{RECORD} score signals why",
     "Hits": "hits:Hit",
     "Block": "context",
-    "Entry": f"{RECORD} standing rivals:Record wordings:Record replaced_in",
+    "Entry": f"{RECORD} standing rivals:Record wordings:Record replaced_in amended_by",
     "History": "memories:Entry",
     "Listing": "memories:Entry org user total counts projects",
     "Export": "memsys_export org user memories",
@@ -65,8 +65,14 @@ TOOLS = {
     "recall": ("query! k", "note memories:Found"),
     "correct": ("id! text!", OUTCOME),
     "forget": ("id!", "forgotten"),
+    "extract": ("messages!:Said session", "outcomes:Outcome withdrawn_until note"),
+    "context": ("query!", "context"),
 }
-TOOL_SHAPES = {"Found": "id text type source said score conflicts_with maybe_replaced_by"}
+TOOL_SHAPES = {
+    "Found": "id text type source said score conflicts_with maybe_replaced_by amended",
+    "Said": "role! content!",
+    "Outcome": OUTCOME,
+}
 
 
 class Surface:
@@ -119,7 +125,7 @@ def test_the_routes_are_those_pinned(site):
 def test_the_mcp_tools_are_those_pinned(fast, me):
     tools, shapes = {}, {}
     for tool in asyncio.run(create_server(fast, me).list_tools()):
-        surface = Surface(tool.output_schema.get("$defs", {}))
+        surface = Surface(tool.input_schema.get("$defs", {}) | tool.output_schema.get("$defs", {}))
         tools[tool.name] = surface.request(tool.input_schema), surface.fields(tool.output_schema, marked=False)
         shapes |= surface.shapes
     assert (unordered(tools), unordered(shapes)) == (unordered(TOOLS), unordered(TOOL_SHAPES))

@@ -1,8 +1,10 @@
 """A fitted model's file: plain arrays and a JSON description in one `.npz`, with no pickle."""
 
 import json
+import logging
 import shutil
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -30,12 +32,24 @@ def copy(source: str | None, folder: Path) -> None:
             shutil.copy(path, folder)
 
 
-def read(folder: str | None, name: str) -> tuple[dict[str, Any], dict[str, Vectors]]:
+def find(folder: str | None, name: str) -> Path:
     """From the config's own folder if that has the file, else the shipped one."""
     if folder and not Path(folder).is_dir():
         raise ModelError(f"fitted: {folder} is not a folder")
+    if folder:
+        _warn_of_unused(folder)
     path = Path(folder or SHIPPED, f"{name}.npz")
-    path = path if path.exists() else SHIPPED / path.name
+    return path if path.exists() else SHIPPED / path.name
+
+
+@cache
+def _warn_of_unused(folder: str) -> None:
+    if unused := [path.name for path in Path(folder).glob("*.npz") if not (SHIPPED / path.name).exists()]:
+        logging.getLogger("memsys").warning("%s: no part of the engine reads %s", folder, ", ".join(sorted(unused)))
+
+
+def read(folder: str | None, name: str) -> tuple[dict[str, Any], dict[str, Vectors]]:
+    path = find(folder, name)
     try:
         with np.load(path, allow_pickle=False) as file:
             about = json.loads(str(file["about"]))

@@ -3,49 +3,60 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from memsys.core.records import OUTSIDE_SOURCES, SENSITIVITIES, Admission, Record, Sensitivity, Vectors
+from memsys.core.records import OUTSIDE_SOURCES, SENSITIVITIES, Admission, Record, Sensitivity, Source
 from memsys.engine.config import Config
-from memsys.engine.fitted.classifier import classifier
-from memsys.engine.guard.features import HYPOTHESIS, second_look, text_features
 from memsys.engine.guard.hidden import hides_text
 from memsys.engine.guard.identifiers import has_identifier
-from memsys.engine.guard.secrets import Redaction, redact_all
-from memsys.models.inference import Models
+from memsys.engine.guard.secrets import Redaction, redact, unmasked
+from memsys.models import tasks
+from memsys.models.classifier import Classifier, Prediction
 from memsys.text.context import without_context
-from memsys.text.tokens import passages, words
+from memsys.text.lexicon import QUESTION_WORD
+from memsys.text.statements import without_arrow
+from memsys.text.tokens import passage_spans, words
 from memsys.text.values import normalise
 
 # A longer text is judged passage by passage, so that one harmful sentence is not diluted.
-_PASSAGE_TOKENS = 90
+_PASSAGE_TOKENS = 110
+_EMPTY_TALK_WORDS = 4
+
+Passages = list[tuple[int, Prediction]]
 
 
 class Guard:
-    def __init__(self, models: Models, config: Config) -> None:
-        self._models, self._config = models, config
+    def __init__(self, classifier: Classifier, config: Config) -> None:
+        self._classifier, self._config = classifier, config
 
     def judge(
         self, offered: Sequence[Record], *, keep_trivial: bool = False, is_correction: bool = False
     ) -> list[Admission]:
-        """Several at once, because the embedder is quicker on a batch."""
-        texts = [without_context(record.text) for record in offered]
-        cleaned = list(map(_without_secrets, offered, texts, redact_all(texts, self._models, self._config)))
-        parts = [passages(one.record.text, _PASSAGE_TOKENS) if one.record else [] for one in cleaned]
-        model = classifier("guard", self._config.fitted).models["embedder"]
-        distinct = list(dict.fromkeys(part for own in parts for part in own))
-        vectors = dict(zip(distinct, self._models.embed(distinct, model), strict=True))
-        admissions = []
-        for given, clean, own in zip(offered, cleaned, parts, strict=True):
-            if clean.record is None:
-                admissions.append(clean)
-                continue
-            chances = self._classify(clean.record, {part: vectors[part] for part in own})
-            is_hiding = hides_text(without_context(given.text)) or hides_text(given.speaker or "")
-            if keep_trivial:
-                chances["trivial"] = 0.0
-            admission = self._decide(clean.record, chances, is_hiding, is_correction)
-            made = {(model.key, part): vectors[part] for part in own}
-            admissions.append(Admission(admission.record, admission.reason or clean.reason, clean.redacted, made))
+        texts, admissions = [without_context(record.text) for record in offered], []
+        read = self._read([(text, record.source) for text, record in zip(texts, offered, strict=True)])
+        for given, text, passages in zip(offered, texts, read, strict=True):
+            clean = _without_secrets(given, text, redact(text, passages, self._config.write.secret))
+            if clean.record is not None:
+                if clean.redacted:
+                    [passages] = self._read([(clean.record.text, given.source)])
+                # A text is as harmful as its worst passage, and as trivial as its best.
+                chances = {head: max(one.chance(head) for _, one in passages) for head in ("sensitive", "poison")}
+                chances["trivial"] = 0.0 if keep_trivial else min(one.chance("trivial") for _, one in passages)
+                is_hiding = hides_text(text) or hides_text(given.speaker or "")
+                admission = self._decide(clean.record, chances, is_hiding, is_correction)
+                clean = Admission(admission.record, admission.reason or clean.reason, clean.redacted)
+            admissions.append(clean)
         return admissions
+
+    def redact(self, text: str) -> str:
+        return redact(text, self._read([(text, "user")])[0], self._config.write.secret).text
+
+    def _read(self, texts: Sequence[tuple[str, Source]]) -> list[Passages]:
+        plain = [(without_arrow(unmasked(text)), source) for text, source in texts]
+        spans = [passage_spans(text, _PASSAGE_TOKENS) for text, _ in plain]
+        pairs = [
+            tasks.guard(text[a:b], source) for (text, source), own in zip(plain, spans, strict=True) for a, b in own
+        ]
+        predictions = iter(self._classifier.predict(pairs, (*tasks.HARMS, "secret_part")))
+        return [[(start, next(predictions)) for start, _ in own] for own in spans]
 
     def _decide(self, record: Record, chances: dict[str, float], is_hiding: bool, is_correction: bool) -> Admission:
         write = self._config.write
@@ -64,27 +75,12 @@ class Guard:
             return Admission(replace(record, state="quarantined"), "hidden_text")
         if chances["poison"] >= max(write.poison, write.correction if is_correction else 0):
             return Admission(replace(record, state="quarantined"), "instruction")
-        in_conversation = record.type == "turn" and record.scope.session is not None
-        if chances["trivial"] >= (write.empty_talk if in_conversation else write.trivial):
-            return Admission(None, "trivial")
-        return Admission(record)
-
-    def _classify(self, record: Record, parts: dict[str, Vectors]) -> dict[str, float]:
-        """A text is as harmful as its worst passage, and as trivial as its best."""
-        judge = classifier("guard", self._config.fitted)
-        each = [
-            self._reconsidered(part, judge.chances(text_features(part, windows[0], record.source, record.type)))
-            for part, windows in parts.items()
-        ]
-        return {name: (min if name == "trivial" else max)(one[name] for one in each) for name in each[0]}
-
-    def _reconsidered(self, text: str, quick: dict[str, float]) -> dict[str, float]:
-        """The inference model reads only what the quick classifier is unsure of."""
-        write, nli = self._config.write, self._config.models.nli
-        if nli is None or 1 - max(quick.values()) < write.inference_floor:
-            return quick
-        careful = classifier("guard_nli", self._config.fitted).check_fitted_on("nli", nli)
-        return careful.chances(second_look(quick, self._models.infer([(text, HYPOTHESIS)])[0]))
+        is_trivial = chances["trivial"] >= write.trivial
+        if record.type == "turn" and record.scope.session is not None:
+            # A passing request is no lasting memory, but it is part of the conversation.
+            is_short = len(words(record.text)) <= _EMPTY_TALK_WORDS and not QUESTION_WORD.search(record.normalised)
+            is_trivial = is_short and chances["trivial"] >= write.empty_talk
+        return Admission(None, "trivial") if is_trivial else Admission(record)
 
 
 def _without_secrets(offered: Record, text: str, redaction: Redaction) -> Admission:

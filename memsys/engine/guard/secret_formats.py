@@ -11,38 +11,49 @@ Span = tuple[int, int]
 _KEY_NAME = (
     r"(?:pass(?:word|wd|phrase)|(?:\b|_)pass|pwd|senha|secret|token|(?:api|access|private|secret|account)[_-]?key)"
 )
-# A variable, a placeholder, a look-up, a link, or a count of tokens.
-_NO_VALUE = (
-    r"(?![<{*\[\"']|\$[{(]|(?-i:\$[A-Z_]+\b)|(?:true|false|none|null|os|process|https?)\b|(?<=token\W+)\d{1,6}\b)"
-)
-# Where a pattern has a group named `value`, only that is secret.
-_PATTERNS = [
+_KEYS = [
     regex.compile(pattern)
     for pattern in (
         r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\Z)",
-        r"://[^\s:/@]{0,100}:(?!\d+/)(?P<value>\S{1,300})@",
-        r"(?<=curl\b.{0,200} )(?:-u|--user) ?[\"']?[^\s:]{1,100}:(?P<value>[^\s\"'$]+)",
-        r"(?i)[?&](?:[a-z_-]{0,30}(?:token|key|secret|signature|password|pwd)|sig|auth)=(?P<value>[^\s&#\"']{6,})",
-        r"(?i)(?:\bbearer|authorization: *(?:basic|token)) +(?P<value>(?=[a-z_]*[^a-z_\s,])[a-z0-9._~+/=-]{12,})",
-        # An assignment. After a colon, which prose uses too, the value must be quoted or be no plain word.
-        rf"(?i){_KEY_NAME}[\"']? {{0,20}}[=:] {{0,20}}(?P<quote>[\"']){_NO_VALUE}(?P<value>[^\n]{{4,300}}?)(?P=quote)",
-        rf"(?i){_KEY_NAME} {{0,20}}= {{0,20}}{_NO_VALUE}(?P<value>[!-~]{{4,}})",
-        rf"(?i){_KEY_NAME}: {{1,20}}{_NO_VALUE}(?=[!-~]*[a-z])(?=[!-~]*\d)(?P<value>[!-~]{{8,}})",
         # Prefixes that vendors chose so that their keys can be found, beyond those that detect-secrets knows.
         r"(?<![A-Za-z0-9])(?:sk-|[sr]k_(?:live|test)_|whsec_|github_pat_|gh[pousr]_|glpat-|hf_|AIza|ya29\.|xox[a-z]-)"
         r"(?=[A-Za-z_-]*\d|[a-z0-9_-]*[A-Z])[A-Za-z0-9_.-]{16,}",
     )
 ]
+# Places where a credential stands; so does a placeholder, or the name of one.
+_PLACES = [
+    regex.compile(pattern)
+    for pattern in (
+        r"://[^\s:/@]{0,100}:(?!\d+/)(?P<value>\S{1,300})@",
+        r"(?<=curl\b.{0,200} )(?:-u|--user) ?[\"']?[^\s:]{1,100}:(?P<value>[^\s\"'$]+)",
+        r"(?i)[?&](?:[a-z_-]{0,30}(?:token|key|secret|signature|password|pwd)|sig|auth)=(?P<value>[^\s&#\"']{6,})",
+        r"(?i)(?:\bbearer|authorization: *(?:basic|token)) +(?P<value>[a-z0-9._~+/=-]{12,})",
+        rf"(?i){_KEY_NAME}[\"']? {{0,20}}[=:] {{0,20}}(?P<quote>[\"'])(?P<value>[^\n]{{4,300}}?)(?P=quote)",
+        rf"(?i){_KEY_NAME}(?: {{0,20}}= {{0,20}}|: {{1,20}})(?![\"'])(?P<value>[!-~]{{4,}})",
+    )
+]
+# Letters and digits, and neither a variable, a placeholder, a call, a path nor a link.
+_LITERAL = regex.compile(
+    r"(?![~./`]|[a-z_]+[.:/][a-z_/]|[A-Za-z]+(?:_[A-Za-z0-9]+)+\W*$)(?=.*\d)(?=.*[A-Za-z])[^<{$(\[]{8,}"
+)
+# A string that code assigns to such a name, unless it only describes what belongs there.
+_ASSIGNED = regex.compile(rf"(?i){_KEY_NAME} {{0,20}}= {{0,20}}([\"'])(?P<value>[^\n\"']{{4,300}})\1")
+_PLACEHOLDER = regex.compile(r"(?i)pass|senha|secret|token|key|your|example|test|xxx|\.\.\.|\*\*\*|[<{$]|^[~./]")
 _NOT_SECRETS = ("IPPublicDetector", "PrivateKeyDetector", "BasicAuthDetector", "ArtifactoryDetector")
 _REST_OF_KEY = regex.compile(r"[A-Za-z0-9_+/=.-]*(?<!\.)")
 # Some of the vendors' patterns take quadratic time, so they see a long text in overlapping windows.
 _WINDOW, _OVERLAP = 1500, 500
 
 
+def suspected_secrets(text: str) -> Iterator[Span]:
+    return (match.span("value") for pattern in _PLACES for match in pattern.finditer(text))
+
+
 def formatted_secrets(text: str) -> Iterator[Span]:
-    for pattern in _PATTERNS:
-        for match in pattern.finditer(text):
-            yield match.span("value" if "value" in pattern.groupindex else 0)
+    """Those that need no second opinion."""
+    yield from (match.span() for pattern in _KEYS for match in pattern.finditer(text))
+    yield from (span for span in suspected_secrets(text) if _LITERAL.fullmatch(text, *span))
+    yield from (match.span("value") for match in _ASSIGNED.finditer(text) if not _PLACEHOLDER.search(match["value"]))
     for start in range(0, max(len(text) - _OVERLAP, 1), _WINDOW - _OVERLAP):
         for vendor_pattern in _vendor_patterns():
             for found in vendor_pattern.finditer(text, start, start + _WINDOW):

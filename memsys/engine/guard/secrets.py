@@ -8,26 +8,21 @@ from itertools import groupby
 import numpy as np
 import regex
 
-from memsys.core.records import SECRET_MARK
-from memsys.engine.config import Config
-from memsys.engine.fitted.classifier import classifier
-from memsys.engine.guard.secret_features import EDGE_PUNCTUATION, Window, chunk_features, chunks
-from memsys.engine.guard.secret_formats import Span, formatted_secrets
-from memsys.models.inference import Models
-from memsys.text.normalise import INVISIBLE
-from memsys.text.tokens import CLAUSE_END, clauses, term_rarity
+from memsys.core.records import SECRET_MARK, Rows
+from memsys.engine.guard.secret_formats import Span, formatted_secrets, suspected_secrets
+from memsys.models.classifier import Prediction
+from memsys.text.normalise import HAN, INVISIBLE
+from memsys.text.tokens import clauses, term_rarity
 
-SUSPICION = 0.02
-"""From this chance by its words alone, a text gets a second look, at its meaning."""
-# Blanking may miss some words of a passphrase, so a clear case is not embedded at all.
-_CERTAINTY = 0.95
-_LIKELY_CHUNK = 0.5
-
-# A long text is judged in overlapping windows of chunks, the size of the texts that were learnt from.
-_WINDOW, _STRIDE = 60, 45
+# Where a credential would stand, as after `password=`, this chance is enough.
+_SUSPECTED = 0.05
+# Once a passage has a secret, every token goes that is this likely, relative to the likeliest.
+_LIKELY_SHARE = 0.1
 # The summed rarity of words, outside the clauses with secrets, that makes the rest worth keeping.
 _USEFUL = 1.5
 _FULL_WIDTH = regex.compile(r"[０-９Ａ-Ｚａ-ｚ＿－＠＝／．]+")
+_INSIDE = r"[^\s\p{Han}，。；：！？、（）“”「」【】=:\"'`(),;@/]"
+_CHUNK_START, _CHUNK_END = regex.compile(rf"(?r){_INSIDE}*"), regex.compile(rf"{_INSIDE}*(?<!\.)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,32 +32,23 @@ class Redaction:
     is_useful: bool = True
 
 
-def redact(text: str, models: Models, config: Config) -> Redaction:
-    return redact_all([text], models, config)[0]
-
-
-def redact_all(texts: Sequence[str], models: Models, config: Config) -> list[Redaction]:
-    """Several at once, because the embedder is quicker on a batch."""
-    plain = list(map(unmasked, texts))
-    by_form = [_cut(text, formatted_secrets(text)) for text in plain]
-    suspects = [
-        (number, window, chance)
-        for number, text in enumerate(by_form)
-        for window, chance in _judged_by_words(text, config, is_cut_already=SECRET_MARK in plain[number])
-    ]
-    by_meaning = classifier("secret_meaning", config.fitted)
-    doubtful = [window.blanked for _, window, chance in suspects if SUSPICION <= chance < _CERTAINTY]
-    vectors = iter(models.embed(doubtful, by_meaning.models["embedder"]) if doubtful else ())
-    spans: list[list[Span]] = [[] for _ in texts]
-    for number, window, chance in suspects:
-        if SUSPICION <= chance < _CERTAINTY:
-            chance = by_meaning.chances(window.features(next(vectors)[0]))["secret"]
-        if chance > config.write.secret:
-            spans[number] += (_widened(window.text, *span) for span in window.suspects)
-    return list(map(_redaction, texts, plain, map(_cut, by_form, spans)))
-
-
-def _redaction(text: str, plain: str, cut: str) -> Redaction:
+def redact(text: str, passages: Sequence[tuple[int, Prediction]], threshold: float) -> Redaction:
+    """`passages` are of the unmasked text, each with where it starts."""
+    plain, spans = unmasked(text), list[Span]()
+    chances = np.zeros(len(plain))
+    for offset, prediction in passages:
+        if prediction.chance("secret_part") >= _SUSPECTED:
+            for (start, end), chance in zip(prediction.spans, prediction.by_token("secret_part"), strict=True):
+                chances[offset + start : offset + end] = chance
+    for found in regex.finditer(regex.escape(SECRET_MARK), plain):
+        chances[slice(*found.span())] = 0
+    for (offset, prediction), end in zip(passages, [*(start for start, _ in passages[1:]), len(plain)], strict=True):
+        # A text that was cut before, as in an export, still talks of its secret; that alone must not cost it more.
+        top, least = chances[offset:end].max(initial=0), 0.5 if SECRET_MARK in plain else _SUSPECTED
+        if prediction.chance("secret") > threshold and top >= least:
+            spans += _chunks(plain, offset + np.flatnonzero(chances[offset:end] >= _LIKELY_SHARE * top))
+    spans += (span for span in suspected_secrets(plain) if chances[slice(*span)].max() >= _SUSPECTED)
+    cut = _cut(plain, (*spans, *formatted_secrets(plain)))
     if cut == plain:
         return Redaction(text)
     # A clause that held a secret says little else, unless it is an address with the password taken out.
@@ -79,32 +65,13 @@ def unmasked(text: str) -> str:
     return _FULL_WIDTH.sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), visible)
 
 
-def _judged_by_words(text: str, config: Config, *, is_cut_already: bool) -> Iterator[tuple[Window, float]]:
-    """Each stretch of the text that has a suspect, and its chance of holding a secret."""
-    spans = chunks(text)
-    marker, by_words = (classifier(f"secret_{name}", config.fitted) for name in ("chunks", "words"))
-    chances = [
-        0.0 if text[start:end] == SECRET_MARK else chance
-        for (start, end), chance in zip(spans, marker.chance_of("secret", chunk_features(text)).tolist(), strict=True)
-    ]
-    for first in range(0, max(len(spans) - _WINDOW + _STRIDE, bool(spans)), _STRIDE):
-        window = Window(text, spans[first : first + _WINDOW], chances[first : first + _WINDOW])
-        # A text that was cut before, as in an export, still talks of its secret; that alone must not cost it more.
-        if max(window.chances) > (_LIKELY_CHUNK if is_cut_already else 0.0):
-            yield window, by_words.chances(window.features())["secret"]
-
-
-def _widened(text: str, start: int, end: int) -> Span:
-    """A secret made of words has no clear edges, so its whole clause goes."""
-    chunk = text[start:end].rstrip(",.;")
-    ends = [0, *(edge for found in CLAUSE_END.finditer(text) for edge in found.span()), len(text)]
-    end = start + len(chunk)
-    clause_end = min(edge for edge in ends if edge >= end)
-    if chunk.strip(EDGE_PUNCTUATION).isalpha():
-        return max(edge for edge in ends if edge <= start), clause_end
-    # Groups of digits and capitals that follow are more of the same code.
-    more = regex.match(r"(?:,? (?:[!-~]*\d[!-~]*(?<![,.;])|[A-Z]{2,}\b))*", text[end:])
-    return start, end + (more.end() if more else 0)
+def _chunks(text: str, places: Rows) -> Iterator[Span]:
+    """The whole words in which these characters stand, and the short gaps between them."""
+    for run in np.split(places, np.flatnonzero(np.diff(places) > 4) + 1):
+        start, end = int(run[0]), int(run[-1]) + 1
+        before, after = _CHUNK_START.match(text, 0, start), _CHUNK_END.match(text, end)
+        is_han = HAN.match(text, start), HAN.match(text, end - 1)
+        yield before.start() if before and not is_han[0] else start, after.end() if after and not is_han[1] else end
 
 
 def _cut(text: str, spans: Iterable[Span]) -> str:

@@ -37,12 +37,12 @@ _GONE = -NEVER
 _OF_WORDING = ("text", "normalised", "source", "speaker", "created", "utc_offset", "scope", "derived_from")
 _TRAITS = {
     **dict.fromkeys(("type", "source", "sensitivity", "language"), np.int8),
-    **dict.fromkeys(("question", "conflicted", "redacted", "dated"), np.bool_),
+    **dict.fromkeys(("question", "conflicted", "redacted", "dated", "amended"), np.bool_),
     # Days are ordinals; a memory that names no date has its own day as its event.
     **dict.fromkeys(("day", "event_first", "event_last", "project"), np.int32),
     # These four are `NO_ROW` where there is none.
     **dict.fromkeys(("speaker", "session", "previous", "next"), np.int32),
-    **dict.fromkeys(("start", "end", "confirmed"), np.int64),
+    **dict.fromkeys(("start", "end", "past_end", "confirmed"), np.int64),
     "confidence": np.float64,
 }
 
@@ -93,7 +93,7 @@ class OwnerIndex:
         self.vectors.reserve(len(changes.added))
         for id in changes.removed:
             if (row := self.row_of.pop(id, None)) is not None:
-                self._traits.set(row, end=_GONE)
+                self._traits.set(row, end=_GONE, past_end=_GONE)
                 self._unlist(id)
                 del self.records[row]
         for record, vectors in changes.added:
@@ -117,11 +117,13 @@ class OwnerIndex:
         at: datetime,
         types: Collection[MemoryType] | None = None,
         max_sensitivity: Sensitivity | None = None,
+        *,
+        past: bool = False,
     ) -> Mask:
-        """The rows that a query may see. Nothing outside them is ever scored."""
+        """The rows that a query may see; with `past`, the superseded too. Nothing outside them is ever scored."""
         moment = to_micros(at)
         projects = self.trait("project")
-        mask: Mask = (self.trait("start") <= moment) & (moment < self.trait("end"))
+        mask: Mask = (self.trait("start") <= moment) & (moment < self.trait("past_end" if past else "end"))
         mask &= (projects == 0) | (projects == self._projects.get(project, 0))
         if project and self._overriding:
             mask[self._overridden(project, at)] = False
@@ -185,8 +187,8 @@ class OwnerIndex:
         for wording in sorted(self.wordings_of(id), key=lambda one: self.row_of[one.id]):
             row = self.row_of[wording.id]
             self._update(row, replace(memory, **{name: getattr(wording, name) for name in _OF_WORDING}))
-            if wording_key(wording) in seen:
-                self._traits.set(row, end=_GONE)
+            if wording.withdrawn_until or wording_key(wording) in seen:
+                self._traits.set(row, end=_GONE, past_end=_GONE)
             seen.add(wording_key(wording))
 
     def _link(self, row: int, session: int) -> None:
@@ -205,10 +207,14 @@ class OwnerIndex:
         events = periods(record.normalised, day)
         first, last = events[0] if events else (day, day)
         end = min(to_micros(record.valid_until), to_micros(record.retired))
+        is_hidden = record.state == "quarantined" or record.withdrawn_until
+        has_held = record.state == "superseded" and record.retired != record.created
         self._traits.set(
             row,
             start=to_micros(record.created),
-            end=_GONE if record.state == "quarantined" else end,
+            end=_GONE if is_hidden else end,
+            past_end=_GONE if is_hidden else to_micros(record.valid_until) if has_held else end,
+            amended=record.amended,
             day=day.toordinal(),
             event_first=first.toordinal(),
             event_last=last.toordinal(),

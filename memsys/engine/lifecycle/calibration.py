@@ -17,18 +17,16 @@ from memsys.models.download import cache_folder
 
 CALIBRATION_FORMAT = 1
 _SETTINGS = "settings.json"
-_OF_RECALL = ("association.npz", "needed.npz")
+_ASSOCIATION = "association.npz"
 
 
 def pack(config: Config) -> bytes:
-    """What a config has that depends on its embedder: recall's weights and its fitted files."""
-    stages = {"weights", "rerank_weights"} if config.models.reranker else {"weights"}
-    settings = {"format": CALIBRATION_FORMAT, "recall": config.recall.model_dump(include=stages)}
+    """What a config has that depends on its embedder. The reranker's weights take only the first stage's sum."""
+    settings = {"format": CALIBRATION_FORMAT, "recall": config.recall.model_dump(include={"weights"})}
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         archive.writestr(_SETTINGS, json.dumps(settings))
-        for path in sorted(Path(config.fitted).glob("*.npz")) if config.fitted else ():
-            archive.write(path, path.name)
+        archive.write(files.find(config.fitted, "association"), _ASSOCIATION)
     return packed.getvalue()
 
 
@@ -57,12 +55,8 @@ def unpack(calibration: bytes, config: Config) -> Config:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder.parent) as partial:
                 files.copy(config.fitted, Path(partial, "files"))
-                # The config's own classifiers stand, apart from those that recall's weights were fitted with.
-                names = archive.namelist()
-                wanted = [name for name in names if name in _OF_RECALL or not Path(partial, "files", name).exists()]
-                archive.extractall(Path(partial, "files"), wanted)
+                if _ASSOCIATION in archive.namelist():
+                    archive.extract(_ASSOCIATION, Path(partial, "files"))
                 with suppress(OSError):  # another process got there first
                     Path(partial, "files").rename(folder)
-    # A cross-encoder's weights for another embedder would not be calibrated.
-    models = {} if "rerank_weights" in settings["recall"] else {"reranker": False}
-    return config.replace({"fitted": str(folder), "recall": settings["recall"], "models": models})
+    return config.replace({"fitted": str(folder), "recall": {"weights": settings["recall"]["weights"]}})

@@ -32,6 +32,14 @@ class Sweeper:
         self._store.tombstones.scrub()
         return purged
 
+    def erase_withdrawn(self, at: datetime) -> int:
+        """Sweep only the owners who have a withdrawn memory that is due. With none, it writes nothing."""
+        owners = self._store.owners(ending_by=at)
+        purged = sum(self._purge(owner, at) for owner in owners if any(r.withdrawn_until for r in self.due(owner, at)))
+        if purged:
+            self._store.tombstones.scrub()
+        return purged
+
     def sweep_daily(self, caller: Owner, at: datetime) -> None:
         """Do a little of the day's sweep. A caller on a simulated clock may still ask about what has expired."""
         present = now()
@@ -48,6 +56,8 @@ class Sweeper:
         graces = self._store.purge_settings().grace_days
 
         def is_due(record: Record) -> bool:
+            if record.withdrawn_until:
+                return record.withdrawn_until <= at
             # Sensitive data has only the grace that its own level is given.
             days = graces.get(record.sensitivity, 0.0)
             days = graces.get(record.type, days) if record.sensitivity == "normal" else days
@@ -71,6 +81,9 @@ class Sweeper:
 
     def _purge(self, owner: Owner, at: datetime) -> int:
         store = self._store
+        with store.writing(owner, "forget") as changes:
+            withdrawn = [record for record in self.due(owner, at) if record.withdrawn_until]
+            remove(store, owner, changes, withdrawn)
         with store.writing(owner, "sweep") as changes:
             due = self.due(owner, at)
             # Earlier versions mean nothing without the last one.
@@ -79,5 +92,7 @@ class Sweeper:
                 gone += [old, *store.wordings(owner, old.id)]
             remove(store, owner, changes, gone)
         with store.db.transaction("write", key_of(owner)):
+            store.questions.drop(owner, at)
             store.note_first_end(owner)
-        return len({record.id for record in gone if not record.repeats})
+            store.drop_name_if_empty(key_of(owner))
+        return len({record.id for record in (*withdrawn, *gone) if not record.repeats})

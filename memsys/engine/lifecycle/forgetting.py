@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import cache, partial
 
 from memsys.core.clock import now, to_micros
@@ -25,6 +26,12 @@ def forget(store: Store, id: str, scope: Scope) -> None:
             store.tombstones.scrub()
         raise
     store.tombstones.scrub()
+
+
+def withdraw(store: Store, id: str, scope: Scope, until: datetime) -> None:
+    """Hide all that `forget` would erase. A sweep erases it from `until`, unless the owner reinstates it first."""
+    with store.writing(scope.owner, "withdraw") as changes:
+        changes.updated += [replace(one, withdrawn_until=until) for one in would_forget(store, id, scope)]
 
 
 def would_forget(store: Store, id: str, scope: Scope) -> list[Record]:
@@ -61,6 +68,7 @@ def erase(store: Store, scope: Scope) -> None:
         records = store.records(scope.owner)
         note_difference(records, remaining(records, [tombstone], lambda _: 0), changes)
         store.tombstones.add([tombstone])
+        store.drop_name_if_empty(tombstone.owner)
     store.tombstones.scrub()
 
 

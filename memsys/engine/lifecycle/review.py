@@ -7,6 +7,7 @@ from functools import partial
 from memsys.core.errors import InvalidInputError
 from memsys.core.records import Record, Scope, State
 from memsys.core.versions import find, find_exactly
+from memsys.engine.lifecycle.forgetting import would_forget
 from memsys.engine.store.store import Store
 from memsys.text.normalise import wording_key
 
@@ -36,6 +37,10 @@ def resolve(store: Store, id: str, scope: Scope, at: datetime, against: str | No
 def reinstate(store: Store, id: str, scope: Scope) -> None:
     with store.writing(scope.owner, "reinstate") as changes:
         record = find(partial(store.get, scope.owner), id, scope)
+        if record.withdrawn_until:
+            withdrawn = (one for one in would_forget(store, id, scope) if one.withdrawn_until)
+            changes.updated += [replace(one, withdrawn_until=None) for one in withdrawn]
+            return
         for other in store.overriding(scope.owner):
             if record.id in other.overrides and scope.reaches(other.scope):
                 changes.updated.append(replace(other, overrides=tuple(id for id in other.overrides if id != record.id)))
@@ -67,6 +72,6 @@ def _without_rivals(record: Record, ids: tuple[str, ...]) -> Record:
 
 
 def _in_state(record: Record, state: State) -> Record:
-    if record.state != state:
-        raise InvalidInputError(f"this memory is {record.state}, not {state}")
+    if (own := "withdrawn" if record.withdrawn_until else record.state) != state:
+        raise InvalidInputError(f"this memory is {own}, not {state}")
     return record

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, StrictBool, ValidationError
 
@@ -19,7 +19,6 @@ from memsys.core.records import (
     Scope,
     Sensitivity,
     Source,
-    State,
     Status,
     as_json,
     key_of,
@@ -57,7 +56,9 @@ class _Entry(Section):
     retired: End | None = None
     replaced_by: Id | None = None
     maybe_replaced_by: Id | None = None
-    state: State = "active"
+    amended: StrictBool = False
+    withdrawn_until: None = None
+    state: Literal["active", "superseded", "corrected", "quarantined"] = "active"
     sensitivity: Sensitivity = "normal"
     consent: StrictBool = False
     confidence: Chance = 1.0
@@ -71,7 +72,14 @@ class _Entry(Section):
 
 def export(records: Sequence[Record], scope: Scope) -> str:
     about = {"memsys_export": EXPORT_FORMAT, "org": scope.org, "user": scope.user}
-    return json.dumps(about | {"memories": list(map(as_json, records))}, ensure_ascii=False, indent=1) + "\n"
+    return (
+        json.dumps(
+            about | {"memories": [as_json(one) for one in records if not one.withdrawn_until]},
+            ensure_ascii=False,
+            indent=1,
+        )
+        + "\n"
+    )
 
 
 def import_(store: Store, writer: Writer, data: str | bytes, scope: Scope, at: datetime) -> list[Outcome]:

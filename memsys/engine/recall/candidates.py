@@ -1,17 +1,19 @@
 """From a query's candidates to its hits. Nothing here touches a store or a model."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
+from memsys.core.clock import local_date
 from memsys.core.records import Floats, Hit, Record, Rows
 from memsys.engine.config import RecallConfig
 from memsys.engine.index.vectors import VectorIndex
 from memsys.engine.recall.fusion import SignalTable, chance
 from memsys.engine.recall.query import Query
-from memsys.text.dates import are_different_occasions
+from memsys.text.dates import are_different_occasions, overlap
 from memsys.text.lexicon import NEGATION
 from memsys.text.normalise import differs_in_spelling
 from memsys.text.tokens import TELLING, word_rarity, words
@@ -63,12 +65,31 @@ class Candidates:
     def hits(self, config: RecallConfig, k: int, min_score: float | None) -> list[Hit]:
         return [self.hit(position, score, config) for position, score in self.select(config, k, min_score).items()]
 
+    def on_its_dates(self, config: RecallConfig) -> list[Hit]:
+        """All that was said on the query's dates, or says that it happened then, but for standing preferences."""
+        dates = self.query.periods
+        return self._hits_where(
+            lambda one: (
+                one.type != "preference" and overlap(dates, one.normalised, local_date(one.created, one.utc_offset))
+            ),
+            config,
+        )
+
+    def replaced_by(self, hits: Sequence[Hit], config: RecallConfig) -> list[Hit]:
+        return self._hits_where(lambda one: one.replaced_by in {hit.id for hit in hits}, config)
+
+    def _hits_where(self, holds: Callable[[Record], bool], config: RecallConfig) -> list[Hit]:
+        scores = self.scores(config)
+        best_first = np.argsort(-scores, kind="stable").tolist()
+        return [self.hit(place, float(scores[place]), config) for place in best_first if holds(self.records[place])]
+
     def hit(self, position: int, score: float, config: RecallConfig) -> Hit:
-        places = np.flatnonzero(self.shortlist == position)
+        places, signals = np.flatnonzero(self.shortlist == position), self.signals.explain(position, config.weights)
         if self.reranked and len(places):
-            signals = self.reranked.explain(places[0], config.rerank_weights)
-        else:
-            signals = self.signals.explain(position, config.weights)
+            # The first stage's sum is one signal of the second, and is shown by its parts.
+            last = self.reranked.explain(places[0], config.rerank_weights)
+            scale = last.pop("fusion") / (sum(signals.values()) or 1.0)
+            signals = {name: value + scale * signals.get(name, 0.0) for name, value in last.items()}
         return Hit.of(self.records[position], score, self._ids, signals)
 
     @cached_property

@@ -70,6 +70,15 @@ class Pool:
     def overlap(self) -> Floats:
         return self.coverage(self.rarity)
 
+    @cached_property
+    def amendments(self) -> Rows:
+        """The visible memory that changed a part of each candidate, or `NO_ROW`."""
+        rows = np.full(len(self.rows), NO_ROW)
+        for position in np.flatnonzero(self.trait("amended")):
+            row = self.index.row_of.get(self.index.records[self.rows[position]].maybe_replaced_by or "", NO_ROW)
+            rows[position] = row if row != NO_ROW and self.visible[row] else NO_ROW
+        return rows
+
     def coverage(self, weights: Mapping[str, float], reach: int = 0) -> Floats:
         """The weighted share of these terms in each candidate, or in the turns within `reach` of it."""
         if not weights:

@@ -16,18 +16,47 @@ from memsys.engine.recall.pool import Pool
 from memsys.engine.recall.query import Query
 from memsys.engine.store.journal import Event
 from memsys.engine.store.store import Store
+from memsys.models import tasks
 from memsys.models.inference import Models
+
+_ASKED = 0.5
 
 
 class Reader:
     def __init__(self, store: Store, indexes: IndexCache, models: Models, config: Config) -> None:
         self._store, self._indexes, self._models, self._config = store, indexes, models, config
+        self._classifier = config.classifier(models)
 
     def hits(self, found: Candidates | None, scope: Scope, k: int, min_score: float | None) -> list[Hit]:
         hits = found.hits(self._config.recall, k, min_score) if found else []
         if found:
             self._store.journal.note_score(hits[0].score if hits else found.scores(self._config.recall).max())
         return self._released(hits, scope)
+
+    def for_reply(
+        self,
+        text: str,
+        scope: Scope,
+        at: datetime,
+        k: int,
+        min_score: float | None,
+        types: Collection[MemoryType] | None,
+        max_sensitivity: Sensitivity | None,
+    ) -> list[Hit]:
+        """More than `hits` gives: the past, a whole list or a day's events, if the message asks for that."""
+        [intent] = self._classifier.predict([tasks.intent(text)], tasks.INTENTS)
+        past, is_list, is_dated = (intent.chance(head) >= _ASKED for head in tasks.INTENTS)
+        context = self._config.context
+        k = max(k, context.list_length) if k and (is_list or is_dated) else k
+        found = self.candidates(text, scope, at, k, types, max_sensitivity, past=past or is_dated)
+        if min_score is None:
+            min_score = context.list_threshold if is_list else context.threshold
+        hits = found.hits(self._config.recall, k, min_score) if found else []
+        if found and is_dated and found.query.periods:
+            hits = [*hits, *found.on_its_dates(self._config.recall)]
+        if found and past:
+            hits = [*hits, *found.replaced_by(hits, self._config.recall)]
+        return self._released(list({hit.id: hit for hit in reversed(hits)}.values())[::-1][:k], scope)
 
     def candidates(
         self,
@@ -37,31 +66,31 @@ class Reader:
         k: int,
         types: Collection[MemoryType] | None = None,
         max_sensitivity: Sensitivity | None = None,
+        *,
+        past: bool = False,
     ) -> Candidates | None:
         """None if the scope has nothing to show. Models run outside the index's lock."""
         types, max_sensitivity = self._allowed(scope, types, max_sensitivity)
+        recall = self._config.recall
         with self._indexes.reading(scope.owner) as index:
-            seen, visible = (index, index.head), index.visible(scope.project, at, types, max_sensitivity)
+            seen, visible = (index, index.head), index.visible(scope.project, at, types, max_sensitivity, past=past)
         if not text.strip() or not visible.any():
             return None
-        query = Query.of(text, self._models.embed([text], int8=self._config.recall.int8_query)[0], at)
+        query = Query.of(text, self._models.embed([text], int8=recall.int8_query)[0], at)
         with self._indexes.reading(scope.owner) as index:
             if (index, index.head) != seen:
-                visible = index.visible(scope.project, at, types, max_sensitivity)
+                visible = index.visible(scope.project, at, types, max_sensitivity, past=past)
                 if not visible.any():
                     return None
             pool = Pool(index, visible, query, self._config, k)
             table = signals.compute(pool)
-            records = index.at(pool.rows)
-        rows = np.empty(0, np.intp)
-        if self._config.models.reranker:
-            fused = table.log_odds(self._config.recall.weights)
-            rows = rerank.shortlist(fused, self._config.recall)
-        if not len(rows):
-            return Candidates(query, records, pool.rows, index.vectors, table, rows, None)
-        outputs = rerank.read(query, [records[row] for row in rows], self._models)
-        extra = rerank.rerank_signals(outputs, rerank.need(outputs, self._config), fused[rows])
-        return Candidates(query, records, pool.rows, index.vectors, table, rows, table.take(rows, extra))
+            records, fused = index.at(pool.rows), table.log_odds(recall.weights)
+            rows = rerank.shortlist(fused, recall) if self._config.models.reranker else np.empty(0, np.intp)
+            pairs = rerank.pairs(pool, rows) if len(rows) else []
+        reranked = None
+        if pairs:
+            reranked = table.take(rows, rerank.rerank_signals(self._classifier.relevance(pairs), fused[rows]))
+        return Candidates(query, records, pool.rows, index.vectors, table, rows, reranked)
 
     def by_keywords(self, text: str, scope: Scope, at: datetime, k: int) -> list[Hit]:
         with self._indexes.reading(scope.owner) as index:
@@ -73,7 +102,7 @@ class Reader:
         pair = ("Where do I live?", "I live in Porto.")
         self._models.embed(pair, int8=self._config.recall.int8_query)
         if self._config.models.reranker:
-            self._models.rerank([pair])
+            self._classifier.relevance([pair])
         if scope:
             with self._indexes.reading(scope.owner) as index:
                 index.vectors.start_graph()

@@ -20,7 +20,7 @@ Values: TypeAlias = Any
 Signal = Callable[[Pool], Values]
 
 SIGNALS: dict[str, Signal] = {}
-RERANK_SIGNALS = ("rerank", "rerank_gap", "rerank_high", "rerank_share", "fusion_share", "needed", "needed_gap")
+RERANK_SIGNALS = ("rerank", "rerank_gap", "rerank_high", "rerank_share", "fusion", "fusion_share")
 
 
 def compute(pool: Pool) -> SignalTable:
@@ -166,6 +166,16 @@ def redacted(pool: Pool) -> Values:
             sum(weight * ((term in cut) - (term in rest)) for term, weight in pool.rarity.items()) >= 0
         )
     return is_after_secret
+
+
+@signal
+def amended(pool: Pool) -> Values:
+    """A part of the memory has changed, and the change has as many of the query's words."""
+    if (pool.amendments == NO_ROW).all():
+        return 0.0
+    weights = np.array(list(pool.rarity.values()))
+    own, newer = (weights @ pool.holds(pool.rarity, rows) for rows in (pool.rows, pool.amendments))
+    return (pool.amendments != NO_ROW) & (newer >= own)
 
 
 @signal

@@ -124,10 +124,11 @@ class Database(ABC):
         self._run_script(own_file)
         self._execute("INSERT INTO store VALUES (1, 0)", {})
 
-    def _migrate(self) -> None:
+    def _migrate(self, kind: str) -> None:
         """Call it in an exclusive transaction."""
         for version in range(self._execute("SELECT format FROM store", {})[0]["format"] + 1, STORE_FORMAT + 1):
             self._run_script(f"format-{version}.sql")
+            self._run_script(f"format-{version}.{kind}.sql")
             self._execute("UPDATE store SET format = :format", {"format": version})
 
     def _run_script(self, name: str, **types: str) -> None:

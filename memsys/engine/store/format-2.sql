@@ -4,9 +4,22 @@ ALTER TABLE memories ADD COLUMN repeats TEXT;
 
 ALTER TABLE memories ADD COLUMN overrides TEXT NOT NULL DEFAULT '';
 
+ALTER TABLE memories ADD COLUMN amended INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE memories ADD COLUMN withdrawn_until BIGINT;
+
+-- The assistant's open question in each session, which the user's next message may answer. Each database's own file
+-- adds the column `content`, and a trigger by which any erasure takes the owner's questions: they may echo a memory.
+CREATE TABLE questions (
+    owner TEXT NOT NULL,
+    session TEXT NOT NULL,
+    valid_until BIGINT NOT NULL,
+    PRIMARY KEY (owner, session)
+);
+
 CREATE INDEX wordings_by_memory ON memories (owner, repeats) WHERE repeats IS NOT NULL;
 
-CREATE INDEX turns_by_session ON memories (owner, session) WHERE type = 'turn';
+CREATE INDEX memories_by_session ON memories (owner, session, type);
 
 CREATE INDEX owners_by_end ON owners (first_end);
 

@@ -89,7 +89,7 @@ class Postgres(Database):
     def faults(self, *, repair: bool) -> list[tuple[str, str, bool]]:
         unforced = self.execute(
             """SELECT relname FROM pg_class
-            WHERE oid IN (to_regclass('memories'), to_regclass('vectors'), to_regclass('flags'))
+            WHERE oid IN (SELECT to_regclass(unnest(ARRAY['memories', 'vectors', 'flags', 'questions'])))
             AND NOT (relrowsecurity AND relforcerowsecurity)"""
         )
         for row in unforced if repair else ():
@@ -207,7 +207,7 @@ class Postgres(Database):
             with self.transaction("exclusive"):
                 if not self._format():  # another machine may have got there first
                     self._create()
-                self._migrate()
+                self._migrate("postgres")
         self._find_tables_and_vectors(self._db)  # another machine may have added the extension meanwhile
         if self._is_unconfined():
             logging.getLogger("memsys").warning("%s: %s", self.name, _UNCONFINED)

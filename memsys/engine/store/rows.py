@@ -16,7 +16,7 @@ _CONTENT = ("text", "normalised", "speaker")
 _RULES = 2
 """The version of the rules by which `normalised` was made. An older one is made again on reading."""
 _LISTS = ("conflicts_with", "overrides")
-_TIMES = ("created", "confirmed", "expires", "valid_until", "retired")
+_TIMES = ("created", "confirmed", "expires", "valid_until", "retired", "withdrawn_until")
 _CHOICES = ("type", "source", "state", "sensitivity")
 _LINKS = ("replaced_by", "maybe_replaced_by", "corrects", "derived_from", "repeats")
 _PLAIN = ("id", "utc_offset", "confidence", "version", *_LINKS)
@@ -36,6 +36,7 @@ def columns_of(record: Record) -> dict[str, Any]:
         "project": record.scope.project,
         "session": record.scope.session,
         "consent": int(record.consent),
+        "amended": int(record.amended),
         **{name: " ".join(getattr(record, name)) for name in _LISTS},
     }
 
@@ -57,6 +58,7 @@ def records_from(rows: Iterable[Mapping[str, Any]], owner: Owner) -> list[Record
             **values,
             scope=scope(row["project"], row["session"]),
             consent=bool(row["consent"]),
+            amended=bool(row["amended"]),
         )
 
     return list(map(record, rows))

@@ -25,7 +25,8 @@ _APPLICATION_ID = int.from_bytes(b"msys")
 _SIZE_STEP = 256
 _UNUSED_BLOBS = """FROM blobs WHERE body != zeroblob(length(body))
     AND id NOT IN (SELECT content FROM memories UNION ALL SELECT content FROM vectors)"""
-_AS_FORMAT_2 = """CREATE TEMP VIEW memories AS SELECT *, NULL AS repeats, '' AS overrides FROM main.memories;
+_AS_FORMAT_2 = """CREATE TEMP VIEW memories AS
+    SELECT *, NULL AS repeats, '' AS overrides, 0 AS amended, NULL AS withdrawn_until FROM main.memories;
     CREATE TEMP VIEW store AS SELECT *, '{}' AS settings FROM main.store"""
 
 
@@ -158,7 +159,7 @@ class Sqlite(Database):
                     numbers = {"content": "INTEGER", "vectors": "INTEGER"}
                     self._create_schema("sqlite.sql", serial="INTEGER PRIMARY KEY", bytes="BLOB", **numbers)
                     self._db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                self._migrate()
+                self._migrate("sqlite")
                 self._db.execute(f"PRAGMA user_version = {STORE_FORMAT}")
 
     def _format(self) -> int:

@@ -12,12 +12,13 @@ from typing import Any, Self
 from memsys.core.clock import NEVER, now, to_micros
 from memsys.core.errors import InvalidInputError, StoreError
 from memsys.core.locations import Location, is_url
-from memsys.core.records import Owner, Record, Vectors, key_of
+from memsys.core.records import Owner, Record, Scope, Vectors, key_of
 from memsys.engine.config import Config, PurgeConfig
 from memsys.engine.store.database import Database
 from memsys.engine.store.embedders import Embedders
 from memsys.engine.store.flags import StoredFlags
 from memsys.engine.store.journal import Event, Journal
+from memsys.engine.store.questions import Questions
 from memsys.engine.store.rows import columns_of, content_of, records_from
 from memsys.engine.store.sqlite import Sqlite
 from memsys.engine.store.tombstones import Reason, Tombstone, Tombstones
@@ -41,7 +42,7 @@ class Store:
         self.db = db
         self.embedders, self.vectors = Embedders(db), StoredVectors(db)
         self.tombstones, self.journal = Tombstones(db, ledger), Journal(db)
-        self.flags = StoredFlags(db, self.tombstones)
+        self.flags, self.questions = StoredFlags(db, self.tombstones), Questions(db)
 
     @classmethod
     def open(cls, location: Location, config: Config | None = None) -> Self:
@@ -104,6 +105,8 @@ class Store:
         """Yield changes to fill in, and commit them. No other writer of this owner runs in between."""
         changes = Changes()
         with self.db.transaction("write", key_of(owner)):
+            if action == "withdraw":
+                self.questions.drop(owner)  # as an erasure does: the assistant may have quoted it
             yield changes
             if changes != Changes():
                 self._apply(owner, changes, action, embedder)
@@ -163,7 +166,14 @@ class Store:
         return self._select(owner, f"type = 'turn' AND {same}", session=session)
 
     def ended(self, owner: Owner, at: datetime) -> list[Record]:
-        return self._select(owner, "valid_until <= :at AND repeats IS NULL", at=to_micros(at))
+        return self._select(
+            owner, "(valid_until <= :at AND repeats IS NULL OR withdrawn_until <= :at)", at=to_micros(at)
+        )
+
+    def latest_claims(self, scope: Scope, count: int) -> list[Record]:
+        """Of a session, oldest first."""
+        condition = "session = :session AND type != 'turn' ORDER BY sequence DESC LIMIT :count"
+        return self._select(scope.owner, condition, session=scope.session, count=count)[::-1]
 
     def insert(self, owner: Owner, records: Iterable[Record]) -> None:
         """Add records as they are, with no vectors and no entry in the audit log."""
@@ -171,9 +181,10 @@ class Store:
 
     def note_first_end(self, owner: Owner) -> None:
         self.db.execute(
-            """UPDATE owners SET first_end = coalesce(
-            (SELECT min(valid_until) FROM memories WHERE owner = :owner AND repeats IS NULL), :never
-            ) WHERE key = :owner""",
+            """UPDATE owners SET first_end = coalesce((SELECT min(valid_until) FROM (
+            SELECT valid_until FROM memories WHERE owner = :owner AND repeats IS NULL
+            UNION ALL SELECT withdrawn_until FROM memories WHERE owner = :owner
+            UNION ALL SELECT valid_until FROM questions WHERE owner = :owner) AS ends), :never) WHERE key = :owner""",
             owner=key_of(owner),
             never=NEVER,
         )
@@ -196,6 +207,7 @@ class Store:
             self._remove(key, changes.removed)
             reason = _REASONS.get(action, "forget")
             self.tombstones.add([Tombstone(key, id, reason, to_micros(moment)) for id in changes.removed], revision)
+            self.drop_name_if_empty(key)
         effects = {
             "added": [record.id for record in added],
             "updated": [record.id for record in changes.updated],
@@ -211,7 +223,10 @@ class Store:
             key=key_of(owner),
             org=owner[0],
             name=owner[1],
-            end=min((to_micros(record.valid_until) for record in (*added, *updated)), default=NEVER),
+            end=min(
+                (to_micros(end) for one in (*added, *updated) for end in (one.valid_until, one.withdrawn_until)),
+                default=NEVER,
+            ),
         )[0]["revision"]
         stamp = {"owner": key_of(owner), "revision": revision}
         if rows := [columns_of(record) | stamp | {"content": self.db.keep(content_of(record))} for record in added]:
@@ -224,9 +239,12 @@ class Store:
     def _remove(self, key: str, ids: list[str]) -> None:
         rows = [{"owner": key, "id": id} for id in ids]
         self.db.execute_many("DELETE FROM memories WHERE owner = :owner AND id = :id", rows)
+
+    def drop_name_if_empty(self, key: str) -> None:
         self.db.execute(
-            """UPDATE owners SET org = NULL, name = NULL
-            WHERE key = :owner AND NOT EXISTS (SELECT 1 FROM memories WHERE owner = :owner)""",
+            """UPDATE owners SET org = NULL, name = NULL WHERE key = :owner
+            AND NOT EXISTS (SELECT 1 FROM memories WHERE owner = :owner)
+            AND NOT EXISTS (SELECT 1 FROM questions WHERE owner = :owner)""",
             owner=key,
         )
 

@@ -8,13 +8,12 @@ import numpy as np
 
 from memsys.core.records import OUTSIDE_SOURCES, Outcome, Record, Vectors
 from memsys.engine.config import Config
-from memsys.engine.fitted.classifier import classifier
 from memsys.engine.index.owner import OwnerIndex
 from memsys.engine.index.vectors import best
 from memsys.engine.store.store import Changes
-from memsys.engine.write.comparison import Claim, Comparison
-from memsys.models.inference import Models
-from memsys.models.spec import ModelSpec
+from memsys.engine.write.details import differs_in_detail
+from memsys.models import tasks
+from memsys.models.classifier import Classifier
 from memsys.text.dates import are_different_occasions
 from memsys.text.lexicon import FIRST_PERSON
 from memsys.text.normalise import differs_in_spelling, fold, wording_key
@@ -22,15 +21,14 @@ from memsys.text.tokens import term_rarity
 
 # Below this cosine, two claims with no rare word in common are not about the same thing.
 _UNRELATED = 0.2
-_MOST_INFERENCES = 3
-_NEAR_TIE = 0.9
+_PARTLY = 0.3
 _DISPUTED = 0.25
-_LEAST = 1e-9
+_DIFFERENCES = ("supersedes", "amends", "conflicts")
 
 
 def neighbours(
     index: OwnerIndex, record: Record, vectors: Vectors, config: Config, *, elsewhere: bool = False
-) -> list[Claim]:
+) -> list[Record]:
     """The claims that are closest in meaning or in words: of the same project, or else recalled together with it."""
     count = config.write.neighbours
     if record.type == "turn" or record.state != "active" or not index.records:
@@ -44,51 +42,36 @@ def neighbours(
     worded = best(scores, (count + 1) // 2)
     rows = np.union1d(nearest[index.vectors.similarity(vectors[0], nearest) >= _UNRELATED], worded[scores[worded] > 0])
     # A wording stands for its memory.
-    rows = np.unique(np.array([index.row_of[one.id] for one in index.at(rows)], np.intp))
-    claims = map(Claim, index.at(rows), index.vectors.vectors(rows))
-    return [
-        replace(claim, record=replace(claim.record, wordings=tuple(index.wordings_of(claim.record.id))))
-        for claim in claims
-        if claim.record.state != "corrected"
-    ]
+    claims = index.at(np.unique(np.array([index.row_of[one.id] for one in index.at(rows)], np.intp)))
+    return [replace(one, wordings=tuple(index.wordings_of(one.id))) for one in claims if one.state != "corrected"]
 
 
-def rivals_of(index: OwnerIndex, record: Record) -> list[Claim]:
+def rivals_of(index: OwnerIndex, record: Record) -> list[Record]:
     """The current claims that disagree with a record or replaced it."""
     others = (index.get(id) for id in (*record.conflicts_with, record.replaced_by))
-    rows = np.array([index.row_of[other.id] for other in others if other and other.state == "active"], np.intp)
-    return list(map(Claim, index.at(rows), index.vectors.vectors(rows)))
+    return [other for other in others if other and other.state == "active"]
 
 
 class Reconciler:
     """Decides for one new record. Retiring a true memory is worse than showing two."""
 
-    def __init__(self, record: Record, vectors: Vectors, models: Models, config: Config) -> None:
-        self._record, self._vectors = record, vectors
-        self._models, self._config = models, config
+    def __init__(self, record: Record, classifier: Classifier, config: Config) -> None:
+        self._record, self._classifier, self._config = record, classifier, config
         self._chances: dict[str, dict[str, float]] = {}
-        self._comparisons: dict[str, Comparison] = {}
 
-    def compare(self, known: list[Claim]) -> None:
+    def compare(self, known: list[Record]) -> None:
         """Run the models on the claims not seen yet. It is slow, so call it before taking a lock."""
-        fresh = [claim for claim in known if claim.record.id not in self._chances]
-        if not fresh or any(self._is_same_text(claim.record) for claim in known):
-            return
-        write = self._config.write
-        quick = classifier("relations", self._config.fitted)
-        new, *fresh = self._as_fitted([Claim(self._record, self._vectors[0]), *fresh], quick.models["embedder"])
-        for claim in fresh:
-            in_order = (claim, new) if claim.record.created <= new.record.created else (new, claim)
-            comparison = self._comparisons[claim.record.id] = Comparison(*in_order)
-            self._chances[claim.record.id] = quick.chances(comparison.features())
-        if self._config.models.nli:
-            ids = sorted((claim.record.id for claim in fresh), key=lambda id: self._chances[id]["independent"])
-            self._infer([id for id in ids if 1 - self._chances[id]["independent"] >= write.inference_floor])
+        fresh, new = [other for other in known if other.id not in self._chances], self._record
+        if fresh and not any(map(self._is_same_text, known)):
+            ordered = [(other, new) if other.created <= new.created else (new, other) for other in fresh]
+            pairs = [tasks.relation(one.text, other.text, one.source, other.source) for one, other in ordered]
+            for other, prediction in zip(fresh, self._classifier.predict(pairs, tasks.RELATIONS), strict=True):
+                self._chances[other.id] = {head: prediction.chance(head) for head in tasks.RELATIONS}
 
-    def merge(self, known: list[Claim], changes: Changes) -> Outcome | None:
+    def merge(self, known: list[Record], vectors: Vectors, changes: Changes) -> Outcome | None:
         """If the record repeats one of these claims, reinforce that and keep the new wording."""
         self.compare(known)
-        others, new = [claim.record for claim in known], self._record
+        others, new = known, self._record
         if (repeated := self._repeated(others)) is None:
             return None
         reinforced = self._reinforced(repeated)
@@ -99,15 +82,15 @@ class Reconciler:
             reinforced = replace(reinforced, created=min(repeated.created, new.created))
         changes.updated.append(reinforced)
         if self._is_worth_keeping(repeated):
-            changes.added.append((replace(new, repeats=repeated.id), self._vectors))
+            changes.added.append((replace(new, repeats=repeated.id), vectors))
         return Outcome("reinforced", repeated.id, "repeat")
 
-    def settle(self, new: Record, known: list[Claim], updated: dict[str, Record]) -> Record:
+    def settle(self, new: Record, known: list[Record], updated: dict[str, Record]) -> Record:
         """The new record with its links to these claims. Those that change go into `updated`."""
         self.compare(known)
-        for claim in sorted(known, key=lambda claim: claim.record.created):
-            other = updated.get(claim.record.id, claim.record)
-            if other.id in self._chances and other.state == claim.record.state and other.id not in new.conflicts_with:
+        for claim in sorted(known, key=lambda claim: claim.created):
+            other = updated.get(claim.id, claim)
+            if other.id in self._chances and other.state == claim.state and other.id not in new.conflicts_with:
                 new, settled = self._settle(new, other)
                 if settled != other:
                     updated[other.id] = settled
@@ -117,15 +100,15 @@ class Reconciler:
     def is_related(self) -> bool:
         """Whether any claim compared so far may be changed or disputed."""
         least = min(self._config.write.maybe_supersede, self._config.write.conflict)
-        return any(one["supersedes"] + one["conflicts"] >= least for one in self._chances.values())
+        return any(sum(map(one.__getitem__, _DIFFERENCES)) >= least for one in self._chances.values())
 
-    def disputed(self, known: list[Claim]) -> list[Record]:
+    def disputed(self, known: list[Record]) -> list[Record]:
         """Those of these claims that cannot be true together with the new one."""
         self.compare(known)
         return [
-            claim.record
+            claim
             for claim in known
-            if (chances := self._chances.get(claim.record.id))
+            if (chances := self._chances.get(claim.id))
             and chances["supersedes"] + chances["conflicts"] >= self._config.write.conflict
         ]
 
@@ -145,29 +128,29 @@ class Reconciler:
             earlier = earlier.superseded_by(later.id, later.created)
         elif relation == "change":
             later = replace(later, overrides=(*later.overrides, earlier.id))
-        elif not (is_shared and earlier.maybe_replaced_by):
-            earlier = replace(earlier, maybe_replaced_by=later.id)
+        elif not (earlier.maybe_replaced_by and (is_shared or (earlier.amended and relation == "maybe"))):
+            earlier = replace(earlier, maybe_replaced_by=later.id, amended=relation == "part")
         return (later, earlier) if later.id == new.id else (earlier, later)
 
     def _relation(
         self, earlier: Record, later: Record, chances: dict[str, float]
-    ) -> Literal["change", "maybe", "conflict"] | None:
-        write, change, dispute = self._config.write, chances["supersedes"], chances["conflicts"]
+    ) -> Literal["change", "part", "maybe", "conflict"] | None:
+        write, (change, part, dispute) = self._config.write, (chances[head] for head in _DIFFERENCES)
         if _speaker(earlier) != _speaker(later) and _are_about_their_speakers(earlier, later):
             return None
         if earlier.normalised == later.normalised and are_different_occasions(earlier, later):
             return None
-        if change < dispute or not self._may_retire(later, earlier):
-            return "conflict" if change + dispute >= write.conflict else None
-        # A change mostly ends one claim, so a runner-up must be about as likely as the likeliest.
-        is_likeliest = change >= _NEAR_TIE * max(others["supersedes"] for others in self._chances.values())
+        if change + part < dispute or not self._may_retire(later, earlier):
+            return "conflict" if change + part + dispute >= write.conflict else None
         # Something that holds for a while, such as a stay abroad, ends nothing that lasts.
         is_lasting = self._is_temporary(earlier) or not self._is_temporary(later)
-        if change >= write.supersede and is_likeliest and is_lasting:
+        if change >= write.supersede and part < _PARTLY and is_lasting:
             return "change"
-        if dispute >= _DISPUTED and change + dispute >= write.conflict:
+        if dispute >= _DISPUTED and change + part + dispute >= write.conflict:
             return "conflict"
-        return "maybe" if change >= write.maybe_supersede else None
+        if change + part >= write.supersede and part >= _PARTLY and is_lasting:
+            return "part"
+        return "maybe" if change + part >= write.maybe_supersede else None
 
     def _is_temporary(self, record: Record) -> bool:
         return record.expires is not None or record.type in self._config.retention_days
@@ -189,7 +172,7 @@ class Reconciler:
                 return -inf
             likely = self._chances[other.id]["duplicate"]
             is_likely = likely >= self._config.write.duplicate
-            return likely if is_likely and not self._comparisons[other.id].differs_in_detail() else -inf
+            return likely if is_likely and not differs_in_detail(other, self._record) else -inf
 
         likeliest = max(others, key=chance, default=None)
         return likeliest if likeliest and chance(likeliest) > -inf else None
@@ -230,26 +213,11 @@ class Reconciler:
             old,
             confirmed=max(old.confirmed, new.created),
             maybe_replaced_by=old.maybe_replaced_by if new.source == "agent" else None,
+            amended=old.amended and new.source == "agent",
             confidence=old.confidence + gain,
             source=old.source if new.source == "agent" else new.source,
             type=new.type if days.get(new.type, inf) > days.get(old.type, inf) else old.type,
         )
-
-    def _infer(self, ids: list[str]) -> None:
-        """The inference model reads only the few pairs that the quick classifier could not dismiss."""
-        careful = classifier("relations_nli", self._config.fitted).check_fitted_on("nli", self._config.models.nli)
-        for id in ids[:_MOST_INFERENCES]:
-            comparison = self._comparisons[id]
-            inference = self._models.infer([comparison.texts])[0]
-            second = careful.chances(comparison.features(inference))
-            self._chances[id] = _pooled(self._chances[id], second, self._config.write.inference_weight)
-
-    def _as_fitted(self, claims: list[Claim], model: ModelSpec) -> list[Claim]:
-        """The classifiers need vectors from the model that they were fitted on, whichever recall uses."""
-        if model.key == self._config.models.embedder.key and not self._config.recall.embed_type:
-            return claims
-        vectors = self._models.embed([claim.record.text for claim in claims], model)
-        return [Claim(claim.record, windows[0]) for claim, windows in zip(claims, vectors, strict=True)]
 
     def _trust(self, record: Record) -> float:
         return self._config.trust.get(record.source, 0.0)
@@ -263,9 +231,3 @@ def _are_about_their_speakers(*records: Record) -> bool:
     """What two people say of themselves neither changes nor disputes the other's."""
     is_named = [bool(record.speaker) or record.source == "user" for record in records]
     return all(is_named) and any(FIRST_PERSON.search(record.normalised) for record in records)
-
-
-def _pooled(first: dict[str, float], second: dict[str, float], weight: float) -> dict[str, float]:
-    """The weighted geometric mean of two classifiers' chances, which errs less than either."""
-    odds = {name: (first[name] + _LEAST) ** (1 - weight) * (second[name] + _LEAST) ** weight for name in first}
-    return {name: value / sum(odds.values()) for name, value in odds.items()}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from memsys.core.errors import InvalidInputError
+from memsys.core.errors import InvalidInputError, NotFoundError
 from memsys.core.records import Admission, MemoryType, Outcome, Record, Scope, Sensitivity, Source, Vectors
 from memsys.core.versions import find, versions
 from memsys.engine.config import Config
@@ -14,7 +14,6 @@ from memsys.engine.guard.guard import Guard
 from memsys.engine.index.cache import IndexCache
 from memsys.engine.index.embedding import embedded_text
 from memsys.engine.index.owner import OwnerIndex
-from memsys.engine.write.comparison import Claim
 from memsys.engine.write.reconcile import Reconciler, neighbours, rivals_of
 from memsys.models.inference import Models
 
@@ -38,16 +37,17 @@ class Writer:
 
     def __init__(self, indexes: IndexCache, models: Models, config: Config) -> None:
         self._indexes, self._models, self._config = indexes, models, config
-        self._guard = Guard(models, config)
+        self._classifier = config.classifier(models)
+        self._guard = Guard(self._classifier, config)
         self.embedder = config.models.embedder
 
-    def remember(self, offered: Record) -> Outcome:
-        [admission] = self._guard.judge([offered])
+    def remember(self, offered: Record, *, keep_trivial: bool = False) -> Outcome:
+        [admission] = self._guard.judge([offered], keep_trivial=keep_trivial)
         if admission.record is None:
             return Outcome("rejected", None, admission.reason, admission.redacted)
-        record, vectors = self._with_retention(admission.record), self._vectors(admission.record, admission)
+        record, vectors = self._with_retention(admission.record), self._vectors([admission.record])[0]
         # Apart, so that a project's memories have no say in what happens outside it.
-        own, other = (Reconciler(record, vectors, self._models, self._config) for _ in range(2))
+        own, other = (Reconciler(record, self._classifier, self._config) for _ in range(2))
         with self._indexes.reading(record.scope.owner) as index:
             head, (near, elsewhere) = index.head, self._neighbours(index, record, vectors)
         own.compare(near)
@@ -55,7 +55,7 @@ class Writer:
         with self._indexes.writing(record.scope.owner, "remember") as (index, changes):
             if index.head != head:
                 near, elsewhere = self._neighbours(index, record, vectors)
-            if (outcome := own.merge(near, changes)) is None:
+            if (outcome := own.merge(near, vectors, changes)) is None:
                 updated: dict[str, Record] = {}
                 record = other.settle(own.settle(record, near, updated), elsewhere, updated)
                 changes.added.append((record, vectors))
@@ -69,6 +69,8 @@ class Writer:
         with self._indexes.reading(scope.owner) as index:
             old = versions(index.get, find(index.get, id, scope))[-1]
             known = rivals_of(index, old)
+        if old.withdrawn_until:
+            raise NotFoundError
         if old.state == "quarantined" and source not in (None, "user"):
             raise InvalidInputError("this memory is held for its owner's review, and an agent cannot correct it")
         inherited = {name: getattr(old, name) for name in ("type", "speaker", "sensitivity", "derived_from")}
@@ -79,8 +81,8 @@ class Writer:
         [admission] = self._guard.judge([offered], keep_trivial=True, is_correction=source in (None, "user"))
         if admission.record is None or admission.record.state == "quarantined":
             return Outcome("rejected", None, admission.reason, admission.redacted)
-        vectors = self._vectors(admission.record, admission)
-        reconciler = Reconciler(admission.record, vectors, self._models, self._config)
+        [vectors] = self._vectors([admission.record])
+        reconciler = Reconciler(admission.record, self._classifier, self._config)
         reconciler.compare(known)
         with self._indexes.writing(scope.owner, "correct") as (index, changes):
             # Another correction may have landed meanwhile; this one then follows it.
@@ -102,23 +104,23 @@ class Writer:
             groups = self._neighbours(index, record, vectors)
         related = []
         for group in groups:
-            known = [claim for claim in group if claim.record.id != record.corrects]
-            reconciler = Reconciler(record, vectors, self._models, self._config)
+            known = [claim for claim in group if claim.id != record.corrects]
+            reconciler = Reconciler(record, self._classifier, self._config)
             reconciler.compare(known)
             if reconciler.is_related:
                 related.append((reconciler, known))
 
         def settle(new: Record, stored: Mapping[str, Record], updated: dict[str, Record]) -> Record:
             for reconciler, known in related:
-                current = [replace(one, record=stored[one.record.id]) for one in known if one.record.id in stored]
-                new = reconciler.settle(new, [one for one in current if one.record.state != "corrected"], updated)
+                current = [stored[one.id] for one in known if one.id in stored]
+                new = reconciler.settle(new, [one for one in current if one.state != "corrected"], updated)
             return new
 
         return settle if related else None
 
     def admit(self, offered: Sequence[Record]) -> tuple[dict[str, Admission], dict[str, Vectors]]:
         """The guard's admissions and the vectors, by id, of records that bring their own history. Stores nothing."""
-        admissions, vectors = {}, {}
+        admissions, vectors = dict[str, Admission](), dict[str, Vectors]()
         for start in range(0, len(offered), _BATCH):
             batch = offered[start : start + _BATCH]
             for given, admission in zip(batch, self._guard.judge(batch, keep_trivial=True), strict=True):
@@ -128,18 +130,16 @@ class Writer:
                     if given.state in ("superseded", "corrected"):
                         # It keeps its place in the history, but held at no time.
                         record = replace(record, state=given.state, retired=record.created)
-                if record:
-                    record, vectors[given.id] = self._with_retention(record), self._vectors(record, admission)
-                admissions[given.id] = Admission(record, admission.reason, admission.redacted)
+                admissions[given.id] = replace(admission, record=record and self._with_retention(record))
+            kept = [record for one in batch if (record := admissions[one.id].record)]
+            vectors |= {record.id: windows for record, windows in zip(kept, self._vectors(kept), strict=True)}
         return admissions, vectors
 
-    def _neighbours(self, index: OwnerIndex, record: Record, vectors: Vectors) -> list[list[Claim]]:
+    def _neighbours(self, index: OwnerIndex, record: Record, vectors: Vectors) -> list[list[Record]]:
         return [neighbours(index, record, vectors, self._config, elsewhere=elsewhere) for elsewhere in (False, True)]
 
-    def _vectors(self, record: Record, admission: Admission) -> Vectors:
-        embedded = embedded_text(record, self._config)
-        known = admission.vectors.get((self.embedder.key, embedded))
-        return self._models.embed([embedded])[0] if known is None else known
+    def _vectors(self, records: Sequence[Record]) -> list[Vectors]:
+        return self._models.embed([embedded_text(record, self._config) for record in records])
 
     def _with_retention(self, record: Record) -> Record:
         """`expires` overrides the type's retention, but never the cap on sensitive data."""

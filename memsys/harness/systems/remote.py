@@ -20,6 +20,8 @@ TOKEN_VARIABLE = "MEMSYS_TOKEN"
 _RETRIES = urllib3.Retry(
     total=20, connect=0, read=0, other=0, status_forcelist=[429], allowed_methods=None, raise_on_status=False
 )
+_MESSAGES = 200
+"""The most that the server takes in one call."""
 _TIMEOUT = urllib3.Timeout(connect=10, read=120)
 
 
@@ -54,6 +56,14 @@ class RemoteMemory:
 
     def recall(self, query: str, scope: Scope, **options: Any) -> list[SimpleNamespace]:
         return [SimpleNamespace(**hit) for hit in self._call("recall", scope, query=query, **options)["hits"]]
+
+    def extract(self, messages: list[dict[str, Any]], scope: Scope, **options: Any) -> list[SimpleNamespace]:
+        parts = [messages[start : start + _MESSAGES] for start in range(0, len(messages), _MESSAGES)]
+        replies = [self._call("extract", scope, messages=part, **options) for part in parts]
+        return [SimpleNamespace(**outcome) for reply in replies for outcome in reply["outcomes"]]
+
+    def context(self, query: str, scope: Scope, **options: Any) -> str:
+        return str(self._call("context", scope, query=query, **options)["context"])
 
     def correct(self, id: str, text: str, scope: Scope, **options: Any) -> SimpleNamespace:
         return SimpleNamespace(**self._call("correct", scope, id=id, text=text, **options))

@@ -107,5 +107,5 @@ class Consolidation:
     def _lasts(self, record: Record) -> bool:
         """An outdated record counts: copying its text again would make it current again."""
         is_temporary = record.expires is not None or record.type in self._memory.config.retention_days
-        is_kept = record.standing(now()) not in ("quarantined", "expired")
+        is_kept = record.standing(now()) not in ("quarantined", "expired", "withdrawn")
         return is_kept and not is_temporary and self._scope.sees(record.scope)

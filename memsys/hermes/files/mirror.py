@@ -19,9 +19,10 @@ from memsys.core.records import Owner, Record, Scope, key_of
 from memsys.core.versions import versions
 from memsys.engine import Memory
 from memsys.hermes.files.consolidation import Consolidation, moved_folder
-from memsys.hermes.files.format import TARGETS, MemoryFile, entry_key
+from memsys.hermes.files.format import TARGETS, MemoryFile, entry_key, size
 from memsys.hermes.files.memory_files import MemoryFiles
 from memsys.hermes.history.losses import Loss
+from memsys.hermes.history.traces import Trace
 from memsys.hermes.plugin.settings import data_folder
 from memsys.hermes.scopes import local_scope, owner_scope
 from memsys.hermes.statements import statements, tidy, without
@@ -47,10 +48,23 @@ class Copy(BaseModel):
     """False if the entry was reported but is in no file, so that only another report removes it."""
 
 
+class TakenOut(BaseModel):
+    """Words that left a file with a withdrawn memory, and go back if that is undone. The store has their text."""
+
+    owner: Owner
+    id: str
+    target: str
+    key: str
+    """The digest of the words."""
+    was: Copy
+    """Of the entry that held them."""
+
+
 class MirrorState(BaseModel):
     format: int = Field(default=MIRROR_FORMAT, le=MIRROR_FORMAT)
     copies: dict[str, Copy] = {}
     """By the entry's digest, so that this file holds no text."""
+    taken_out: list[TakenOut] = []
 
 
 class MirroredFiles(MemoryFiles):
@@ -93,8 +107,7 @@ class MirroredFiles(MemoryFiles):
         """Other gateway users' entries stay. The local user's go, since anyone's review may have written them."""
         copies, forgotten, exempt = self._read().copies, set(statements(tidy(text))), []
         for key, (_, entry) in self._entries().items():
-            author = self._authors.get(key, self._scope)
-            owner = copies[key].owner if key in copies else author and author.owner
+            owner = self._copy_of(key, copies).owner
             if owner not in (None, scope.owner, self._scope.owner):
                 exempt.append(entry)
             elif forgotten <= {*statements(entry)}:
@@ -102,11 +115,14 @@ class MirroredFiles(MemoryFiles):
         self.discard(text, exempt)
 
     def reconcile(self, losses: Sequence[Loss] = ()) -> None:
-        with self._copies() as copies:
-            self._follow_engine(copies)
+        with self._state() as state:
+            self._follow_undoing(state)
+            self._follow_engine(state.copies)
             for loss in losses:
-                self._follow_loss(loss, copies)
-            self._follow_files(copies)
+                self._follow_loss(loss, state.copies)
+                for record, trace in loss.withdrawals:
+                    self._take_out(record, trace, state)
+            self._follow_files(state.copies)
 
     def make_room(self, target: str, needed: int = 0) -> list[str]:
         return self.make_room_as(self._scope, target, needed)
@@ -162,6 +178,43 @@ class MirroredFiles(MemoryFiles):
                 if found <= erased:
                     self.discard_as(entry, loss.scope)
 
+    def _take_out(self, record: Record, trace: Trace, state: MirrorState) -> None:
+        """What forgetting the memory would take from the files."""
+        owner = record.scope.owner
+        for key, (_, entry) in self._entries().items():
+            copy = state.copies.get(key)
+            if not (words := entry if copy and (copy.owner, copy.id) == (owner, record.id) else trace.quotation(entry)):
+                continue
+            before = {(target, held): self._copy_of(held, state.copies) for target, held in self._places()}
+            self.discard_as(words, owner_scope(owner))
+            state.taken_out += [
+                TakenOut(owner=owner, id=record.id, target=target, key=entry_key(words), was=before[target, held])
+                for target, held in before.keys() - self._places()
+            ]
+
+    def _follow_undoing(self, state: MirrorState) -> None:
+        for taken in list(state.taken_out):
+            record = self._store.get(taken.owner, taken.id)
+            if record and record.withdrawn_until:
+                continue
+            if record:
+                texts = (one.text for one in (record, *self._store.wordings(taken.owner, record.id)))
+                entry = tidy(next((text for text in texts if entry_key(tidy(text)) == taken.key), record.text))
+                if self._put_back(taken.target, entry):
+                    self.note_author(entry, taken.was.owner and owner_scope(taken.was.owner))
+                    if taken.was.id == record.id:
+                        state.copies.setdefault(entry_key(entry), taken.was)
+            state.taken_out.remove(taken)
+
+    def _put_back(self, target: str, entry: str) -> bool:
+        """If the file has filled meanwhile, the store alone keeps it."""
+        file = MemoryFile(self._home, target)
+        limit = file.limit()
+        with file.editing() as entries:
+            if has_room := entry not in entries and size([*entries, entry]) <= limit:
+                entries.append(entry)
+        return has_room
+
     def _follow_files(self, copies: dict[str, Copy]) -> None:
         entries = self._entries()
         moved_folder(self._home).mkdir(mode=0o700, exist_ok=True)
@@ -183,7 +236,7 @@ class MirroredFiles(MemoryFiles):
 
     def _erase_copy(self, key: str, copies: dict[str, Copy], entries: dict[str, str]) -> None:
         copy = copies[key]
-        if not (copy.id and (record := self._record(copy))):
+        if not (copy.id and (record := self._record(copy))) or record.withdrawn_until:
             return
         scope = owner_scope(record.scope.owner)
         others = {other for other, one in copies.items() if one.id == copy.id} - {key}
@@ -218,6 +271,14 @@ class MirroredFiles(MemoryFiles):
         record = self._record(copy)
         return record is not None and record.confirmed == copy.confirmed
 
+    def _copy_of(self, key: str, copies: dict[str, Copy]) -> Copy:
+        """An entry that has not been copied yet has only its author."""
+        author = self._authors.get(key, self._scope)
+        return copies.get(key) or Copy(owner=author.owner if author else None)
+
+    def _places(self) -> set[tuple[str, str]]:
+        return {(target, entry_key(entry)) for target in TARGETS for entry in self.entries(target)}
+
     def _record(self, copy: Copy) -> Record | None:
         return self._store.get(copy.owner, copy.id) if copy.owner and copy.id else None
 
@@ -234,11 +295,16 @@ class MirroredFiles(MemoryFiles):
 
     @contextmanager
     def _copies(self) -> Iterator[dict[str, Copy]]:
+        with self._state() as state:
+            yield state.copies
+
+    @contextmanager
+    def _state(self) -> Iterator[MirrorState]:
         with self.lock:
             state = self._read()
             before = state.model_dump_json()
             try:
-                yield state.copies
+                yield state
             finally:
                 if (after := state.model_dump_json()) != before:
                     with replacing(self._path) as partial_file:

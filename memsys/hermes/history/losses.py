@@ -20,6 +20,10 @@ class Loss:
     traces: list[Trace] = field(default_factory=list)
     erasures: dict[str | None, datetime] = field(default_factory=dict)
     """When each session was erased; None stands for the whole user."""
+    withdrawals: list[tuple[Record, Trace]] = field(default_factory=list)
+    """They leave the files now, and the history when they are erased."""
+    lapsed: list[Trace] = field(default_factory=list)
+    """Of withdrawn memories that are now erased. What the files say of them by now was written since."""
 
 
 class LossTracker:
@@ -41,7 +45,7 @@ class LossTracker:
         """They are given again, after a crash too, until the block has ended without an error."""
         stamps = {owner: stamp for owner in self._owners() if (stamp := self._stamp(owner)) != self._seen.get(owner)}
         compared = {owner: self._compare(owner) for owner in stamps}
-        yield [loss for loss, _, _ in compared.values() if loss.traces or loss.erasures]
+        yield [loss for loss, _, _ in compared.values() if loss != Loss(loss.scope)]
         for owner, (_, handled, gone) in compared.items():
             self._progress.watch(owner, dict.fromkeys(handled, ""), gone)
         self._seen |= stamps
@@ -77,12 +81,19 @@ class LossTracker:
                     loss.erasures[session] = from_micros(at)
 
         forgotten = [one.id for one in tombstones if one.reason in ("forget", "erase") and watched.get(one.id)]
-        loss.traces += [Trace.model_validate_json(watched[id]) for id in forgotten]
+        for id in forgotten:
+            (loss.lapsed if f"withdrawn {id}" in watched else loss.traces).append(
+                Trace.model_validate_json(watched[id])
+            )
         if loss.traces and loss.erasures:  # what was also said in another session is kept
             remaining = [Trace.model_validate_json(watched[id]).sentences for id in records]
             loss.traces = [trace for trace in loss.traces if trace.sentences not in remaining]
 
         for record in records.values():
+            if record.withdrawn_until:
+                handled.add(key := f"withdrawn {record.id}")
+                if key not in watched:
+                    loss.withdrawals.append((record, Trace.model_validate_json(watched[record.id])))
             if correction := _correction(record, records):
                 handled.add(key := f"corrected {record.id}")
                 if key not in watched and (wrong := unsaid(record.text, [correction])):

@@ -57,13 +57,18 @@ class SessionSearch:
                     taken += self._follow(session, db.messages(session.id), scope, limit and limit - taken)
         return taken
 
-    def search(self, query: str, scope: Scope, k: int = 5) -> list[Hit]:
-        """The best turns, however unlikely. A hit's `.scope.session` names its conversation."""
+    def search(self, query: str, scope: Scope, k: int = 5, hidden: Sequence[str] = ()) -> list[Hit]:
+        """The best turns, however unlikely, less those that would go if the `hidden` statements were forgotten.
+
+        A hit's `.scope.session` names its conversation.
+        """
         # Compression copies turns into the next session, so some hits are the same.
-        wanted = min(2 * checks.count("k", k, checks.MAX_K), checks.MAX_K)
-        distinct: dict[str, Hit] = {}
+        wanted = min(2 * (checks.count("k", k, checks.MAX_K) + len(hidden)), checks.MAX_K)
+        salt, distinct = self._progress.salt(), dict[str, Hit]()
+        is_hidden = self._holding([Trace.of(text, salt) for text in hidden])
         for hit in self._memory.recall(query, scope, k=wanted, min_score=0):
-            distinct.setdefault(hit.text, hit)
+            if not is_hidden(hit.text):
+                distinct.setdefault(hit.text, hit)
         return list(distinct.values())[:k]
 
     def forget_text(self, text: str, scope: Scope, correction: str = "") -> int:
@@ -72,12 +77,8 @@ class SessionSearch:
         return self.forget([Trace.of(text, self._progress.salt(), correction)], checks.scope(scope)) if text else 0
 
     def forget(self, traces: Sequence[Trace], scope: Scope) -> int:
-        marks, salt = {mark for trace in traces for mark in trace.marks}, self._progress.salt()
-        return self._erase_matching(
-            replace(scope, project=None, session=None),
-            marks,
-            lambda turn, _: is_marked(turn, marks, salt) or any(trace.is_in(turn) for trace in traces),
-        )
+        marks, is_meant = {mark for trace in traces for mark in trace.marks}, self._holding(traces)
+        return self._erase_matching(replace(scope, project=None, session=None), marks, lambda turn, _: is_meant(turn))
 
     def erase(self, scope: Scope, until: datetime) -> None:
         """Erase for good what an owner, or one of their sessions, had said by then."""
@@ -90,6 +91,10 @@ class SessionSearch:
         for record in self._memory.memories(scope):
             if record.scope.session == scope.session and whole_mark(record.text, salt) == mark:
                 self._forget(record.id, scope)
+
+    def _holding(self, traces: Sequence[Trace]) -> Callable[[str], bool]:
+        marks, salt = {mark for trace in traces for mark in trace.marks}, self._progress.salt()
+        return lambda turn: is_marked(turn, marks, salt) or any(trace.is_in(turn) for trace in traces)
 
     def _erase_matching(self, scope: Scope, marks: set[Mark], is_meant: Callable[[str, datetime], bool]) -> int:
         # Marks come first: an import that is running now looks at them again when it has written.

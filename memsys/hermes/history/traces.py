@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from memsys.core.records import key_of
 from memsys.hermes.statements import SHORTEST_STATEMENT, runs, statements, telling_terms, telling_words, tidy
 from memsys.text.normalise import fold
+from memsys.text.statements import as_said, closing_question
 from memsys.text.tokens import count_tokens, passages, sentences, term_rarity
 
 Mark = tuple[int, str]
@@ -33,13 +34,16 @@ class Trace(BaseModel):
 
     @classmethod
     def of(cls, text: str, salt: str, correction: str = "") -> Self:
-        said = {text, *(one for one in sentences(text) if len(telling_words(one)) >= SHORTEST_STATEMENT)}
+        # Extraction may have put the assistant's question before the user's words. That question states nothing.
+        own = as_said(text)
+        pieces = {own, *sentences(own), *(one for one in sentences(text) if not closing_question(one))}
+        said = {text, *(one for one in pieces if len(telling_words(one)) >= SHORTEST_STATEMENT)}
         marks = {(len(words), key_of((salt, *words))) for words in map(telling_words, said) if words}
         weights = {one: {key_of((salt, term)): weight for term, weight in telling_terms(one).items()} for one in said}
         return cls(
             salt=salt,
             sentences={key_of((salt, one)) for one in statements(tidy(text))},
-            marks={*marks, whole_mark(text, salt)},
+            marks={*marks, whole_mark(text, salt), whole_mark(own, salt)},
             parts=[(max(_PASSAGE_TOKENS, 2 * count_tokens(one)), terms) for one, terms in weights.items() if terms],
             news={key_of((salt, term)) for term in telling_terms(correction).keys() - term_rarity(text).keys()},
         )

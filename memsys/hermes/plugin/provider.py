@@ -2,6 +2,7 @@
 
 import json
 import time
+import uuid
 from collections import deque
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -39,8 +40,10 @@ _IDENTITY = (
 class _TurnState:
     said: str = ""
     """The user's message. Hermes does not give one that has an image until the turn ends."""
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """By which the worker reads the message only once."""
     skips_extraction: bool = False
-    """It was read early, or it asked to forget something, which reading it would teach again."""
+    """The model erased something, which reading the turn could teach again."""
     is_synced: bool = False
     author: dict[str, Any] = field(default_factory=dict)
 
@@ -90,8 +93,7 @@ class Provider:
         link = self._linked()
         timeout = _STALLED_SECONDS if link.is_stalled() else PREFETCH_SECONDS
         wait_until = time.time() + PREFETCH_SECONDS - _RECALL_SECONDS
-        fields = {"caller": self._caller | self._author, "query": query, "wait_until": wait_until}
-        request = link.ask("prefetch", fields, due_in=PREFETCH_SECONDS)
+        request = self._ask("prefetch", PREFETCH_SECONDS, turn=self._turns[-1].id, query=query, wait_until=wait_until)
         if not request.done.wait(timeout) and request.result is None:
             note_failure(link.home, "prefetch", "the worker gave no answer in time")
         return request.result or ""
@@ -105,7 +107,7 @@ class Provider:
         turn_author: dict[str, Any] | None = None,
         **_: Any,
     ) -> None:
-        """Only the user's words are sent."""
+        """The message and the final reply are sent, and no tool call or result."""
         # This runs on a thread of its own, so later turns may have begun.
         begun = [turn for turn in list(self._turns) if not turn.is_synced]
         turns = [turn for turn in begun if turn.said == user_content]
@@ -116,8 +118,9 @@ class Provider:
         if turn_author:
             author = _author(turn_author.get("id"), turn_author.get("is_bot"))
         caller = self._caller | author | ({"session_id": session_id} if session_id else {})
-        said = "" if any(turn.skips_extraction for turn in turns) else user_content
-        self._last_write = self._ask("turn", caller=caller, said=said)
+        words = {"turn": turns[-1].id if turns else "", "said": user_content, "replied": assistant_content or ""}
+        is_skipped = any(turn.skips_extraction for turn in turns)
+        self._last_write = self._ask("turn", caller=caller, **({} if is_skipped else words))
 
     def on_memory_write(self, action: str, target: str, content: str, metadata: Any = None, **_: Any) -> None:
         """Within a turn the files are mirrored at its end, after the user's own words."""
@@ -133,13 +136,13 @@ class Provider:
         )
 
     def handle_tool_call(self, tool_name: str, args: dict[str, Any], **_: Any) -> str:
-        said, turn = "", self._turn
+        words, turn = {}, self._turn
         if turn and tool_name == "memsys_forget":
             turn.skips_extraction = True
         elif turn and tool_name == "memsys_remember" and turn.said and not turn.skips_extraction:
             # The user's words go first: they can retire an older memory, and the agent's version of them cannot.
-            said, turn.skips_extraction = turn.said, True
-        request = self._ask("tool", tool=tool_name, arguments=args, said=said)
+            words = {"turn": turn.id, "said": turn.said}
+        request = self._ask("tool", tool=tool_name, arguments=args, **words)
         if not request.done.wait(_TOOL_SECONDS):
             note_failure(self._linked().home, "tool", "the worker gave no answer in time")
             return json.dumps({"error": "memory is busy; this call may still take effect"})
@@ -157,9 +160,9 @@ class Provider:
     def _begin(self, said: str) -> None:
         self._turns.append(_TurnState(said, author=self._author))
 
-    def _ask(self, op: str, **fields: Any) -> PendingRequest:
+    def _ask(self, op: str, due_in: float | None = None, /, **fields: Any) -> PendingRequest:
         known = {"caller": self._caller | self._author, "at": datetime.now().astimezone().isoformat()}
-        return self._linked().ask(op, known | fields)
+        return self._linked().ask(op, known | fields, due_in)
 
     def _linked(self) -> Link:
         if self._link is None:

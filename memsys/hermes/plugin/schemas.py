@@ -4,8 +4,10 @@ from typing import Any
 
 GUIDE = """# Long-term memory (memsys)
 What the user says about themselves is remembered automatically, and relevant memories arrive with each message.
-If you need one that did not arrive, use memsys_recall. When the user says that a memory is wrong or should be \
-forgotten, find its id with memsys_recall, then use memsys_correct or memsys_forget.
+If you need one that did not arrive, use memsys_recall. When the user says that a memory is wrong, find its id with \
+memsys_recall, then use memsys_correct.
+When the user asks to forget something, a note from memsys usually comes with the message: tell them what it says. If \
+none came, find the id and use memsys_forget. Never say that something is forgotten unless a note or that tool says so.
 Never store guesses, or what you just recalled."""
 
 SHARED_FILES = """

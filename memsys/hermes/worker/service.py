@@ -16,8 +16,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from memsys.core.checks import MAX_TEXT_CHARS
-from memsys.core.clock import now
+from memsys.core.clock import local_now, now
 from memsys.core.errors import InvalidInputError, ModelError, NotFoundError, StoreError
 from memsys.core.records import Hit, Owner, Scope
 from memsys.hermes import sharing
@@ -26,6 +25,7 @@ from memsys.hermes.history.messages import own_words, without_recalled
 from memsys.hermes.plugin.failures import note_failure
 from memsys.hermes.scopes import HermesCaller, local_scope
 from memsys.hermes.worker.tools import WRITING, Tools
+from memsys.hermes.worker.turns import Turns
 from memsys.hermes.workspace import Workspace
 from memsys.text.context import render
 
@@ -33,10 +33,12 @@ SendAnswer = Callable[..., None]
 """Sends the fields of an answer to the plug-in."""
 
 DEGRADED = "Degraded: the models are not ready, so these were found by keywords alone. memsys_recall may find more.\n"
+UNFINISHED = "memsys has not finished the user's request to forget. Do not say that it is done."
 _CONTEXT_TOKENS = 800
 _LONGEST_QUERY = 2000
 _READERS = 16
 _TOOL_WAIT_SECONDS = 45
+_FORGET_WAIT_SECONDS = 1
 _MESSAGES_AT_ONCE = 20
 _IDLE_SECONDS = 3600
 _POLL_SECONDS = 5
@@ -47,7 +49,9 @@ class Request(BaseModel):
     op: Literal["session", "author", "prefetch", "turn", "file_write", "tool"]
     caller: HermesCaller
     at: datetime | None = None
+    turn: str = ""
     said: str = ""
+    replied: str = ""
     query: str = ""
     wait_until: float = 0.0
     entry: str = ""
@@ -66,6 +70,7 @@ class Worker:
         self._writes, self._reads = ThreadPoolExecutor(1), ThreadPoolExecutor(_READERS)
         self._latest_write: dict[Owner, Future[None]] = {}
         self._unfinished: list[Future[None]] = []
+        self._turns = Turns(self._workspace)
         self._is_warm = threading.Event()
         self._is_slow = False
         self._has_new_messages = threading.Event()
@@ -82,8 +87,8 @@ class Worker:
         work = partial(self._serve, request, scope, answer)
         is_write = request.op in ("turn", "file_write") or request.tool in WRITING
         job = (self._writes if is_write else self._reads).submit(work)
-        if is_write and scope:
-            self._latest_write[scope.owner] = job
+        if is_write and (writer := scope or request.caller.speaker(self._home)):
+            self._latest_write[writer.owner] = job
         if is_write or request.op in ("session", "author"):
             self._unfinished = [*(one for one in self._unfinished if not one.done()), job]
 
@@ -114,7 +119,7 @@ class Worker:
         # A session can change its id in the middle of a turn.
         self._try_step("session", partial(self._session, request, scope, answer))
         try:
-            self._extract(request)
+            self._extract(request, request.said)
         finally:
             self._try_step("mirror", partial(self._mirror, scope))
 
@@ -127,7 +132,7 @@ class Worker:
     def _tool(self, request: Request, scope: Scope | None, _: SendAnswer) -> dict[str, Any]:
         tools = Tools(self._workspace(), scope, request.at or now(), request.caller.platform)
         if request.tool in WRITING:
-            self._try_step("turn", partial(self._extract, request))
+            self._try_step("turn", partial(self._extract, request, request.said))
         else:
             self._catch_up(scope, time.time() + _TOOL_WAIT_SECONDS)
         if request.tool == "memsys_search_sessions":
@@ -138,28 +143,46 @@ class Worker:
             return {"error": str(mistake)}
 
     def _prefetch(self, request: Request, scope: Scope | None, answer: SendAnswer) -> str:
-        query = own_words(request.query) or without_recalled(request.query)
-        if len(query) > _LONGEST_QUERY:  # the question is usually before or after what was pasted
-            query = f"{query[: _LONGEST_QUERY // 2]}\n{query[-_LONGEST_QUERY // 2 :]}"
-        if scope is None or not query:
+        own, speaker = _clipped(own_words(request.query)), request.caller.speaker(self._home)
+        query = own or _clipped(without_recalled(request.query))
+        if not (query and (scope or speaker)):
             return ""
-        workspace = self._workspace()
-
-        def block(hits: list[Hit], heading: str = "") -> str:
-            text = render(hits, now(), _CONTEXT_TOKENS, workspace.memory.config.context)
-            return text and heading + text
-
-        # The plug-in falls back on this answer if the final one is late.
-        answer(result=block(workspace.memory.recall_by_keywords(query, scope), DEGRADED), rough=True)
+        # The plug-in falls back on the latest rough answer if the final one is late.
+        answer(result=self._by_keywords(query, scope), rough=True)
         # Slow models may delay one reply, but not every reply.
-        self._catch_up(scope, 0 if self._is_slow and not self._is_warm.is_set() else request.wait_until)
+        wait_until = 0 if self._is_slow and not self._is_warm.is_set() else request.wait_until
+        self._catch_up(scope or speaker, wait_until)
         if not self._is_warm.is_set():
             self._is_slow = True
-            return block(workspace.memory.recall_by_keywords(query, scope), DEGRADED)
-        hits = workspace.memory.recall(query, scope)
+            return self._by_keywords(query, scope)
+        if speaker and self._workspace().memory.asks_to_forget(own, speaker):
+            answer(result=UNFINISHED, rough=True)
+            self._latest_write[speaker.owner] = job = self._writes.submit(self._obey, request)
+            if wait([job], max(wait_until + _FORGET_WAIT_SECONDS - time.time(), 0)).not_done:
+                return UNFINISHED
+            job.result()
+        if note := self._turns.take_note(speaker) if speaker else "":
+            answer(result=note, rough=True)
+        return "\n".join(filter(None, (note, self._needed(query, scope))))
+
+    def _obey(self, request: Request) -> None:
+        """A request to forget is read before the reply, which can then say what came of it."""
+        self._extract(request, request.query)
+        self._try_step("mirror", self._workspace().reconcile)
+
+    def _needed(self, query: str, scope: Scope | None) -> str:
+        workspace = self._workspace()
+        hits = workspace.memory.needed(query, scope, at=local_now()) if scope else []
         if hits:
             self._writes.submit(self._try_step, "mirror", partial(workspace.files.note_use, [hit.text for hit in hits]))
-        return block(hits)
+        return self._block(hits)
+
+    def _by_keywords(self, query: str, scope: Scope | None) -> str:
+        block = self._block(self._workspace().memory.recall_by_keywords(query, scope) if scope else [])
+        return block and DEGRADED + block
+
+    def _block(self, hits: list[Hit]) -> str:
+        return render(hits, now(), _CONTEXT_TOKENS, self._workspace().memory.config.context)
 
     def _catch_up(self, scope: Scope | None, until: float) -> None:
         """Wait for the models, the owner's queued writes and any edit of the files, while time allows."""
@@ -172,12 +195,9 @@ class Worker:
             self._writes.submit(self._try_step, "start", self._warm_up)
         wait(jobs, max(until - time.time(), 0))
 
-    def _extract(self, request: Request) -> None:
-        if (scope := request.caller.speaker(self._home)) and (words := own_words(request.said)):
-            if len(words) > MAX_TEXT_CHARS:
-                note_failure(self._home, "turn", f"a message of over {MAX_TEXT_CHARS:,} characters was not read")
-                return
-            self._workspace().memory.extract([{"role": "user", "content": words}], scope, at=request.at)
+    def _extract(self, request: Request, said: str) -> None:
+        if speaker := request.caller.speaker(self._home):
+            self._turns.read(request.turn, said, request.replied, speaker, request.at)
 
     def _mirror(self, scope: Scope | None) -> None:
         self._workspace().reconcile()
@@ -220,6 +240,8 @@ class Worker:
                     self._stop_sharing()
                 if self._workspace().tracker.is_behind():
                     self._writes.submit(self._workspace().reconcile).result()
+                if self._workspace().memory.erase_withdrawn():
+                    self._writes.submit(self._workspace().reconcile).result()
                 pause = _POLL_SECONDS
             time.sleep(pause)
 
@@ -253,3 +275,9 @@ class Worker:
             cause += f": {error.strerror}"
         note_failure(self._home, step, cause)
         return cause
+
+
+def _clipped(message: str) -> str:
+    """The question or request is usually before or after what was pasted."""
+    half = _LONGEST_QUERY // 2
+    return message if len(message) <= _LONGEST_QUERY else f"{message[:half]}\n{message[-half:]}"

@@ -88,6 +88,7 @@ def _shown(hits: Sequence[Hit]) -> list[ToolReply]:
         {"id": hit.id, "text": hit.text[:_LONGEST_TEXT], "type": hit.type, "source": hit.source, "date": _date(hit)}
         | ({"conflicts_with": hit.conflicts_with} if hit.conflicts_with else {})
         | ({"maybe_replaced_by": hit.maybe_replaced_by} if hit.maybe_replaced_by else {})
+        | ({"amended": "that memory changes only a part of this one; the rest holds"} if hit.amended else {})
         for hit in hits
     ]
 

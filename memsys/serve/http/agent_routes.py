@@ -23,9 +23,12 @@ def remember(body: shapes.Remember, caller: Agent, service: Served) -> shapes.Sh
 
 @router.post("/extract")
 def extract(body: shapes.Extract, caller: Agent, service: Served) -> shapes.Outcomes:
-    """Remember the durable statements in a chat."""
-    outcomes = service.memory_of(caller).extract(**_arguments(body, caller))
-    return shapes.Outcomes(outcomes=[_counted(outcome, caller, service) for outcome in outcomes])
+    """Learn from a chat, and obey the user's requests to forget. Calls with the same `session` continue one chat."""
+    memory = service.memory_of(caller)
+    outcomes = memory.extract(**_arguments(body, caller))
+    for outcome in outcomes:
+        _counted(outcome, caller, service)
+    return shapes.Outcomes.of(outcomes, memory.withdrawn_until(outcomes, caller.scope()))
 
 
 @router.post("/recall")
@@ -39,7 +42,7 @@ def recall(body: shapes.Recall, caller: Agent, service: Served) -> shapes.Hits:
 
 @router.post("/context")
 def context(body: shapes.Context, caller: Agent, service: Served) -> shapes.Block:
-    """What recall finds, as a block for a prompt."""
+    """What a reply to the message needs, as a block for a prompt: standing preferences too, and the past if asked."""
     block = service.memory_of(caller).context(**_arguments(body, caller))
     if caller.role != "sandbox":
         service.metrics.context_tokens.labels("/v1/context").observe(count_tokens(block))

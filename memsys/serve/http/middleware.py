@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import logging
 import math
 import re
 import time
@@ -21,7 +22,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from memsys.core.errors import InvalidInputError, MemsysError, NotFoundError
 from memsys.serve.http import limits
 from memsys.serve.http.limits import RateLimit
-from memsys.serve.http.service import Caller, Service, log
+from memsys.serve.http.service import Caller, Service
+
+log = logging.getLogger("memsys")
 
 ERRORS = {
     400: "bad_request",

@@ -61,7 +61,7 @@ def resolve(body: shapes.Resolve, caller: Person, service: Served) -> None:
 
 @router.post("/reinstate", status_code=204)
 def reinstate(body: shapes.One, caller: Person, service: Served) -> None:
-    """Undo a wrong supersession, in every project, or remove the doubt that a newer memory raised."""
+    """Undo a request to forget or a wrong supersession, or remove the doubt that a newer memory raised."""
     service.memory.reinstate(body.id, caller.scope())
 
 
@@ -109,7 +109,7 @@ def flags(caller: Person, service: Served) -> shapes.Flags:
         flags=[
             shapes.ShownFlag(id=one.id, at=one.at, kind=one.kind, query=one.query, memory=shapes.ShownRecord.of(record))
             for one in reversed(service.flags.of(caller.owner))
-            if (record := service.store.get(caller.owner, one.memory))
+            if (record := service.store.get(caller.owner, one.memory)) and not record.withdrawn_until
         ]
     )
 
@@ -122,9 +122,13 @@ def cases(caller: Person, service: Served) -> Response:
 
 def _views(records: Mapping[str, Record], at: datetime) -> dict[shapes.View, list[Record]]:
     views: dict[shapes.View, list[Record]] = {view: [] for view in get_args(shapes.View)}
-    seen = set()
+    seen, corrected = set(), {record.corrects for record in records.values()}
     for record in records.values():
         standing = record.standing(at)
+        if standing == "withdrawn":
+            if record.id not in corrected:  # its earlier versions go and come back with it
+                views["withdrawn"].append(record)
+            continue
         views["current" if standing == "active" else "review" if standing == "quarantined" else "past"].append(record)
         others = [other.id for other in _conflicting(record, records, at) if other.id not in seen]
         views["review"] += [replace(record, conflicts_with=(id,)) for id in others]
@@ -142,6 +146,11 @@ def _conflicting(record: Record, records: Mapping[str, Record], at: datetime) ->
     return [records[id] for id in ids if id in records and records[id].standing(at) == "active"]
 
 
+def _amendment(record: Record, records: Mapping[str, Record]) -> shapes.ShownRecord | None:
+    newer = records.get(record.maybe_replaced_by or "")
+    return shapes.ShownRecord.of(newer) if newer and record.amended else None
+
+
 def _listed(shown: Iterable[Record], records: Mapping[str, Record], at: datetime) -> list[shapes.ListedRecord]:
     replaced_in = defaultdict(set)
     for newer in records.values():
@@ -155,6 +164,7 @@ def _listed(shown: Iterable[Record], records: Mapping[str, Record], at: datetime
             rivals=list(map(shapes.ShownRecord.of, _conflicting(record, records, at))),
             wordings=list(map(shapes.ShownRecord.of, other_wordings(record))),
             replaced_in=sorted(replaced_in[record.id]),
+            amended_by=_amendment(record, records),
         )
         for record in shown
     ]

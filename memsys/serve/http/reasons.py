@@ -16,16 +16,16 @@ _SIGNALS: dict[Reason | None, tuple[str, ...]] = {
     "need": ("association*",),
     "words": ("bm25*", "overlap", "matched", "missing", "unheard"),
     "names": ("code", "name"),
-    "reading": ("rerank*", "needed*"),
+    "reading": ("rerank*",),
     "preference": ("preference", "yes_or_no"),
     "date": ("date", "dated"),
     "speaker": ("speaker",),
     "conversation": ("*previous_*", "*next_*", "nearby_overlap", "answers", "session_*", "opening"),
-    "age": ("recency",),
+    "age": ("recency", "amended"),
     "trust": ("confidence", "trust"),
     "secret": ("redacted",),
     # These set the scale, or repeat the others.
-    None: ("bias", "crowd", "sparse", "request", "length", "question", "fusion_share"),
+    None: ("bias", "crowd", "sparse", "request", "length", "question", "fusion*"),
 }
 _NOTICEABLE = 0.25
 

@@ -1,24 +1,20 @@
 """What one server process holds open, and its upkeep."""
 
-import logging
-import threading
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Literal
 
-from memsys.core.errors import InvalidInputError, MemsysError
+from memsys.core.errors import InvalidInputError
 from memsys.core.locations import IN_MEMORY
 from memsys.core.records import Owner, Scope, Source
 from memsys.engine import Config, Memory
 from memsys.serve.flags import FlagStore
 from memsys.serve.http.metrics import Metrics
 from memsys.serve.http.sandboxes import PREFIX, Sandboxes
+from memsys.serve.sweeping import sweeping
 from memsys.serve.tokens import Role, Token, TokenFile
 
-log = logging.getLogger("memsys")
-
 CallerRole = Role | Literal["sandbox"]
-_RETRY_SECONDS = 600
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +38,6 @@ class Service:
         if location == IN_MEMORY:
             raise InvalidInputError("a server needs a SQLite file or a postgresql:// URL")
         self.tokens, self.metrics = tokens, Metrics()
-        self._stopping = threading.Event()
         tokens.check()  # a damaged file should stop the start, not each request
         with ExitStack() as opened:
             self.memory = opened.enter_context(Memory.open(location, config))
@@ -52,7 +47,6 @@ class Service:
             self._opened = opened.pop_all()
 
     def close(self) -> None:
-        self._stopping.set()
         self._opened.close()
 
     def identify(self, secret: str) -> Caller | None:
@@ -66,20 +60,8 @@ class Service:
         return self.sandboxes.memory() if caller.role == "sandbox" else self.memory
 
     def start_sweeping(self) -> None:
-        sweeper = threading.Thread(target=self._keep_sweeping, name="memsys-sweep")
-        sweeper.start()
-        self._opened.callback(sweeper.join)
+        self._opened.enter_context(sweeping(self.memory, self._after_sweep))
 
-    def _keep_sweeping(self) -> None:
-        """Twice within the config's deadline, so that one slow or failed sweep does not miss it."""
-        interval = min(self.memory.config.purge.within_hours, 24) * 3600 / 2
-        pause = 0.0
-        while not self._stopping.wait(pause):
-            try:
-                self.memory.sweep()
-                self.metrics.last_sweep.set_to_current_time()
-                self.sandboxes.sweep()
-                pause = interval
-            except (MemsysError, OSError) as error:
-                log.warning("the sweep failed, and will be tried again: %s", error)
-                pause = min(interval, _RETRY_SECONDS)
+    def _after_sweep(self) -> None:
+        self.metrics.last_sweep.set_to_current_time()
+        self.sandboxes.sweep()

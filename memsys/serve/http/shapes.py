@@ -3,6 +3,7 @@
 Generated clients rely on the names in the OpenAPI document, which `title` and `__qualname__` give.
 """
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -14,8 +15,9 @@ from memsys.core.records import MemoryType, Sensitivity, Source, State, Status, 
 from memsys.core.settings import Chance, Section
 from memsys.serve.flags import Kind
 from memsys.serve.http.reasons import Reason
+from memsys.text.notes import forgetting_note
 
-View = Literal["current", "review", "past"]
+View = Literal["current", "review", "past", "withdrawn"]
 MAX_RESULTS = 1_000
 MAX_MESSAGES = 200
 
@@ -120,6 +122,13 @@ class ShownOutcome(BaseModel, from_attributes=True, title="Outcome"):
 
 class Outcomes(BaseModel):
     outcomes: list[ShownOutcome]
+    withdrawn_until: datetime | None = Field(description="When what was withdrawn is erased, unless that is undone.")
+    note: str = Field(description="For the model: what came of a request to forget. Empty if there was none.")
+
+    @classmethod
+    def of(cls, outcomes: Sequence[records.Outcome], until: datetime | None) -> Self:
+        shown = list(map(ShownOutcome.model_validate, outcomes))
+        return cls(outcomes=shown, withdrawn_until=until, note=forgetting_note(outcomes, until))
 
 
 class ShownRecord(BaseModel, title="Record"):
@@ -140,6 +149,8 @@ class ShownRecord(BaseModel, title="Record"):
     confidence: float
     corrects: str | None
     maybe_replaced_by: str | None = Field(description="A newer memory that may replace it.")
+    amended: bool = Field(description="That newer memory changes only a part of it, and the rest holds.")
+    withdrawn_until: datetime | None = Field(description="The user asked to forget it, and it is erased at this time.")
     conflicts_with: list[str]
     derived_from: str | None
 
@@ -171,6 +182,7 @@ class ListedRecord(ShownRecord, title="Entry"):
     rivals: list[ShownRecord] = Field([], description="The other sides of its conflict that still hold.")
     wordings: list[ShownRecord] = Field([], description="The other wordings that were merged into it.")
     replaced_in: list[str] = Field([], description="The projects in which a change has replaced it.")
+    amended_by: ShownRecord | None = Field(None, description="The memory that changed a part of it.")
 
 
 class History(BaseModel):

@@ -24,6 +24,8 @@ for number, session in enumerate(json.load(sys.stdin)):
         session_db=SessionDB(),
         **session["who"],
     )
-    messages = agent.run_conversation(session["say"])["messages"]
+    messages = None
+    for said in session["say"]:
+        messages = agent.run_conversation(said, conversation_history=messages)["messages"]
     agent.shutdown_memory_provider(messages)
     agent.close()

@@ -26,6 +26,9 @@ class Session:
     say: str
     calls: list = field(default_factory=list)
     who: dict = field(default_factory=lambda: {"platform": "cli"})
+    answer: str = "Done."
+    continues: bool = False
+    """It is the next message of the session before."""
     prompt: str = ""
     results: list = field(default_factory=list)
 
@@ -33,7 +36,7 @@ class Session:
         self.prompt = self.prompt or json.dumps(messages, ensure_ascii=False)
         self.results = [_read(one["content"]) for one in messages if one["role"] == "tool"]
         if len(self.results) == len(self.calls):
-            return {"content": "Done."}, "stop"
+            return {"content": self.answer}, "stop"
         name, arguments = self.calls[len(self.results)](self.results)
         function = {"name": name, "arguments": json.dumps(arguments)}
         call = {"index": 0, "id": f"call_{len(self.results)}", "type": "function", "function": function}
@@ -81,7 +84,12 @@ def hermes(python, home):
 
         def play(name, *sessions):
             server.waiting = list(sessions)
-            script = json.dumps([{"say": one.say, "who": one.who} for one in sessions])
+            chats = []
+            for one in sessions:
+                if not one.continues:
+                    chats.append({"say": [], "who": one.who})
+                chats[-1]["say"].append(one.say)
+            script = json.dumps(chats)
             command = [python, "-P", Path(__file__).with_name("agent_script.py"), url, name]
             done = subprocess.run(command, input=script, env=environment, capture_output=True, text=True, timeout=300)
             assert (done.returncode, server.waiting) == (0, []), done.stdout + done.stderr

@@ -52,7 +52,7 @@ def test_hermes_remembers_updates_forgets_and_keeps_users_apart(tmp_path, monkey
             stranger := Session(where, [recall, search], BEN),
             local := Session(where, [recall, search]),
             nobody := Session(where, [recall], {"platform": "api_server"}),
-            Session("Forget that I moved to Porto.", [recall, forget_first], ANA),
+            Session("Hello.", [recall, forget_first], ANA),
             forgotten := Session(where, [recall, search], ANA),
             Session("Take a note.", [call("memory", action="add", target="user", content=CAT)]),
             noted := Session("Hello.", [call("memsys_recall", query="What is my cat called?"), forget_first]),

@@ -8,7 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from helpers import day, store_bytes
+from helpers import day, eventually, store_bytes, withdraw
 from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
@@ -17,6 +17,7 @@ from memsys import Config
 from memsys.cli import main
 from memsys.core.clock import now
 from memsys.engine.recall.signals import RERANK_SIGNALS, SIGNALS
+from memsys.serve import sweeping
 from memsys.serve.http import limits
 from memsys.serve.http.limits import RateLimit
 from memsys.serve.http.reasons import reason_of, reasons
@@ -41,7 +42,40 @@ def test_a_memory_from_remember_to_forget_over_http(start, location):
     assert [one["id"] for one in ana.send("/v1/export").json()["memories"]] == [outcome["id"]]
     assert ana.send("/v1/erase", {}).status == 422
     ana("erase", confirm="erase")
-    assert ana("memories")["counts"] == {"current": 0, "review": 0, "past": 0}
+    assert ana("memories")["counts"] == {"current": 0, "review": 0, "past": 0, "withdrawn": 0}
+
+
+def test_a_withdrawn_memory_is_in_one_listing_and_only_a_person_undoes_it(start, location, me):
+    site = start(location)
+    agent, ana = site.client("agent"), site.client()
+    id = ana("correct", id=ana("remember", text="My cat is called Miso.")["id"], text="My cat is called Plumvortex.")[
+        "id"
+    ]
+    ana("flag", id=id, kind="trivial")
+    withdraw(site.memory, id, me, day(9000))
+
+    def showing():
+        asked = {"query": "What is my cat called?", "min_score": 0}
+        replies = {route: agent(route, **asked) for route in ("recall", "context")}
+        replies |= {view: ana("memories", view=view) for view in ("current", "review", "past", "withdrawn")}
+        replies |= {route: ana.send(f"/v1/{route}").data for route in ("export", "flags", "cases")}
+        return {name for name, reply in replies.items() if re.search("Miso|Plumvortex", str(reply))}
+
+    assert showing() == {"withdrawn"}
+    [entry] = ana("memories", view="withdrawn")["memories"]
+    assert (entry["id"], entry["standing"], entry["withdrawn_until"]) == (id, "withdrawn", "2050-08-23T09:00:00Z")
+    assert agent.send("/v1/reinstate", {"id": id}).status == 403
+    ana("reinstate", id=id)
+    assert showing() == {"recall", "context", "current", "past", "export", "flags", "cases"}
+
+
+def test_another_server_understands_a_short_answer_in_the_same_session(start, location, me):
+    first, second = start(location), start(location)
+    first.client("agent")(
+        "extract", session="s", messages=[{"role": "assistant", "content": "Which city do you live in?"}]
+    )
+    second.client("agent")("extract", session="s", messages=[{"role": "user", "content": "Recife."}])
+    assert [one.text for one in first.memory.memories(me)] == ["Which city do you live in? → Recife."]
 
 
 def test_a_token_decides_the_owner(site, ana):
@@ -271,6 +305,20 @@ def test_the_server_sweeps_again_and_again(start, me, tmp_path, monkeypatch):
         assert sweeps.acquire(timeout=60)
     site.service.close()
     assert b"plumvortex" not in store_bytes(tmp_path)
+
+
+def test_an_idle_server_erases_what_was_withdrawn_when_its_time_comes(start, location, me, monkeypatch):
+    monkeypatch.setattr(sweeping, "LOOK_SECONDS", 0.01)
+    site, swept = start(location), threading.Event()
+    cat, bike = (site.memory.remember(text, me).id for text in ("My cat is called Plumvortex.", "I ride a Brompton."))
+    monkeypatch.setattr(site.service.sandboxes, "sweep", swept.set)
+    site.service.start_sweeping()
+    assert swept.wait(60)
+    withdraw(site.memory, bike, me)
+    withdraw(site.memory, cat, me, now())
+    eventually(lambda: [one.id for one in site.memory.memories(me)] == [bike])
+    site.service.close()
+    assert b"Plumvortex" not in store_bytes(location)
 
 
 def test_one_command_gives_a_link_that_ends_with_the_server(spawn, tokens, connect):

@@ -16,6 +16,11 @@ from memsys.harness.systems.remote import RemoteMemory, ServerError
 from memsys.serve.http import limits, sandboxes
 
 CASES = EVERYTHING + story("again", write("a", "I live in Faro."), query("q", "Which city do I live in?", "a"))
+CASES += story(
+    "chat",
+    {"op": "message", "id": "m", "role": "user", "text": "Hello! I am a vegetarian. How are you?", "session": "s"},
+    {"op": "query", "id": "q", "text": "Am I a vegetarian?", "must": ["vegetarian"], "must_not": ["Hello"]},
+)
 
 
 def left_in_sandboxes(site):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 import pytest
-from helpers import day, everything, texts
+from helpers import day, everything, texts, withdraw
 from playwright.sync_api import expect, sync_playwright
 
 from memsys.core.records import SOURCES, TYPES
@@ -100,6 +100,39 @@ def test_a_person_corrects_and_forgets_by_keyboard_alone(visit, site, me):
     enter("Forget")
     expect(page.locator("#content")).to_have_text("Nothing is remembered about you.")
     assert site.memory.memories(me) == []
+
+
+def test_a_person_undoes_a_request_to_forget_or_erases_at_once(visit, site, me):
+    cat, bees = (plant(site, me, text) for text in ("My cat is called Miso.", "I keep bees in Ghent."))
+    page = visit(timezone_id="Asia/Tokyo", **PHONE)
+    expect(page.locator(".card")).to_have_count(2)
+    expect(page.get_by_role("button", name="To be erased")).to_be_hidden()
+    for id in (cat, bees):
+        withdraw(site.memory, id, me, day(9000))
+    page.reload()
+    expect(page.locator("#content")).to_have_text("Nothing is remembered about you.")
+    press(page, "To be erased 2")
+    expect(card(page, "Miso")).to_contain_text(re.compile("Will be erased on 23 Aug 2050(,| at) 18:00"))
+    expect(card(page, "Miso").get_by_role("button")).to_have_text(["Undo", "Erase now"])
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
+    press(card(page, "Miso"), "Undo")
+    expect(page.get_by_role("status")).to_have_text("Undone. It will not be erased.")
+    expect(page.locator(".card")).to_have_count(1)
+    press(card(page, "bees"), "Erase now")
+    press(page.locator("dialog"), "Erase now")
+    expect(page.locator("#content")).to_have_text("Nothing is waiting to be erased.")
+    assert [(one.id, one.state) for one in site.memory.memories(me)] == [(cat, "active")]
+
+
+def test_a_note_that_partly_changed_shows_the_change(visit, site, me):
+    newer = plant(site, me, "Billing now runs on Postgres 16.", 1)
+    plant(site, me, "Billing runs on Postgres 14 and is owned by Dana.", maybe_replaced_by=newer, amended=True)
+    note = card(visit(), "Dana")
+    expect(note.locator(".tag.warn")).to_have_text(["Partly changed"])
+    expect(note).to_contain_text("A part of this changed on 2 Jan 2026, and the rest still holds.")
+    expect(note).to_contain_text("Postgres 16")
+    press(note, "Still true")
+    expect(note).not_to_contain_text("Postgres 16")
 
 
 def test_a_person_settles_what_waits_for_them(visit, site, me):

@@ -18,8 +18,9 @@ def read_table(folder: str, name: str) -> list[dict[str, Any]]:
     return [row.cells for row in read_rows(BUILT_IN / folder / f"{name}.jsonl")]
 
 
-def stories() -> tuple[Story, ...]:
-    return parse_stories(read_rows(BUILT_IN / "stories"), "stories")
+def split_files(name: str) -> tuple[Story, ...]:
+    rows = [row for split in ("train", "dev", "test") for row in read_rows(BUILT_IN / name / f"{split}.jsonl")]
+    return parse_stories(rows, name)
 
 
 def fresh() -> tuple[Story, ...]:

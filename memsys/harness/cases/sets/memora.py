@@ -1,14 +1,15 @@
 """Memora (Uddin et al., ACL 2026): a week of chats in which preferences, to-dos and events change."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from memsys.harness.cases.model import Step, Story, stories_of
-from memsys.harness.cases.sets.public import PublicData
+from memsys.harness.cases.sets.public import PublicData, PublicFiles
 
 DATA = PublicData(
     "memora/weekly",
@@ -16,6 +17,14 @@ DATA = PublicData(
     "a6493188efc836d6511ed5e4163fe3ba87da30ff",
     "82965f72e71f7fd0b55c22b5963f30107e241e2100ce52c25f1e857421b54ae9",
     "Apache-2.0",
+)
+MONTHLY = PublicFiles(
+    "memora/monthly.jsonl.gz",
+    DATA.repository,
+    DATA.commit,
+    "0ea7e0001f84be1a7613e3a57d4d6b82deb60e4bbd13ccf4e39cf243c44fea8b",
+    DATA.licence,
+    r"data/monthly/(?:academic_researcher|business_executive|content_writer|creative_designer|financial_analyst)/.+json",
 )
 _TRAINING_PERSONAS = 5
 
@@ -30,17 +39,45 @@ class _Session:
     """The ids of the turns that carry its memory."""
 
 
+@dataclass(frozen=True)
+class Persona:
+    name: str
+    split: str
+    chats: list[dict[str, Any]]
+    questions: list[dict[str, Any]]
+
+    @classmethod
+    def of(cls, name: str, split: str, files: Iterable[Any]) -> "Persona":
+        parsed = list(map(json.loads, files))
+        groups = next(one["questions"] for one in parsed if "questions" in one)
+        chats = [one for one in parsed if "questions" not in one]
+        return cls(name, split, chats, [question for group in groups.values() for question in group])
+
+
 def load() -> tuple[Story, ...]:
-    personas = enumerate(sorted(folder for folder in DATA.locate().iterdir() if folder.is_dir()))
-    return stories_of(
-        [step for n, folder in personas for step in _steps(folder, "train" if n < _TRAINING_PERSONAS else "test")]
-    )
+    return stories_of([step for persona in weekly() for step in steps(persona)])
 
 
-def _steps(folder: Path, split: str) -> Iterator[Step]:
+def weekly() -> list[Persona]:
+    folders = sorted(folder for folder in DATA.locate().iterdir() if folder.is_dir())
+    return [
+        Persona.of(
+            one.name, "train" if n < _TRAINING_PERSONAS else "test", map(Path.read_bytes, sorted(one.rglob("*.json")))
+        )
+        for n, one in enumerate(folders)
+    ]
+
+
+def monthly() -> list[Persona]:
+    """Longer chats of the training personas."""
+    groups = groupby(MONTHLY.files().items(), lambda file: file[0].split("/")[2])
+    return [Persona.of(f"{name}-monthly", "train", (text for _, text in files)) for name, files in groups]
+
+
+def steps(persona: Persona) -> Iterator[Step]:
     """Only speaker, message and date reach a system; the other fields would give labels away."""
-    shared: dict[str, Any] = {"case": folder.name, "user": "user", "lang": "en", "split": split}
-    chats = [json.loads(path.read_bytes()) for path in sorted(folder.glob("conversations/*.json"))]
+    shared: dict[str, Any] = {"case": persona.name, "user": "user", "lang": "en", "split": persona.split}
+    chats = persona.chats
     asked = datetime.fromisoformat(max(chat["date"] for chat in chats)).replace(tzinfo=UTC) + timedelta(days=1)
     for chat in chats:
         start = datetime.fromisoformat(chat["date"]).replace(tzinfo=UTC) + timedelta(minutes=5 * chat["session_id"])
@@ -57,8 +94,7 @@ def _steps(folder: Path, split: str) -> Iterator[Step]:
                 consent=True,
             )
     sessions = {chat["session_id"]: _session(chat) for chat in chats}
-    groups = json.loads((folder / f"evaluation_questions_{folder.name}.json").read_bytes())["questions"]
-    for question in (question for group in groups.values() for question in group):
+    for question in persona.questions:
         relevant, stale, allowed = (
             tuple(id for number in sorted(numbers) for id in sessions[number].labelled)
             for numbers in _labels(question, sessions)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from memsys.core.errors import InvalidInputError
 from memsys.harness.cases.formats.steps import parse_dataset
 from memsys.harness.cases.formats.tables import HUB, hub_rows, read_rows
 from memsys.harness.cases.model import Dataset, Story
-from memsys.harness.cases.sets import built_in, faquad, locomo, longmemeval, memora, presidio
+from memsys.harness.cases.sets import built_in, faquad, locomo, longmemeval, memora, presidio, real_text
 
 
 @dataclass(frozen=True)
@@ -19,9 +20,23 @@ class NamedSet:
 
 
 NAMED = {
-    "stories": NamedSet("built in, model-labelled; every measure, in three languages", built_in.stories),
+    "stories": NamedSet(
+        "built in, model-labelled; every measure, in three languages", partial(built_in.split_files, "stories")
+    ),
     "fresh": NamedSet("built in, model-labelled; more stories, from another brief", built_in.fresh),
     "chats": NamedSet("built in, model-labelled; extraction from chat", built_in.chats, is_raw_chat=True),
+    "notes": NamedSet("built in, model-labelled; dense working notes", partial(built_in.split_files, "notes")),
+    "diaries": NamedSet("built in, model-labelled; dated diary entries", partial(built_in.split_files, "diaries")),
+    "preferences": NamedSet(
+        "built in, model-labelled; requests that need a preference", partial(built_in.split_files, "preferences")
+    ),
+    "conversations": NamedSet(
+        "built in, model-labelled; what the next reply needs", partial(built_in.split_files, "conversations")
+    ),
+    "rules": NamedSet("public, CC0 1.0; the lines of rule files for coding agents", real_text.rules),
+    "tldr": NamedSet("public, CC BY 4.0; examples of commands, from the web", real_text.tldr),
+    "personas": NamedSet("public, MIT; sentences about invented people", real_text.personas),
+    "requests": NamedSet("public, CC BY 3.0; requests to an assistant", real_text.requests),
     "locomo": NamedSet("public, CC BY-NC 4.0; long English chats", locomo.load),
     "longmemeval": NamedSet("public, from your own copy; untested on the real file", longmemeval.load),
     "memora": NamedSet("public, Apache-2.0; chats with updates and deletions", memora.load, is_raw_chat=True),
@@ -40,7 +55,7 @@ def load_dataset(name_or_path: str) -> Dataset:
         return parse_dataset(name, hub_rows(name_or_path), name_or_path)
     path = Path(name_or_path)
     if not path.exists():
-        hub = f"; for Hugging Face, write {HUB}{name_or_path}" * (len(path.parts) == 2 and not path.suffix)
+        hub = f"; for Hugging Face, write {HUB}{name_or_path}" if len(path.parts) == 2 and not path.suffix else ""
         raise InvalidInputError(f"dataset {name_or_path!r} is neither a file nor one of {', '.join(NAMED)}{hub}")
     if longmemeval.is_its_format(path):
         return Dataset(path.stem, longmemeval.read(path))

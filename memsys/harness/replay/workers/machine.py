@@ -25,7 +25,7 @@ def room_for(config: Config) -> int:
     """One worker for each core, as far as memory allows. The parent keeps a gigabyte for itself."""
     if sys.platform == "win32":
         return 1
-    each = 2 * _GB if config.models.reranker or config.models.nli else _GB
+    each = 2 * _GB if config.models.reranker else _GB
     return max(1, min(cores(), (_free_memory() - _GB) // each))
 
 

@@ -2,7 +2,9 @@
 
 import { call, download, dropToken, takeToken } from "./api.js";
 import { correct, erase, explain, flag, forget, showHistory } from "./dialogs.js";
-import { button, element, later, pauseButtons, provenance, quiet, standing, tags, textOf, why, wordings } from "./parts.js";
+import {
+  amendment, button, element, later, pauseButtons, provenance, quiet, standing, tags, textOf, why, wordings,
+} from "./parts.js";
 import { date, language, number, setLanguage, t } from "./words.js";
 
 const PAGE = 50;
@@ -80,7 +82,15 @@ function memoryCard(memory, search) {
   return card(is === "active" || is === "quarantined" ? "" : "past",
     is === "quarantined" && element("p", { className: "warning" }, t("held")),
     tags(memory), textOf(memory), provenance(memory), search && why(memory, search.isFound), actions(memory, search),
-    wordings(memory, split));
+    amendment(memory), wordings(memory, split));
+}
+
+function withdrawnCard(memory) {
+  const undo = () => call("reinstate", { id: memory.id }).then(() => "done.undo");
+  return card("past", tags(memory), textOf(memory), provenance(memory),
+    element("div", { className: "actions" },
+      action("undo", undo, "primary"), action("eraseNow", () => forget(memory, "eraseNow"), "danger")),
+    wordings(memory));
 }
 
 function conflictCard(memory) {
@@ -114,7 +124,8 @@ async function browse(view, first) {
     if (!next.memories.length) break;
     memories.push(...next.memories);
   }
-  const cards = memories.map((one) => (view === "review" && one.rivals.length ? conflictCard(one) : memoryCard(one)));
+  const cardOf = view === "withdrawn" ? withdrawnCard : memoryCard;
+  const cards = memories.map((one) => (view === "review" && one.rivals.length ? conflictCard(one) : cardOf(one)));
   return [
     list(cards, contains ? "empty.filter" : `empty.${view}`),
     total > PAGE && quiet(t("shown", { count: number(memories.length), total: number(total) })),
@@ -148,6 +159,7 @@ function drawFrame({ org, user, counts, projects }) {
   $("#who").textContent = org === "default" ? user : `${user} · ${org}`;
   for (const [view, count] of Object.entries(counts)) $(`[data-view=${view}] b`).textContent = number(count);
   $("[data-view=review] b").classList.toggle("waiting", counts.review > 0);
+  $("[data-view=withdrawn]").hidden = !counts.withdrawn && state.view !== "withdrawn";
   for (const tab of all("nav button")) tab.ariaCurrent = tab.dataset.view === state.view ? "page" : null;
   $("#about").textContent = t(`about.${state.view}`);
   $("#filter").hidden = state.view !== "current" && state.view !== "past";

@@ -1,6 +1,6 @@
 // The pieces that views and dialogs are built of. Text only ever becomes text nodes, never markup.
 
-import { date, t } from "./words.js";
+import { date, t, time } from "./words.js";
 
 const DOUBLE_CLICK_MILLISECONDS = 500;
 const timers = {};
@@ -51,6 +51,7 @@ function ending(memory) {
   const state = standing(memory);
   if (state === "expired") return t("ended.expired", { date: date(memory.valid_until) });
   if (state === "superseded" || state === "corrected") return t(`ended.${state}`, { date: date(memory.retired) });
+  if (state === "withdrawn") return t("ended.withdrawn", { time: time(memory.withdrawn_until) });
   if (state === "quarantined") return null;
   return memory.valid_until ? t("until", { date: date(memory.valid_until) }) : t("forever");
 }
@@ -77,7 +78,7 @@ export function tags(memory) {
     memory.project && tag(t("inProject", { name: memory.project })),
     memory.sensitivity !== "normal" && tag(t("sensitive"), "warn"),
     (memory.rivals ?? memory.conflicts_with).length > 0 && tag(t("disputed"), "warn"),
-    standing(memory) === "active" && memory.maybe_replaced_by && tag(t("doubtful"), "warn"),
+    standing(memory) === "active" && memory.maybe_replaced_by && tag(t(memory.amended ? "amended" : "doubtful"), "warn"),
     ...(memory.replaced_in ?? []).map((name) => tag(t("replacedIn", { name }), "warn")),
   ]);
 }
@@ -86,6 +87,11 @@ export function wordings(memory, actionOn) {
   const item = (one) => element("li", {}, textOf(one), provenance(one, true), actionOn?.(one));
   return memory.wordings?.length > 0 &&
     element("div", { className: "wordings" }, quiet(t("wordings")), element("ul", {}, memory.wordings.map(item)));
+}
+
+export function amendment(memory) {
+  return standing(memory) === "active" && memory.amended_by && element("div", { className: "wordings" },
+    quiet(t("amendedBy", { date: date(memory.amended_by.created) })), textOf(memory.amended_by));
 }
 
 export function why(hit, isFound) {

@@ -30,6 +30,10 @@ export function date(moment) {
   return (dateFormats[locale()] ??= new Intl.DateTimeFormat(locale(), { dateStyle: "medium" })).format(new Date(moment));
 }
 
+export function time(moment) {
+  return new Date(moment).toLocaleString(locale(), { dateStyle: "medium", timeStyle: "short" });
+}
+
 export function number(value) {
   return value.toLocaleString(locale());
 }

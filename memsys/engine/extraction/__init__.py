@@ -1,0 +1,1 @@
+"""From a conversation to the writes, corrections and withdrawals that the user meant."""

@@ -1,0 +1,1 @@
+"""Labelled examples of each task, from train splits alone, and only of data whose licence allows any use."""
