@@ -79,7 +79,7 @@ def test_the_command_recalibrates_and_switches_only_if_the_gate_passes(fast, me,
     # The real curriculum takes many minutes to embed.
     stories = [story for story in training_stories() if story.steps[0].lang == "en"][:4]
     needs = fusion.read_table("examples", "needs")[:20]
-    monkeypatch.setattr(refit, "curriculum", lambda small: [Replay(one, up_to="answers") for one in stories])
+    monkeypatch.setattr(refit, "curriculum", lambda **_: [Replay(one, up_to="answers") for one in stories])
     monkeypatch.setattr(fusion, "read_table", lambda *_: needs)
     fast.remember(FACTS[0], me)
     command = ["migrate", TARGET.key, "--config", "fast", "--out", "check"]

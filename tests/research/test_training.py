@@ -71,7 +71,7 @@ def test_no_example_comes_from_a_set_that_is_only_for_tests():
 def test_an_experiment_refits_and_compares_its_variants(monkeypatch, capsys):
     stories = load_dataset("stories").select("train").stories[::20]
     monkeypatch.setattr(
-        "memsys.research.training.refit.curriculum", lambda small: [Replay(one, up_to="answers") for one in stories]
+        "memsys.research.training.refit.curriculum", lambda **_: [Replay(one, up_to="answers") for one in stories]
     )
     save(EVERYTHING)
     Path("mine").mkdir()

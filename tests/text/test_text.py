@@ -117,7 +117,7 @@ def test_a_config_survives_toml(tmp_path, preset):
         ("[recall]\ntreshold = 0.2", "recall.treshold"),
         ("[recall.weights.notes]\ndens = 1", "no signal 'dens'"),
         ("[recall.weights.notes]\ndense = nan", "finite"),
-        ("format = 3", "format 2"),
+        ("format = 3", "formats up to 2"),
         ("[recall", "not valid TOML"),
     ],
 )

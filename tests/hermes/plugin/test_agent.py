@@ -22,7 +22,8 @@ def call(name, **arguments):
 
 
 def forget_first(results):
-    return "memsys_forget", {"id": results[-1]["memories"][0]["id"]}
+    found = results[-1]["memories"] or results[-1]["closest_but_unlikely"]
+    return "memsys_forget", {"id": found[0]["id"]}
 
 
 def test_the_entry_point_gives_hermes_a_provider():
