@@ -139,6 +139,7 @@ def test_a_repeat_reinforces_and_keeps_the_original(memory, me, old, new):
         ("The meeting room holds 12 people.", "The meeting room holds 21 people."),
         ("The parcel weighs 5 kg.", "The parcel weighs 5 g."),
         ("The freezer is set to 18 degrees.", "The freezer is set to -18 degrees."),
+        ("Shelf A12 holds the yearbooks.", "Shelf B12 holds the yearbooks."),
         ("My manager is Joana.", "My manager is Joanna."),
         ("Ana reports to Ben.", "Ben reports to Ana."),
         ("Yoga is on Tuesday.", "Yoga is on Thursday."),

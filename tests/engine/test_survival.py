@@ -124,10 +124,8 @@ def test_four_processes_with_threads_share_a_store_and_racing_corrections_leave_
     for child in children:
         child.communicate()
     assert [child.returncode for child in children] == [0] * 4
-    # Two shelves with the same year may be read as a change, so a shelf counts in any state.
-    shelves = {one.text for one in store.memories(me) if "Shelf" in one.text}
-    others = [text for text in everything(store, me) if text not in shelves]
-    assert (len(shelves), ["locker" in text for text in others]) == (96, [True])
+    held = everything(store, me)
+    assert (sum("Shelf" in text for text in held), sum("locker" in text for text in held), len(held)) == (96, 1, 97)
     assert [record.version for record in store.history(locker, me)] == list(range(1, 98))
 
 

@@ -14,12 +14,14 @@ _NEGATIVE_NUMBER = regex.compile(r"(?<![\w.)%-])[-−](\d+)")
 
 
 def differs_in_detail(old: Record, new: Record) -> bool:
-    """In a number, a name, a negation, a unit, one character, or who does what to whom."""
+    """In a number, a code, a name, a negation, a unit, one character, or who does what to whom."""
     before, after = values(old.normalised), values(new.normalised)
     if after - before - {"1"} or (after - before and before - after):  # "one" is mostly a pronoun or an article
         return True
     old_words, new_words = words(old.normalised), words(new.normalised)
     if language(old.text) == language(new.text) and _names(new) - set(old_words) and _names(old) - set(new_words):
+        return True
+    if _codes(old_words) - set(new_words) and _codes(new_words) - set(old_words):
         return True
     if old_words != new_words and sorted(old_words) == sorted(new_words):
         return True
@@ -35,6 +37,10 @@ def differs_in_detail(old: Record, new: Record) -> bool:
         if sum(first[term] for term in first.keys() & second) >= _SAME_FRAME * sum((first | second).values()):
             return True
     return differs_in_spelling(old.text, new.text)
+
+
+def _codes(found: list[str]) -> set[str]:
+    return {word for word in found if not (word.isalpha() or word.isdigit())}
 
 
 def _names(record: Record) -> set[str]:
