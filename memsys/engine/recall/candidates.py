@@ -76,7 +76,8 @@ class Candidates:
         )
 
     def replaced_by(self, hits: Sequence[Hit], config: RecallConfig) -> list[Hit]:
-        return self._hits_where(lambda one: one.replaced_by in {hit.id for hit in hits}, config)
+        ids = {hit.id for hit in hits}
+        return self._hits_where(lambda one: one.replaced_by in ids, config)
 
     def _hits_where(self, holds: Callable[[Record], bool], config: RecallConfig) -> list[Hit]:
         scores = self.scores(config)

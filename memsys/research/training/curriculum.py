@@ -53,7 +53,7 @@ def _tiny(story: Story, size: int) -> Story:
     answered = [query.id for query in queries if query.relevant and ids.issuperset(query.relevant)]
     others = [query.id for query in queries if ids.isdisjoint((*query.relevant, *query.allowed, *query.stale))]
     asked = {*answered[: size + 1], *generator.sample(others, min(_UNANSWERABLE_PER_TINY, len(others)))}
-    unlisted = dict.fromkeys(("allowed", "stale", "conflicting"), ())
+    unlisted = dict.fromkeys(_LISTS, ())
     steps = (
         step.model_copy(update=unlisted | {"relevant": tuple(id for id in step.relevant if id in ids)})
         for step in story.steps
