@@ -13,7 +13,7 @@ CONFIG ?= default
 PEERS ?= mem0 langgraph holographic hindsight openviking
 CHOICES = --dataset "$(DATASET)" --config "$(CONFIG)"
 
-.PHONY: help install eval tune leaderboard bench test lint
+.PHONY: help install eval tune leaderboard results readme bench test lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -39,9 +39,17 @@ eval: $(INSTALLED) ## Measure, then gate; takes DATASET, SYSTEM, CONFIG and RUN
 tune: $(INSTALLED) ## Search for a better config; takes DATASET, CONFIG and TRIALS
 	$(BIN)/memsys tune $(CHOICES) $(if $(TRIALS),--trials "$(TRIALS)")
 
-leaderboard: $(INSTALLED) ## Install the local peers and compare all systems; takes about two hours
+leaderboard: $(INSTALLED) ## Install the local peers and compare all systems; takes hours
 	for peer in $(PEERS); do $(BIN)/memsys systems install $$peer || exit; done
 	$(BIN)/memsys leaderboard
+	$(BIN)/python -m reporting.readme
+
+results: $(INSTALLED) ## Measure the engine against its targets, reusing the leaderboard's runs; takes ONLY
+	$(BIN)/python -m reporting.results $(if $(ONLY),--only $(ONLY))
+	$(BIN)/python -m reporting.readme
+
+readme: $(INSTALLED) ## Copy the reports' figures into the README
+	$(BIN)/python -m reporting.readme
 
 bench: $(INSTALLED) ## Measure speed beside the peers (about 45 minutes); takes ONLY and DATABASE
 	for peer in $(PEERS); do $(BIN)/memsys systems install $$peer || exit; done
@@ -51,8 +59,9 @@ bench: $(INSTALLED) ## Measure speed beside the peers (about 45 minutes); takes 
 test: $(INSTALLED) ## Run the tests
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-lint: $(INSTALLED) ## Check style, types and the direction of imports
+lint: $(INSTALLED) ## Check style, types, the direction of imports and the README's figures
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m reporting.readme --check

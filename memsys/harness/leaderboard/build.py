@@ -1,14 +1,17 @@
 """Run what is missing from the leaderboard, and write its page and chart."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from random import Random
 
 from memsys.core.errors import InvalidInputError, MemsysError
 from memsys.core.files import write_text
 from memsys.harness.cases.sets.registry import load_dataset
 from memsys.harness.leaderboard.chart import draw
-from memsys.harness.leaderboard.entries import LOCOMO, STORIES, Contestant, entries
+from memsys.harness.leaderboard.entries import TUNING_STORIES, Contestant, entries
 from memsys.harness.leaderboard.page import CHART_FILE, page
+from memsys.harness.leaderboard.sets import SECTIONS, STORIES, held_out
 from memsys.harness.systems.parameters import MIN_SCORE
 
 # A reranker's scores crowd near 0, and cosines spread up to 1.
@@ -25,15 +28,15 @@ def build_leaderboard(
     named = {entry.name: entry for entry in entries()}
     if unknown := set(systems) - named.keys():
         raise InvalidInputError(f"{min(unknown)!r} is not one of {', '.join(named)}")
-    datasets, failures = [load_dataset(name).select("test") for name in (STORIES, LOCOMO)], []
+    datasets, failures = [held_out(name) for name in dict.fromkeys(one.dataset for one in SECTIONS)], []
     for name in systems or [name for name, entry in named.items() if not entry.uses_llm]:
+        entry = named[name]
         try:
             for dataset in datasets:
-                if not named[name].finished(dataset, runs):
+                if entry.takes(dataset.name) and not entry.finished(dataset, runs):
                     notify(f"{name} on {dataset.name}")
-                    is_tuned = named[name].is_tuned and dataset.name == STORIES
-                    params = _tuned(named[name], runs / "tuning" / name, tune) if is_tuned else None
-                    if failed := named[name].run(dataset, runs, params).failed_calls:
+                    params = _tuned(entry, runs / "tuning" / name, tune) if entry.is_tuned else None
+                    if failed := entry.run(dataset, runs, params).failed_calls:
                         failures.append(f"{name}: {failed} calls failed on {dataset.name}")
         except MemsysError as error:
             failures.append(f"{name}: {error}")
@@ -41,7 +44,6 @@ def build_leaderboard(
         entry: finished
         for entry in named.values()
         if (finished := {one.name: run for one in datasets if (run := entry.finished(one, runs))})
-        and (STORIES in finished or not entry.is_tuned)
     }
     if board:
         write_text(out / "leaderboard.md", page(board))
@@ -53,8 +55,9 @@ def build_leaderboard(
 def _tuned(entry: Contestant, folder: Path, tune: Callable[..., object]) -> Path:
     """The file with its best parameters. The study is given no test story."""
     train = load_dataset(STORIES).select("train")
+    sample = Random(0).sample(train.stories, min(TUNING_STORIES, len(train.stories)))
     tune(
-        train,
+        replace(train, stories=tuple(sample)),
         entry.system,
         space=_CUT_OFFS,
         config=entry.config,

@@ -4,22 +4,24 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from memsys.harness.leaderboard.entries import LOCOMO, STORIES
 from memsys.harness.leaderboard.page import Board
+from memsys.harness.leaderboard.sets import STORIES
 from memsys.harness.systems.registry import ENGINE
 
 _PANELS = {
-    "Precision ↑": (STORIES, "precision"),
-    "Coverage ↑": (STORIES, "coverage"),
-    "Leaked ↓": (STORIES, "leak_rate"),
-    "Stale ↓": (STORIES, "stale_superseded"),
-    "LoCoMo recall@10 ↑": (LOCOMO, "recall_at_10"),
+    "LoCoMo\nrecall@10 ↑": ("locomo", "recall_at_10"),
+    "FaQuAD\nnDCG@10 ↑": ("faquad", "ndcg_at_10"),
+    "Conversations\nright ↑": ("conversations", "context_right"),
+    "Stories\nprecision ↑": (STORIES, "precision"),
+    "Stories\ncoverage ↑": (STORIES, "coverage"),
+    "Stories\nleaked ↓": (STORIES, "leak_rate"),
+    "Stories\nstale ↓": (STORIES, "stale_superseded"),
 }
 _OURS, _PEER, _BASELINE = "#1769aa", "#c2500f", "#a3acb5"
 
 
 def draw(board: Board, path: Path) -> None:
-    figure = Figure(figsize=(11, 0.9 + 0.28 * len(board)), layout="constrained")
+    figure = Figure(figsize=(13, 1.1 + 0.28 * len(board)), layout="constrained")
     panels = figure.subplots(1, len(_PANELS), sharex=True, sharey=True)
     for axes, (title, (dataset, measure)) in zip(panels, _PANELS.items(), strict=True):
         for place, (entry, runs) in enumerate(board.items()):
@@ -30,6 +32,6 @@ def draw(board: Board, path: Path) -> None:
                 axes.text(one.high + 0.03, place, f"{one.value:.2f}", va="center", fontsize=8)
         axes.set_title(title, fontsize=11)
         axes.spines[["top", "right"]].set_visible(False)
-    panels[0].set(xlim=(0, 1.22), xticks=(0, 0.5, 1), ylim=(len(board) - 0.4, -0.6))
+    panels[0].set(xlim=(0, 1.3), xticks=(0, 0.5, 1), ylim=(len(board) - 0.4, -0.6))
     panels[0].set_yticks(range(len(board)), [entry.label(runs) for entry, runs in board.items()])
     figure.savefig(path, dpi=110, metadata={"Software": None})

@@ -1,5 +1,6 @@
-"""The leaderboard, on small stand-ins for its two datasets."""
+"""The leaderboard, on small stand-ins for its datasets."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,8 +16,14 @@ from memsys.harness.systems.contract import About
 
 @pytest.fixture(autouse=True)
 def small(monkeypatch):
-    cases = dataset([row | {"split": "test"} for row in EVERYTHING])
-    monkeypatch.setattr("memsys.harness.leaderboard.build.load_dataset", lambda name: replace(cases, name=name))
+    cases = dataset(
+        [
+            row | {"case": f"{split}-{n}", "split": split, "user": f"{row['user']}-{n}"}
+            for split, n in (("dev", 0), ("test", 1), ("test", 2))
+            for row in EVERYTHING
+        ]
+    )
+    monkeypatch.setattr("memsys.harness.leaderboard.sets.load_dataset", lambda name: replace(cases, name=name))
     taking_part = [
         Contestant("memsys", "none"),
         Contestant("peer", "bm25", is_peer=True),
@@ -30,8 +37,12 @@ def test_it_says_where_a_peer_wins_and_gives_no_score_to_what_did_not_run(capsys
     assert main(["leaderboard"]) == 1
     assert "no score for absent" in capsys.readouterr().err
     page = Path("reports/leaderboard.md").read_text()
-    [wins] = [line for line in page.splitlines() if line.startswith("- **peer (no LLM)**")]
-    assert ("stories `coverage`" in wins, "locomo `recall_at_10`" in wins, "`leak_rate`" in wins) == (True, True, False)
+    wins = page.partition("## Where a peer wins")[2].partition("##")[0]
+    assert re.search(r"\| `stories` \| `coverage` \| peer \(no LLM\) by [\d.]+ \|  \|", wins)
+    # One story shows nothing beyond noise.
+    assert re.search(r"\| `faquad` \| `recall_at_10` \|  \| peer \(no LLM\) by", wins)
+    assert "`leak_rate`" not in wins
+    assert page.index("## LoCoMo") < page.index("## Conversations") < page.index("## Stories")
     assert "| absent" not in page
     assert Path("reports/leaderboard.png").read_bytes().startswith(b"\x89PNG")
 
@@ -46,7 +57,7 @@ def test_a_language_model_is_called_only_when_named_and_every_table_says_each_ro
         run.write(folder)
     main(["leaderboard"])
     page = Path("reports/leaderboard.md").read_text()
-    assert page.count("| peer (no LLM) |") == page.count("| peer-llm (tiny) |") == page.count("| system |") == 5
+    assert page.count("| peer (no LLM) |") == page.count("| peer-llm (tiny) |") == page.count("| system |") == 7
 
 
 def test_finished_runs_are_kept_and_listed(capsys):
@@ -66,9 +77,13 @@ def test_a_peers_cut_off_is_chosen_on_train_alone(monkeypatch):
         ]
     )
     monkeypatch.setattr("memsys.harness.leaderboard.build.load_dataset", lambda name: replace(cases, name=name))
+    monkeypatch.setattr(
+        "memsys.harness.leaderboard.build.held_out", lambda name: replace(cases, name=name).select("test")
+    )
     tuned = [Contestant("peer-tuned", SYSTEM, is_peer=True, is_tuned=True)]
     monkeypatch.setattr("memsys.harness.leaderboard.build.entries", lambda: tuned)
     assert main(["leaderboard"]) == 0
     page = Path("reports/leaderboard.md").read_text()
-    assert (page.count(f"| {SYSTEM} (no LLM, tuned) |"), "min_score: 0.52" in page) == (5, True)
+    assert (page.count(f"| {SYSTEM} (no LLM, tuned) |"), "min_score: 0.52" in page) == (3, True)
+    assert not Path("runs/leaderboard/locomo").exists()
     assert Run.load("runs/leaderboard/stories/peer-tuned").measures["coverage"].value == 0
