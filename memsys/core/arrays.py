@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 
 class GrowingArray:
     def __init__(self, dtype: DTypeLike) -> None:
         self._data: NDArray[Any] = np.empty(0, dtype)
-        self._size = self._reserved = 0
+        self._size = 0
 
     def __len__(self) -> int:
         return self._size
@@ -20,17 +20,17 @@ class GrowingArray:
         """A view: assigning into it changes the array."""
         return self._data[: self._size]
 
-    def reserve(self, more: int) -> None:
-        self._reserved = self._size + more
-
-    def append(self, value: Any) -> None:
-        if self._size == len(self._data):
-            larger = np.empty((max(8, self._size * 3 // 2, self._reserved), *np.shape(value)), self._data.dtype)
-            if self._size:
-                larger[: self._size] = self._data
-            self._data = larger
-        self._data[self._size] = value
-        self._size += 1
+    def extend(self, values: ArrayLike) -> None:
+        """An empty one takes the values over, so that a large load is not copied."""
+        more = np.asarray(values, self._data.dtype)
+        size = self._size + len(more)
+        if not self._size:
+            self._data = more
+        else:
+            if size > len(self._data):
+                self._data = _enlarged(self.values, size)
+            self._data[self._size : size] = more
+        self._size = size
 
 
 class Columns:
@@ -46,15 +46,19 @@ class Columns:
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._columns[name][: self._size]
 
-    def append(self, **values: float) -> None:
-        """The columns that are not named hold 0."""
-        if self._size == self._capacity:
-            more = max(32, self._size // 2)
-            self._columns = {name: np.append(old, np.zeros(more, old.dtype)) for name, old in self._columns.items()}
-            self._capacity += more
-        self.set(self._size, **values)
-        self._size += 1
+    def extend(self, count: int) -> None:
+        """Add rows of zeros."""
+        self._size += count
+        if self._size > self._capacity:
+            self._columns = {name: _enlarged(old, self._size) for name, old in self._columns.items()}
+            self._capacity = min(map(len, self._columns.values()))
 
-    def set(self, row: int, **values: float) -> None:
+    def set(self, rows: ArrayLike, **values: ArrayLike) -> None:
         for name, value in values.items():
-            self._columns[name][row] = value
+            self._columns[name][np.asarray(rows)] = value
+
+
+def _enlarged(old: NDArray[Any], size: int) -> NDArray[Any]:
+    larger = np.zeros((max(size, len(old) * 3 // 2), *old.shape[1:]), old.dtype)
+    larger[: len(old)] = old
+    return larger

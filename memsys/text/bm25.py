@@ -1,18 +1,23 @@
 """An incremental BM25 index. It scores as rank-bm25's `BM25Plus(delta=0)` does over the allowed rows."""
 
 import math
-from array import array
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from hashlib import blake2b
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memsys.core.arrays import GrowingArray
 from memsys.core.records import Floats, Mask, Rows
+from memsys.text.memo import memoised
 
-_NONE = array("i")
+Hashes = NDArray[np.int64]
+
+# A posting is one number: a term's hash in the upper 40 bits, and a row in the lower 24. It is there once for each use.
+_ROW_BITS = 24
+_LAST_ROW = (1 << _ROW_BITS) - 1
+_MAX_RECENT = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,18 +29,34 @@ class Match:
     idf: float
 
 
+def hashed(terms: Iterable[str]) -> Hashes:
+    return np.fromiter(map(_hash, terms), np.int64)
+
+
+@memoised
+def _hash(term: str) -> int:
+    return int.from_bytes(blake2b(term.encode(), digest_size=5).digest(), signed=True) << _ROW_BITS
+
+
 class KeywordIndex:
     def __init__(self, k1: float, b: float) -> None:
         self._k1, self._b = k1, b
-        self._postings: defaultdict[str, array[int]] = defaultdict(lambda: array("i"))
-        """For each term: row, count, row, count and so on."""
+        # Sorted postings, in two parts so that adding a row does not move them all.
+        self._earlier = self._recent = np.empty(0, np.int64)
         self._lengths = GrowingArray(np.float64)
 
     def add(self, terms: Sequence[str]) -> None:
-        row = len(self._lengths)
-        for term, count in Counter(terms).items():
-            self._postings[term].extend((row, count))
-        self._lengths.append(len(terms))
+        self.extend(hashed(terms), np.array([len(terms)]))
+
+    def extend(self, hashes: Hashes, lengths: NDArray[np.integer]) -> None:
+        """Add rows, given the terms of one after another and how many each has."""
+        rows = np.arange(len(self._lengths), len(self._lengths) + len(lengths))
+        self._lengths.extend(lengths)
+        self._recent = np.concatenate([self._recent, hashes | rows.repeat(lengths)])
+        self._recent.sort()
+        if len(self._recent) > _MAX_RECENT:
+            self._earlier, self._recent = np.concatenate([self._earlier, self._recent]), np.empty(0, np.int64)
+            self._earlier.sort(kind="stable")  # which merges sorted parts in one pass
 
     def lengths(self, rows: Rows) -> Floats:
         return self._lengths.values[rows]
@@ -46,17 +67,18 @@ class KeywordIndex:
         total = int(np.count_nonzero(allowed))
         average = float(np.einsum("i,i", lengths, allowed)) / max(total, 1) or 1.0
         # All terms' postings go through the formula together.
-        postings = {term: self._postings.get(term, _NONE) for term in terms}
-        pairs = np.frombuffer(b"".join(postings.values()), np.intc).reshape(-1, 2)
-        ends = np.cumsum([0, *(len(one) // 2 for one in postings.values())])
-        kept = np.flatnonzero(allowed.take(pairs[:, 0]))
-        rows, counts = pairs[:, 0].take(kept).astype(np.intp), pairs[:, 1].take(kept)
+        hashes = {term: _hash(term) for term in terms}
+        wanted = np.array(sorted(set(hashes.values())), np.int64)
+        postings = self._postings(wanted)
+        postings, counts = _counted(postings[allowed.take(postings & _LAST_ROW)])
+        rows = (postings & _LAST_ROW).astype(np.intp, copy=False)
         damping = self._k1 * (1 - self._b + self._b * lengths.take(rows) / average)
         strength = counts * (self._k1 + 1) / (damping + counts)
-        return {
-            term: Match(rows[start:end], strength[start:end], math.log((total + 1) / max(end - start, 1)))
-            for term, (start, end) in zip(postings, pairwise(kept.searchsorted(ends).tolist()), strict=True)
+        matches = {
+            key: Match(rows[span], strength[span], math.log((total + 1) / max(span.stop - span.start, 1)))
+            for key, span in zip(wanted.tolist(), _spans(postings, wanted), strict=True)
         }
+        return {term: matches[key] for term, key in hashes.items()}
 
     def scores(self, matches: Mapping[str, Match], weights: Mapping[str, float]) -> Floats:
         """Each row's BM25 score for the terms in `weights`, each multiplied by its weight."""
@@ -65,3 +87,22 @@ class KeywordIndex:
             match = matches[term]
             scores[match.rows] += weight * match.idf * match.strength
         return scores
+
+    def _postings(self, hashes: Hashes) -> Hashes:
+        """Sorted, if the hashes are."""
+        spans = zip(_spans(self._earlier, hashes), _spans(self._recent, hashes), strict=True)
+        parts = [part for earlier, recent in spans for part in (self._earlier[earlier], self._recent[recent])]
+        return np.concatenate(parts) if parts else hashes
+
+
+def _spans(postings: Hashes, hashes: Hashes) -> Iterable[slice]:
+    """Where each term's postings lie."""
+    return map(slice, postings.searchsorted(hashes).tolist(), postings.searchsorted(hashes | _LAST_ROW).tolist())
+
+
+def _counted(postings: Hashes) -> tuple[Hashes, Rows]:
+    """As `np.unique` with counts, which would sort them again."""
+    is_edge = np.ones(len(postings) + 1, np.bool_)
+    is_edge[1:-1] = postings[1:] != postings[:-1]
+    edges = np.flatnonzero(is_edge)
+    return postings.take(edges[:-1]), edges[1:] - edges[:-1]

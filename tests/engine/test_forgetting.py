@@ -94,7 +94,7 @@ def test_erased_space_is_used_again(fast, me, tmp_path):
         fast.erase(me)
         with closing(sqlite3.connect(tmp_path / "memory.db")) as db:
             counts.append(db.execute("SELECT count(*) FROM blobs").fetchone())
-    assert counts == [(40,), (40,)]
+    assert counts == [(60,), (60,)]
 
 
 def test_the_work_of_one_forget_does_not_grow_with_the_store(fast, me):

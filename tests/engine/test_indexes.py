@@ -33,8 +33,7 @@ def test_hnsw_agrees_with_exact_search_under_a_filter_as_it_grows(share):
     allowed = np.random.default_rng(1).random(len(vectors)) < share
     found = wanted = 0
     for size in (2000, 4000):
-        for vector in vectors[size - 2000 : size]:
-            index.add(vector[None])
+        index.extend(vectors[size - 2000 : size], np.ones(2000, int))
         index.start_graph()
         index.graph.wait()
         for query in unit_vectors(20, size):
@@ -48,8 +47,7 @@ def test_hnsw_agrees_with_exact_search_under_a_filter_as_it_grows(share):
 
 def test_a_long_text_is_as_near_as_its_best_window():
     vectors, index = unit_vectors(5, 0), VectorIndex(hnsw_from=500)
-    index.add(vectors[:1])
-    index.add(vectors[1:])
+    index.extend(vectors, np.array([1, 4]))
     assert index.nearest(vectors[3], np.ones(2, bool), 2).tolist() == [1, 0]
     assert index.similarity(vectors[3], np.array([1])) == pytest.approx(1)
 
@@ -57,7 +55,7 @@ def test_a_long_text_is_as_near_as_its_best_window():
 def test_search_is_exact_until_the_graph_is_built_and_finds_what_came_meanwhile():
     vectors, index = unit_vectors(3000, 0), VectorIndex(hnsw_from=500)
     for size, vector in enumerate(vectors, 1):
-        index.add(vector[None])
+        index.extend(vector[None], np.ones(1, int))
         if size > 2800:
             assert index.nearest(vector, np.ones(size, bool), 3)[0] == size - 1
     index.graph.wait()

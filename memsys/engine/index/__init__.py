@@ -1,1 +1,1 @@
-"""In-memory indexes, derived from the store and never saved."""
+"""In-memory indexes, loaded from the store."""

@@ -1,16 +1,14 @@
 """Keeps each owner's index in step with the store, across threads and processes."""
 
-import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from weakref import WeakValueDictionary
 
-from memsys.core.errors import StoreError
-from memsys.core.records import Owner, Record, Vectors, key_of
+from memsys.core.records import Owner, key_of
 from memsys.engine.config import Config
-from memsys.engine.index.embedding import embed_records, save_vectors
+from memsys.engine.index.mending import mended_analyses, mended_windows
 from memsys.engine.index.owner import OwnerIndex
 from memsys.engine.store.store import Changes, Store
 from memsys.models.inference import Models
@@ -57,15 +55,15 @@ class IndexCache:
         with self._lock:
             index = self._indexes.pop(owner, None)
             self._rows -= len(index or ())
-        if index is None or len(index) > 2 * len(index.records) + _MAX_DEAD_ROWS:
-            index = self._fresh(index)
+        if index is None or len(index) > 2 * len(index.row_of) + _MAX_DEAD_ROWS:
+            index = self._fresh(owner, index)
         if index.head != head:
             try:
                 index = self._caught_up(owner, index)
             except BaseException:
                 index.vectors.graph.abandon()
                 raise
-        if not index.records:
+        if not index.row_of:
             index.vectors.graph.abandon()
             return index
         with self._lock:
@@ -80,10 +78,10 @@ class IndexCache:
         self._rows -= len(oldest)
         oldest.vectors.graph.abandon()
 
-    def _fresh(self, old: OwnerIndex | None) -> OwnerIndex:
+    def _fresh(self, owner: Owner, old: OwnerIndex | None) -> OwnerIndex:
         if old is not None:
             old.vectors.graph.abandon()
-        return OwnerIndex(self._config.recall)
+        return OwnerIndex(owner, self._config.recall)
 
     def _caught_up(self, owner: Owner, index: OwnerIndex) -> OwnerIndex:
         store, key = self._store, key_of(owner)
@@ -91,22 +89,14 @@ class IndexCache:
             head = store.head(owner)
             # A revision goes down when the database itself was rolled back.
             if head[0] != index.head[0] or head < index.head:
-                index = self._fresh(index)
+                index = self._fresh(owner, index)
             since = index.head[1]
-            removed = store.tombstones.since(key, since) if index.records else []
-            records = store.records(owner, since)
-            embedder = store.embedders.find(self._config.models.embedder) if records else None
-            vectors = store.vectors.read(key, embedder, since) if embedder else {}
-        if lacking := [record for record in records if record.id not in vectors]:
-            vectors |= self._rebuilt(owner, lacking)
-        index.apply(head, Changes(added=[(record, vectors[record.id]) for record in records], removed=removed))
+            removed = store.tombstones.since(key, since) if index.row_of else []
+            stored = store.changed(owner, since, self._config.models.embedder)
+        if removed:
+            index.remove(removed)
+        if len(stored.cells):
+            windows = mended_windows(store, owner, stored, self._models, self._config)
+            index.update(stored.cells, mended_analyses(store, owner, stored), windows)
+        index.head = head
         return index
-
-    def _rebuilt(self, owner: Owner, records: list[Record]) -> dict[str, Vectors]:
-        logging.getLogger("memsys").warning("rebuilding %d missing or damaged vectors", len(records))
-        vectors = embed_records(records, self._models, self._config)
-        # On a full disk they still serve this process. A failure inside a write would spoil that write.
-        if not self._store.db.in_transaction:
-            with suppress(StoreError):
-                save_vectors(self._store, owner, vectors, self._config)
-        return vectors

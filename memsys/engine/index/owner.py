@@ -1,45 +1,34 @@
 """One owner's memories, laid out for filtering and search."""
 
-from bisect import bisect
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from datetime import datetime
-from itertools import pairwise
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from memsys.core.arrays import Columns
-from memsys.core.clock import NEVER, local_date, to_micros
-from memsys.core.records import (
-    SECRET_MARK,
-    SENSITIVITIES,
-    SOURCES,
-    TYPES,
-    Mask,
-    MemoryType,
-    Record,
-    Rows,
-    Sensitivity,
-)
+from memsys.core.arrays import Columns, GrowingArray
+from memsys.core.clock import NEVER, to_micros
+from memsys.core.records import SENSITIVITIES, SOURCES, TYPES, Mask, MemoryType, Owner, Record, Rows, Sensitivity
 from memsys.engine.config import RecallConfig
+from memsys.engine.index.records import Records
 from memsys.engine.index.vectors import VectorIndex
-from memsys.engine.store.store import Changes
+from memsys.engine.store.analyses import TEXT_TRAITS, Analyses
+from memsys.engine.store.rows import COLUMNS, Cells, column, record_maker
+from memsys.engine.store.vectors import Windows
 from memsys.text.bm25 import KeywordIndex
-from memsys.text.dates import periods
-from memsys.text.normalise import wording_key
-from memsys.text.tokens import LANGUAGES, language, terms
 
 NO_ROW = -1
 _GONE = -NEVER
-_OF_WORDING = ("text", "normalised", "source", "speaker", "created", "utc_offset", "scope", "derived_from")
-_TRAITS = {
-    **dict.fromkeys(("type", "source", "sensitivity", "language"), np.int8),
-    **dict.fromkeys(("question", "conflicted", "redacted", "dated", "amended"), np.bool_),
-    # Days are ordinals; a memory that names no date has its own day as its event.
-    **dict.fromkeys(("day", "event_first", "event_last", "project"), np.int32),
+_MAX_BUILT_RECORDS = 1_000
+_OF_WORDING = np.isin(COLUMNS, ("content", "source", "created", "utc_offset", "project", "session", "derived_from"))
+_TRAITS: dict[str, DTypeLike] = {
+    **TEXT_TRAITS,
+    **dict.fromkeys(("type", "source", "sensitivity"), np.int8),
+    **dict.fromkeys(("conflicted", "amended"), np.bool_),
+    "project": np.int32,
     # These four are `NO_ROW` where there is none.
     **dict.fromkeys(("speaker", "session", "previous", "next"), np.int32),
     **dict.fromkeys(("start", "end", "past_end", "confirmed"), np.int64),
@@ -50,66 +39,73 @@ _TRAITS = {
 class OwnerIndex:
     """Rows are numbered in order of arrival and never reused."""
 
-    def __init__(self, config: RecallConfig) -> None:
+    def __init__(self, owner: Owner, config: RecallConfig) -> None:
         self.head = (0, 0)
         """The store's generation and the owner's revision that it reflects."""
         self.vectors = VectorIndex(config.hnsw_from)
         self.keywords = KeywordIndex(config.bm25_k1, config.bm25_b)
-        self.records: dict[int, Record] = {}
-        """By row. A wording's row has its memory, in the wording's words."""
         self.row_of: dict[str, int] = {}
         self.speakers: dict[str, int] = {}
-        self._wordings: dict[str | None, Record] = {}
+        self._cells = GrowingArray(object)
+        self._make = lru_cache(_MAX_BUILT_RECORDS)(record_maker(owner))
+        self._wordings: dict[str | None, tuple[Any, ...]] = {}
+        """Their own cells, by id."""
+        self._repeated: dict[str, str] = {}
         self._wording_ids: defaultdict[str, list[str]] = defaultdict(list)
         self._overriding: dict[str, Record] = {}
         self._traits = Columns(_TRAITS)
-        self._projects: dict[str | None, int] = {None: 0}
-        self._sessions: dict[tuple[str | None, str], int] = {}
-        self._turns: defaultdict[int, list[int]] = defaultdict(list)
+        self._projects: dict[Hashable, int] = {None: 0}
+        self._sessions: dict[Hashable, int] = {}
+        self._session_sizes: dict[int, int] = {}
 
     def __len__(self) -> int:
         return len(self._traits)
 
-    def __iter__(self) -> Iterator[Record]:
-        return iter(self.records.values())
+    @property
+    def records(self) -> Records:
+        """By row. A wording's row has its memory, in the wording's words."""
+        return Records(self._cells.values, self._make)
 
     def trait(self, name: str) -> NDArray[Any]:
         """One column of `_TRAITS`, for all rows."""
         return self._traits[name]
 
     def session_sizes(self, sessions: Rows) -> Rows:
-        return np.array([len(self._turns.get(session, ())) for session in sessions.tolist()])
+        return np.array([self._session_sizes.get(session, 0) for session in sessions.tolist()])
 
     def get(self, id: str | None) -> Record | None:
-        return self._wordings.get(id) or (self.records[self.row_of[id]] if id in self.row_of else None)
+        return self._make(self._own_cells(id)) if id in self.row_of else None
 
     def wordings_of(self, id: str) -> list[Record]:
-        return [self._wordings[wording] for wording in self._wording_ids.get(id, ())]
+        return [self._make(self._wordings[wording]) for wording in self._wording_ids.get(id, ())]
 
     def at(self, rows: Rows) -> list[Record]:
-        return [self.records[row] for row in rows.tolist()]
+        return list(self.records.take(rows))
 
-    def apply(self, head: tuple[int, int], changes: Changes) -> None:
-        self.vectors.reserve(len(changes.added))
-        for id in changes.removed:
-            if (row := self.row_of.pop(id, None)) is not None:
-                self._traits.set(row, end=_GONE, past_end=_GONE)
-                self._unlist(id)
-                del self.records[row]
-        for record, vectors in changes.added:
-            if record.id not in self.row_of:
-                self._append(record)
-                self.vectors.add(vectors)
-            self._unlist(record.id)
-            if record.repeats:
-                self._wordings[record.id] = record
-                self._wording_ids[record.repeats].append(record.id)
-            elif record.overrides:
-                self._overriding[record.id] = record
-            self._update(self.row_of[record.id], record)
-        for id in {record.repeats or record.id for record, _ in changes.added} & self._wording_ids.keys():
-            self._update_wordings(id)
-        self.head = head
+    def remove(self, ids: Iterable[str]) -> None:
+        rows = {id: self.row_of.pop(id) for id in ids if id in self.row_of}
+        gone = np.array(list(rows.values()), np.intp)
+        sessions = self.trait("session")[gone]
+        self._traits.set(gone, end=_GONE, past_end=_GONE, session=NO_ROW)
+        self._cells.values[gone] = None
+        self._make.cache_clear()
+        self._link(sessions)
+        self._update_wordings(self._unlist(rows))
+
+    def update(self, cells: Cells, analyses: Analyses, windows: Windows) -> None:
+        """Take in new memories, and the present state of known ones."""
+        ids, known = column(cells, "id").tolist(), len(self)
+        rows = np.array([self.row_of.get(id, NO_ROW) for id in ids], np.intp)
+        is_new = rows == NO_ROW
+        if is_new.any():
+            rows[is_new] = np.arange(known, known + np.count_nonzero(is_new))
+            lengths = analyses.traits["terms"]
+            self.keywords.extend(analyses.terms[is_new.repeat(lengths)], lengths[is_new])
+            self.vectors.extend(windows.where(is_new), windows.counts[is_new])
+            self._append(rows[is_new], cells if is_new.all() else cells[is_new], analyses.traits[is_new])
+        self._cells.values[rows[~is_new]] = cells[~is_new]
+        self._traits.set(rows, **{name: analyses.traits[name] for name in TEXT_TRAITS}, **_state_traits(cells))
+        self._update_wordings(self._unlist(column(cells, "id")[~is_new]) | self._list(cells))
 
     def visible(
         self,
@@ -156,73 +152,114 @@ class OwnerIndex:
             for part in (older, *self.wordings_of(older.id))
         ]
 
-    def _append(self, record: Record) -> None:
-        row = self.row_of[record.id] = len(self)
-        scope = record.scope
-        self.keywords.add(terms(record.text))
-        self._traits.append(
-            start=to_micros(record.created),
-            project=self._projects.setdefault(scope.project, len(self._projects)),
-            question=record.normalised.endswith("?"),
-            redacted=SECRET_MARK in record.text,
-            language=LANGUAGES.index(language(record.text)),
-            speaker=self.speakers.setdefault(record.speaker, len(self.speakers)) if record.speaker else NO_ROW,
+    def _own_cells(self, id: str) -> tuple[Any, ...]:
+        return self._wordings.get(id) or tuple(self._cells.values[self.row_of[id]].tolist())
+
+    def _append(self, rows: Rows, cells: Cells, traits: NDArray[Any]) -> None:
+        """With the traits that never change."""
+        self.row_of.update(zip(column(cells, "id").tolist(), rows.tolist(), strict=True))
+        self._cells.extend(cells)
+        self._traits.extend(len(rows))
+        self._traits.set(
+            rows,
+            start=_times(cells, "created"),
+            project=_numbered(column(cells, "project").tolist(), self._projects),
+            speaker=self._speakers_of(rows, traits["speaker_hash"].tolist()),
             session=NO_ROW,
             previous=NO_ROW,
             next=NO_ROW,
         )
-        if record.type == "turn" and scope.session:
-            self._link(row, self._sessions.setdefault((scope.project, scope.session), len(self._sessions)))
+        is_turn = (column(cells, "type") == "turn") & column(cells, "session").astype(bool)
+        if is_turn.any():
+            scopes = zip(column(cells, "project")[is_turn], column(cells, "session")[is_turn], strict=True)
+            self._traits.set(rows[is_turn], session=_numbered(scopes, self._sessions))
+            self._link(self.trait("session")[rows])
 
-    def _unlist(self, id: str) -> None:
-        self._overriding.pop(id, None)
-        if (wording := self._wordings.pop(id, None)) and wording.repeats:
-            self._wording_ids[wording.repeats].remove(id)
+    def _speakers_of(self, rows: Rows, hashes: list[int]) -> list[int]:
+        """A name lies in a memory's content, so one record is built for each speaker."""
+        numbers = {}
+        for speaker, row in dict(zip(hashes, rows.tolist(), strict=True)).items():
+            name = speaker and self.records[row].speaker
+            numbers[speaker] = self.speakers.setdefault(name, len(self.speakers)) if name else NO_ROW
+        return [numbers[speaker] for speaker in hashes]
 
-    def _update_wordings(self, id: str) -> None:
+    def _link(self, sessions: NDArray[np.int32]) -> None:
+        """Put each turn of these sessions between its neighbours in time, whatever the order of arrival."""
+        turns = np.flatnonzero(np.isin(self.trait("session"), sessions[sessions != NO_ROW]))
+        turns = turns[np.lexsort((self.trait("start")[turns], self.trait("session")[turns]))]
+        session = self.trait("session")[turns]
+        is_joined = session[:-1] == session[1:]
+        earlier, later = turns[:-1][is_joined], turns[1:][is_joined]
+        self._traits.set(turns, previous=NO_ROW, next=NO_ROW)
+        self._traits.set(earlier, next=later)
+        self._traits.set(later, previous=earlier)
+        numbers, sizes = np.unique(session, return_counts=True)
+        self._session_sizes.update(zip(numbers.tolist(), sizes.tolist(), strict=True))
+
+    def _list(self, cells: Cells) -> set[str]:
+        """Note which of these are wordings or override others. Returns the memories that may have new wordings."""
+        is_wording = column(cells, "repeats").astype(bool)
+        wordings = cells[is_wording]
+        for id, memory, own in zip(column(wordings, "id"), column(wordings, "repeats"), wordings.tolist(), strict=True):
+            self._wordings[id], self._repeated[id] = tuple(own), memory
+            self._wording_ids[memory].append(id)
+        overriding = Records(cells[column(cells, "overrides").astype(bool) & ~is_wording], self._make)
+        self._overriding |= {record.id: record for record in overriding}
+        return set(column(wordings, "repeats"))
+
+    def _unlist(self, ids: Collection[str]) -> set[str]:
+        """Returns the memories whose wordings that may change."""
+        memories = {self._repeated.get(id, id) for id in ids}
+        for id in ids:
+            self._overriding.pop(id, None)
+            if self._wordings.pop(id, None):
+                self._wording_ids[self._repeated.pop(id)].remove(id)
+        return memories
+
+    def _update_wordings(self, memories: set[str]) -> None:
         """A wording's row shows its memory in those words. The same words said again need no row."""
-        if (memory := self.get(id)) is None:
+        memories = {id for id in memories if id in self.row_of and self._wording_ids.get(id)}
+        ids = sorted((id for memory in memories for id in self._wording_ids[memory]), key=self.row_of.__getitem__)
+        if not ids:
             return
-        seen = {wording_key(memory)}
-        for wording in sorted(self.wordings_of(id), key=lambda one: self.row_of[one.id]):
-            row = self.row_of[wording.id]
-            self._update(row, replace(memory, **{name: getattr(wording, name) for name in _OF_WORDING}))
-            if wording.withdrawn_until or wording_key(wording) in seen:
-                self._traits.set(row, end=_GONE, past_end=_GONE)
-            seen.add(wording_key(wording))
+        rows = np.array([self.row_of[id] for id in ids])
+        own = np.array([self._wordings[id] for id in ids], object)
+        shown = np.where(_OF_WORDING, own, np.array([self._own_cells(self._repeated[id]) for id in ids], object))
+        self._cells.values[rows] = shown
+        self._traits.set(rows, **_state_traits(shown))
+        wording, is_hidden = self.trait("wording"), _times(own, "withdrawn_until") != NEVER
+        seen = {(id, wording[self.row_of[id]]) for id in memories}
+        for place, said in enumerate(zip(column(own, "repeats"), wording[rows], strict=True)):
+            is_hidden[place] |= said in seen
+            seen.add(said)
+        self._traits.set(rows[is_hidden], end=_GONE, past_end=_GONE)
 
-    def _link(self, row: int, session: int) -> None:
-        """Put a turn between its neighbours in time, whatever the order of arrival."""
-        turns, starts = self._turns[session], self.trait("start")
-        place = bisect(turns, starts[row], key=starts.__getitem__)
-        turns.insert(place, row)
-        self._traits.set(row, session=session)
-        for earlier, later in pairwise(turns[max(place - 1, 0) : place + 2]):
-            self._traits.set(earlier, next=later)
-            self._traits.set(later, previous=earlier)
 
-    def _update(self, row: int, record: Record) -> None:
-        self.records[row] = record
-        day = local_date(record.created, record.utc_offset)
-        events = periods(record.normalised, day)
-        first, last = events[0] if events else (day, day)
-        end = min(to_micros(record.valid_until), to_micros(record.retired))
-        is_hidden = record.state == "quarantined" or record.withdrawn_until
-        has_held = record.state == "superseded" and record.retired != record.created
-        self._traits.set(
-            row,
-            start=to_micros(record.created),
-            end=_GONE if is_hidden else end,
-            past_end=_GONE if is_hidden else to_micros(record.valid_until) if has_held else end,
-            amended=record.amended,
-            day=day.toordinal(),
-            event_first=first.toordinal(),
-            event_last=last.toordinal(),
-            dated=bool(events),
-            type=TYPES.index(record.type),
-            source=SOURCES.index(record.source),
-            sensitivity=SENSITIVITIES.index(record.sensitivity),
-            confirmed=to_micros(record.confirmed),
-            confidence=record.confidence,
-            conflicted=bool(record.conflicts_with or record.maybe_replaced_by),
-        )
+def _state_traits(cells: Cells) -> dict[str, NDArray[Any]]:
+    """Who may see a memory is read from its own row, and never from what was derived from it."""
+    start, valid_until, retired = (_times(cells, name) for name in ("created", "valid_until", "retired"))
+    state, end = column(cells, "state"), np.minimum(valid_until, retired)
+    is_hidden = (state == "quarantined") | (_times(cells, "withdrawn_until") != NEVER)
+    has_held = (state == "superseded") & (retired != start)
+    return {
+        "start": start,
+        "end": np.where(is_hidden, _GONE, end),
+        "past_end": np.where(is_hidden, _GONE, np.where(has_held, valid_until, end)),
+        "type": _places(cells, "type", TYPES),
+        "source": _places(cells, "source", SOURCES),
+        "sensitivity": _places(cells, "sensitivity", SENSITIVITIES),
+        "conflicted": column(cells, "conflicts_with").astype(bool) | column(cells, "maybe_replaced_by").astype(bool),
+        **{name: column(cells, name) for name in ("amended", "confirmed", "confidence")},
+    }
+
+
+def _times(cells: Cells, name: str) -> NDArray[np.int64]:
+    return np.array([NEVER if micros is None else micros for micros in column(cells, name).tolist()], np.int64)
+
+
+def _places(cells: Cells, name: str, choices: Sequence[str]) -> NDArray[np.int8]:
+    return np.fromiter(map(choices.index, column(cells, name).tolist()), np.int8)
+
+
+def _numbered(keys: Iterable[Hashable], numbers: dict[Hashable, int]) -> list[int]:
+    return [numbers.setdefault(key, len(numbers)) for key in keys]

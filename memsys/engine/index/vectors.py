@@ -21,17 +21,12 @@ class VectorIndex:
         self._searches = 0
         self.graph = Graph()
 
-    def reserve(self, rows: int) -> None:
-        """Make room, so that a large load is not copied as it grows."""
-        self._windows.reserve(rows + rows // 8)
-
-    def add(self, windows: Vectors) -> None:
-        row = len(self._first)
-        self._first.append(len(self._windows))
-        self._count.append(len(windows))
-        for window in windows:
-            self._windows.append(window)
-            self._row_of_window.append(row)
+    def extend(self, windows: Vectors, counts: Rows) -> None:
+        """Add rows, given the windows of one after another and how many each has."""
+        self._row_of_window.extend(np.arange(len(self._first), len(self._first) + len(counts)).repeat(counts))
+        self._first.extend(len(self._windows) + counts.cumsum() - counts)
+        self._count.extend(counts)
+        self._windows.extend(windows)
 
     def vectors(self, rows: Rows) -> Vectors:
         """Each row's first window."""

@@ -133,7 +133,7 @@ def _copy(source: Store, target: Store, forgotten: Sequence[Tombstone], taken: i
         key, stored = key_of(owner), source.records(owner)
         if records := remaining(stored, by_owner[key], lambda _: taken):
             with source.reading(owner), target.db.transaction("write", key):
-                target.insert(owner, records)
+                target.insert(owner, records, source.analyses(owner))
                 for embedder, twin in embedders.items():
                     vectors = source.vectors.read(key, embedder)
                     target.vectors.write(key, twin, {one.id: vectors[one.id] for one in records if one.id in vectors})

@@ -82,7 +82,8 @@ def remaining(
             erased_at[tombstone.id] = max(erased_at[tombstone.id], tombstone.at)
         else:
             reasons[tombstone.id] = tombstone.reason
-    last_erasure = cache(lambda scope: max(erased_at.get(part, 0) for part in _parts_of(scope)))
+    erasure = cache(lambda part: erased_at.get(key_of(part), 0))
+    last_erasure = cache(lambda scope: max(map(erasure, _parts_of(scope))))
     if erased_at and (named := [record for record in records if last_erasure(record.scope) > arrival(record)]):
         records = _as_if_never_said(records, named)
     listed = [record for record in records if record.id in reasons]
@@ -140,9 +141,9 @@ def _relinked(
     )
 
 
-def _parts_of(scope: Scope) -> set[str]:
-    """The keys of the parts of an owner's memory that a scope lies in, the whole among them."""
-    return {key_of((project, session)) for project in (None, scope.project) for session in (None, scope.session)}
+def _parts_of(scope: Scope) -> set[tuple[str | None, str | None]]:
+    """The parts of an owner's memory that a scope lies in, the whole among them."""
+    return {(project, session) for project in (None, scope.project) for session in (None, scope.session)}
 
 
 def _turns_of(store: Store, get: Lookup, records: Sequence[Record]) -> list[Record]:

@@ -25,6 +25,7 @@ from memsys.core.records import (
 )
 from memsys.core.settings import Chance, Section, explained
 from memsys.core.versions import unlinked
+from memsys.engine.store.analyses import analyse
 from memsys.engine.store.store import Store
 from memsys.engine.write.writer import Writer, draft
 
@@ -92,7 +93,9 @@ def import_(store: Store, writer: Writer, data: str | bytes, scope: Scope, at: d
     admissions, vectors = writer.admit([record for record in offered if record.id not in known])
     admitted = [one.record for one in admissions.values() if one.record and not one.record.repeats] if known else []
     settlers = {record.id: writer.relate(record, vectors[record.id]) for record in admitted}
+    analyses = {id: analyse(one.record) for id, one in admissions.items() if one.record}
     with store.writing(scope.owner, "import", writer.embedder) as changes:
+        changes.analyses = analyses
         # Read again, since the models ran with no lock.
         stored = {record.id: record for record in store.records(scope.owner)}
         erased = _tombstones(store, scope)

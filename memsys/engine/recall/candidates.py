@@ -10,6 +10,7 @@ import numpy as np
 from memsys.core.clock import local_date
 from memsys.core.records import Floats, Hit, Record, Rows
 from memsys.engine.config import RecallConfig
+from memsys.engine.index.records import Records
 from memsys.engine.index.vectors import VectorIndex
 from memsys.engine.recall.fusion import SignalTable, chance
 from memsys.engine.recall.query import Query
@@ -24,7 +25,7 @@ _PLAUSIBLE = 0.15
 @dataclass(frozen=True)
 class Candidates:
     query: Query
-    records: list[Record]
+    records: Records
     rows: Rows
     vectors: VectorIndex
     signals: SignalTable
@@ -45,7 +46,7 @@ class Candidates:
         # Of equals, the later arrival goes first. A memory is shown in its best wording.
         order: dict[str, int] = {}
         for position in np.argsort(scores, kind="stable")[::-1].tolist():
-            order.setdefault(self.records[position].id, position)
+            order.setdefault(self.records.ids[position], position)
         chosen: dict[int, float] = {}
         for position in order.values():
             if scores[position] < threshold or len(chosen) >= k:
@@ -95,7 +96,7 @@ class Candidates:
 
     @cached_property
     def _ids(self) -> set[str]:
-        return {record.id for record in self.records}
+        return set(self.records.ids)
 
     def _is_redundant(self, position: int, chosen: dict[int, float], config: RecallConfig) -> bool:
         """It means what a better hit means, and has no telling word or value of its own."""

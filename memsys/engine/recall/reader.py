@@ -84,7 +84,7 @@ class Reader:
                     return None
             pool = Pool(index, visible, query, self._config, k)
             table = signals.compute(pool)
-            records, fused = index.at(pool.rows), table.log_odds(recall.weights)
+            records, fused = index.records.take(pool.rows), table.log_odds(recall.weights)
             rows = rerank.shortlist(fused, recall) if self._config.models.reranker else np.empty(0, np.intp)
             pairs = rerank.pairs(pool, rows) if len(rows) else []
         reranked = None

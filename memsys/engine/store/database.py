@@ -6,17 +6,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from string import Template
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
+
+import numpy as np
 
 from memsys.core.errors import StoreError
 from memsys.core.records import Vectors
 
 STORE_FORMAT = 2
 WAIT_SECONDS = 60
+_BATCH_ROWS = 512
 
 Row = Mapping[str, Any]
 Mode = Literal["read", "write", "exclusive"]
 """A snapshot; the only writer of one owner; the only writer of the whole store."""
+
+
+class Cursor(Protocol):
+    def fetchmany(self, size: int, /) -> list[tuple[Any, ...]]: ...
 
 
 class _Transaction(threading.local):
@@ -67,6 +74,12 @@ class Database(ABC):
         with self._guarded():
             return self._execute(sql, values)
 
+    def batches(self, sql: str, **values: object) -> Iterator[list[tuple[Any, ...]]]:
+        """A large result as plain tuples, a few at a time. Call it in a transaction."""
+        cursor = self._cursor(sql, values)
+        while batch := cursor.fetchmany(_BATCH_ROWS):
+            yield batch
+
     def execute_many(self, sql: str, rows: Sequence[Mapping[str, object]]) -> None:
         if rows:
             with self._guarded():
@@ -81,18 +94,22 @@ class Database(ABC):
 
     @abstractmethod
     def keep(self, content: bytes) -> object:
-        """The value to put in a `content` column."""
+        """The value to put in a column whose bytes an erasure must destroy."""
 
     @abstractmethod
     def keep_vectors(self, vectors: Vectors) -> object: ...
 
     @abstractmethod
-    def content(self, table: str) -> str:
-        """SQL that reads what was kept in a table's `content` column."""
+    def kept(self, column: str) -> str:
+        """SQL that reads what was kept in a column."""
 
     @abstractmethod
-    def numbers(self, content: Any) -> Vectors:
-        """Kept vectors, flat."""
+    def kept_vectors(self, column: str) -> str:
+        """SQL that reads kept vectors as bytes, one window after another."""
+
+    @abstractmethod
+    def window_type(self, dimension: int) -> np.dtype[np.void]:
+        """How those bytes lay out one window, whose vector is the field `numbers`."""
 
     @abstractmethod
     def scrub(self, wait: float) -> None:
@@ -104,6 +121,9 @@ class Database(ABC):
 
     @abstractmethod
     def _execute(self, sql: str, values: Mapping[str, object]) -> list[Row]: ...
+
+    @abstractmethod
+    def _cursor(self, sql: str, values: Mapping[str, object]) -> Cursor: ...
 
     @abstractmethod
     def _execute_many(self, sql: str, rows: Sequence[Mapping[str, object]]) -> None: ...

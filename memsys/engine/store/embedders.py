@@ -27,6 +27,7 @@ class Embedder:
 class Embedders:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._dimensions: dict[str, int] = {}
 
     def all(self) -> list[Embedder]:
         rows = self._db.execute("SELECT id, name, revision, dimension, state FROM embedders ORDER BY id")
@@ -41,6 +42,12 @@ class Embedders:
 
     def find(self, spec: ModelSpec) -> Embedder | None:
         return next((one for one in self.all() if (one.name, one.revision) == (spec.name, spec.revision)), None)
+
+    def dimension(self, spec: ModelSpec) -> int | None:
+        """None if the store does not know the model. It never changes, so it is read only once."""
+        if spec.key not in self._dimensions and (known := self.find(spec)):
+            self._dimensions[spec.key] = known.dimension
+        return self._dimensions.get(spec.key)
 
     def for_writing(self, spec: ModelSpec, dimension: int) -> Embedder:
         """The first write makes its model the store's."""

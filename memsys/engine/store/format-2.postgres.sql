@@ -1,3 +1,5 @@
+ALTER TABLE memories ADD COLUMN analysis BYTEA;
+
 ALTER TABLE questions ADD COLUMN content TEXT NOT NULL, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 
 CREATE POLICY one_owner ON questions USING (owner = current_setting('memsys.owner', true));

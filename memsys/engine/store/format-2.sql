@@ -1,4 +1,5 @@
--- From format 1, on both databases.
+-- From format 1, on both databases. Each one's own file also gives memories the column `analysis`, for what the indexes
+-- derive from a text. Where that is null or outdated, the first process to index the memory fills it in.
 
 ALTER TABLE memories ADD COLUMN repeats TEXT;
 

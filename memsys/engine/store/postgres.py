@@ -21,13 +21,14 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 from memsys.core.errors import StoreError
 from memsys.core.locations import split_schema
 from memsys.core.records import Vectors
-from memsys.engine.store.database import STORE_FORMAT, WAIT_SECONDS, Database, Mode, Row
+from memsys.engine.store.database import STORE_FORMAT, WAIT_SECONDS, Cursor, Database, Mode, Row
 
 Result = TypeVar("Result")
 
 Connection = psycopg.Connection[Any]
 MAX_CONNECTIONS = 8
 _POOL_SECONDS = 0.5
+_ARRAY_HEADER_BYTES = 20
 _RECONNECT_PAUSES = (0, 0.2, 0.5, 1, 3)
 _CONNECTION = {
     "connect_timeout": "10",
@@ -77,11 +78,15 @@ class Postgres(Database):
     def keep_vectors(self, vectors: Vectors) -> object:
         return [Vector(window) for window in vectors]
 
-    def content(self, table: str) -> str:
-        return f"{table}.content"
+    def kept(self, column: str) -> str:
+        return column
 
-    def numbers(self, content: Any) -> Vectors:
-        return np.concatenate([np.empty(0, np.float32), *(window.to_numpy() for window in content)])
+    def kept_vectors(self, column: str) -> str:
+        return f"substr(array_send({column}), {_ARRAY_HEADER_BYTES + 1})"
+
+    def window_type(self, dimension: int) -> np.dtype[np.void]:
+        """An array's element and a vector, as the wire protocol has them, each start with their size."""
+        return np.dtype([("sizes", "V8"), ("numbers", ">f4", (dimension,))])
 
     def scrub(self, wait: float) -> None:
         """Dead rows, the server's log and its replicas are beyond a client's reach."""
@@ -106,6 +111,9 @@ class Postgres(Database):
 
         # Only what cannot have taken effect is tried again.
         return self._reconnecting(run) if not self.in_transaction and sql.startswith("SELECT") else run()
+
+    def _cursor(self, sql: str, values: Mapping[str, object]) -> Cursor:
+        return self._db.cursor(binary=True).execute(_with_placeholders(sql), values)
 
     def _execute_many(self, sql: str, rows: Sequence[Mapping[str, object]]) -> None:
         if len(rows) == 1:  # a pipeline costs more than it saves

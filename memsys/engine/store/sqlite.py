@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from memsys.core.errors import StoreError
 from memsys.core.files import create_private
 from memsys.core.locations import IN_MEMORY
 from memsys.core.records import Vectors
-from memsys.engine.store.database import STORE_FORMAT, WAIT_SECONDS, Database, Mode, Row
+from memsys.engine.store.database import STORE_FORMAT, WAIT_SECONDS, Cursor, Database, Mode, Row
 
 BACKUP_TRAILER = struct.Struct(">16sq32s")
 """A mark, when the backup was taken, and the SHA-256 of all before it."""
@@ -24,9 +24,11 @@ _APPLICATION_ID = int.from_bytes(b"msys")
 # Sizes come in steps, so that a zeroed row fits other texts and does not tell how long its own was.
 _SIZE_STEP = 256
 _UNUSED_BLOBS = """FROM blobs WHERE body != zeroblob(length(body))
-    AND id NOT IN (SELECT content FROM memories UNION ALL SELECT content FROM vectors)"""
+    AND id NOT IN (SELECT content FROM memories UNION ALL SELECT content FROM vectors
+    UNION ALL SELECT analysis FROM memories WHERE analysis IS NOT NULL)"""
 _AS_FORMAT_2 = """CREATE TEMP VIEW memories AS
-    SELECT *, NULL AS repeats, '' AS overrides, 0 AS amended, NULL AS withdrawn_until FROM main.memories;
+    SELECT *, NULL AS repeats, '' AS overrides, 0 AS amended, NULL AS withdrawn_until, NULL AS analysis
+    FROM main.memories;
     CREATE TEMP VIEW store AS SELECT *, '{}' AS settings FROM main.store"""
 
 
@@ -61,11 +63,14 @@ class Sqlite(Database):
     def keep_vectors(self, vectors: Vectors) -> object:
         return self._keep(vectors.astype("<f4").tobytes())
 
-    def content(self, table: str) -> str:
-        return f"(SELECT body FROM blobs WHERE blobs.id = {table}.content)"
+    def kept(self, column: str) -> str:
+        return f"(SELECT body FROM blobs WHERE blobs.id = {column})"
 
-    def numbers(self, content: Any) -> Vectors:
-        return np.frombuffer(content, "<f4", len(content) // 4)
+    def kept_vectors(self, column: str) -> str:
+        return self.kept(column)
+
+    def window_type(self, dimension: int) -> np.dtype[np.void]:
+        return np.dtype([("numbers", "<f4", (dimension,))])
 
     def scrub(self, wait: float) -> None:
         """Empty the write-ahead log, which still holds the old pages of what was erased."""
@@ -105,6 +110,11 @@ class Sqlite(Database):
         if sql == "COMMIT" or not self.in_transaction:
             self._check_in_place()
         return self._db.execute(sql, values).fetchall()
+
+    def _cursor(self, sql: str, values: Mapping[str, object]) -> Cursor:
+        cursor = self._db.execute(sql, values)
+        cursor.row_factory = None
+        return cursor
 
     def _execute_many(self, sql: str, rows: Sequence[Mapping[str, object]]) -> None:
         self._db.executemany(sql, rows)

@@ -2,27 +2,30 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from memsys.core.clock import NEVER, now, to_micros
 from memsys.core.errors import InvalidInputError, StoreError
 from memsys.core.locations import Location, is_url
 from memsys.core.records import Owner, Record, Scope, Vectors, key_of
 from memsys.engine.config import Config, PurgeConfig
+from memsys.engine.store.analyses import analyse
 from memsys.engine.store.database import Database
 from memsys.engine.store.embedders import Embedders
 from memsys.engine.store.flags import StoredFlags
 from memsys.engine.store.journal import Event, Journal
 from memsys.engine.store.questions import Questions
-from memsys.engine.store.rows import columns_of, content_of, records_from
+from memsys.engine.store.rows import COLUMNS, Cells, columns_of, content_of, record_maker, share_strings
 from memsys.engine.store.sqlite import Sqlite
 from memsys.engine.store.tombstones import Reason, Tombstone, Tombstones
-from memsys.engine.store.vectors import StoredVectors
+from memsys.engine.store.vectors import StoredVectors, WindowReader, Windows
 from memsys.models.spec import ModelSpec
 
 _REASONS: dict[str, Reason] = {"erase_owner": "erase", "sweep": "sweep"}
@@ -35,6 +38,16 @@ class Changes:
     added: list[tuple[Record, Vectors]] = field(default_factory=list)
     updated: list[Record] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
+    analyses: dict[str, bytes] = field(default_factory=dict, compare=False)
+    """By id, those of added memories that were made ahead, so that the store is not locked meanwhile."""
+
+
+class Stored(NamedTuple):
+    """Memories in bulk, in order of arrival, with all that an index needs."""
+
+    cells: Cells
+    analyses: list[bytes | None]
+    windows: Windows
 
 
 class Store:
@@ -43,6 +56,7 @@ class Store:
         self.embedders, self.vectors = Embedders(db), StoredVectors(db)
         self.tombstones, self.journal = Tombstones(db, ledger), Journal(db)
         self.flags, self.questions = StoredFlags(db, self.tombstones), Questions(db)
+        self._columns = ", ".join(db.kept("memories.content") if name == "content" else name for name in COLUMNS)
 
     @classmethod
     def open(cls, location: Location, config: Config | None = None) -> Self:
@@ -145,9 +159,46 @@ class Store:
         """Of all who ever wrote."""
         return [row["key"] for row in self.db.execute("SELECT key FROM owners")]
 
-    def records(self, owner: Owner, since: int = -1) -> list[Record]:
-        """In order of arrival; all, or those that changed after a revision."""
-        return self._select(owner, "revision > :since ORDER BY sequence", since=since)
+    def records(self, owner: Owner) -> list[Record]:
+        """In order of arrival."""
+        return self._select(owner, "TRUE ORDER BY sequence")
+
+    def changed(self, owner: Owner, since: int, embedder: ModelSpec) -> Stored:
+        """The memories that changed after a revision, with one model's vectors."""
+        db = self.db
+        # Only the keys are sorted, and not whole rows.
+        sql = f"""SELECT {self._columns}, {db.kept("analysis")}, {db.kept_vectors("vectors.content")} FROM memories
+            LEFT JOIN vectors ON memory = sequence
+            AND embedder = (SELECT id FROM embedders WHERE name = :name AND embedders.revision = :revision)
+            WHERE sequence IN (SELECT sequence FROM memories WHERE owner = :owner AND revision > :since)
+            ORDER BY sequence"""
+        parts, analyses = [np.empty((0, len(COLUMNS)), object)], list[bytes | None]()
+        with self.reading(owner):
+            reader = WindowReader(db, self.embedders.dimension(embedder) or 1)
+            model = {"name": embedder.name, "revision": embedder.revision}
+            for batch in db.batches(sql, owner=key_of(owner), since=since, **model):
+                cells = np.array(batch, object)
+                share_strings(cells)
+                parts.append(cells[:, :-2].copy())
+                analyses += cells[:, -2].tolist()
+                reader.add(cells[:, -1].tolist())
+        return Stored(np.concatenate(parts), analyses, reader.windows())
+
+    def analyses(self, owner: Owner) -> dict[str, bytes]:
+        """By id, as they are stored."""
+        sql = f"SELECT id, {self.db.kept('analysis')} AS body FROM memories WHERE owner = :owner"
+        with self.reading(owner):
+            return {row["id"]: row["body"] for row in self.db.execute(sql, owner=key_of(owner)) if row["body"]}
+
+    def save_analyses(self, owner: Owner, analyses: Mapping[str, bytes]) -> None:
+        """Passes over the memories that were forgotten while these were being made."""
+        key = key_of(owner)
+        with self.db.transaction("write", key):
+            live = (row["id"] for row in self.db.execute("SELECT id FROM memories WHERE owner = :owner", owner=key))
+            self.db.execute_many(
+                "UPDATE memories SET analysis = :analysis WHERE owner = :owner AND id = :id",
+                [{"owner": key, "id": id, "analysis": self.db.keep(analyses[id])} for id in live if id in analyses],
+            )
 
     def get(self, owner: Owner, id: str | None) -> Record | None:
         return next(iter(self._select(owner, "id = :id", id=id)), None) if id else None
@@ -175,9 +226,9 @@ class Store:
         condition = "session = :session AND type != 'turn' ORDER BY sequence DESC LIMIT :count"
         return self._select(scope.owner, condition, session=scope.session, count=count)[::-1]
 
-    def insert(self, owner: Owner, records: Iterable[Record]) -> None:
+    def insert(self, owner: Owner, records: Iterable[Record], analyses: Mapping[str, bytes] | None = None) -> None:
         """Add records as they are, with no vectors and no entry in the audit log."""
-        self._write(owner, list(records), [])
+        self._write(owner, list(records), [], analyses or {})
 
     def note_first_end(self, owner: Owner) -> None:
         self.db.execute(
@@ -190,15 +241,16 @@ class Store:
         )
 
     def _select(self, owner: Owner, condition: str, **values: object) -> list[Record]:
-        sql = f"SELECT *, {self.db.content('memories')} AS said FROM memories WHERE owner = :owner AND {condition}"
+        sql, record = f"SELECT {self._columns} FROM memories WHERE owner = :owner AND {condition}", record_maker(owner)
         with self.reading(owner):
-            rows = self.db.execute(sql, owner=key_of(owner), **values)
-        return records_from(rows, owner)
+            rows = [row for batch in self.db.batches(sql, owner=key_of(owner), **values) for row in batch]
+        return list(map(record, rows))
 
     def _apply(self, owner: Owner, changes: Changes, action: str, spec: ModelSpec | None) -> None:
         key, moment = key_of(owner), now()
         added = [record for record, _ in changes.added]
-        revision = self._write(owner, added, changes.updated)
+        analyses = {record.id: changes.analyses.get(record.id) or analyse(record) for record in added}
+        revision = self._write(owner, added, changes.updated, analyses)
         if added and spec:
             embedder = self.embedders.for_writing(spec, changes.added[0][1].shape[1])
             if embedder.state != "retired":
@@ -215,7 +267,7 @@ class Store:
         }
         self.journal.add([Event(key, moment, action, effect, id) for effect, ids in effects.items() for id in ids])
 
-    def _write(self, owner: Owner, added: list[Record], updated: list[Record]) -> int:
+    def _write(self, owner: Owner, added: list[Record], updated: list[Record], analyses: Mapping[str, bytes]) -> int:
         revision: int = self.db.execute(
             """INSERT INTO owners VALUES (:key, :org, :name, 1, :end) ON CONFLICT (key)
             DO UPDATE SET org = :org, name = :name, revision = owners.revision + 1,
@@ -229,12 +281,15 @@ class Store:
             ),
         )[0]["revision"]
         stamp = {"owner": key_of(owner), "revision": revision}
-        if rows := [columns_of(record) | stamp | {"content": self.db.keep(content_of(record))} for record in added]:
+        if rows := [columns_of(record) | stamp | self._kept(record, analyses.get(record.id)) for record in added]:
             self.db.execute_many(f"INSERT INTO memories ({', '.join(rows[0])}) VALUES (:{', :'.join(rows[0])})", rows)
         if rows := [columns_of(record) | stamp for record in updated]:
             settings = ", ".join(f"{name} = :{name}" for name in rows[0])
             self.db.execute_many(f"UPDATE memories SET {settings} WHERE owner = :owner AND id = :id", rows)
         return revision
+
+    def _kept(self, record: Record, analysis: bytes | None) -> dict[str, object]:
+        return {"content": self.db.keep(content_of(record)), "analysis": self.db.keep(analysis) if analysis else None}
 
     def _remove(self, key: str, ids: list[str]) -> None:
         rows = [{"owner": key, "id": id} for id in ids]

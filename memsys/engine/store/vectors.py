@@ -1,10 +1,11 @@
 """Each memory's vectors, by embedding model. Call these inside a transaction of the owner."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from memsys.core.records import Vectors
+from memsys.core.records import Mask, Rows, Vectors
 from memsys.engine.store.database import Database
 from memsys.engine.store.embedders import Embedder
 
@@ -14,22 +15,64 @@ _ORPHANS = """FROM vectors WHERE owner = :owner AND NOT (
     AND embedder IN (SELECT id FROM embedders WHERE state != 'retired'))"""
 
 
+class Windows(NamedTuple):
+    """The vectors of several memories."""
+
+    matrix: Vectors
+    """The windows of one memory after another."""
+    counts: Rows
+    """How many each has: 0 if its vectors are missing or damaged."""
+
+    @classmethod
+    def joined(cls, vectors: list[Vectors]) -> Self:
+        return cls(np.concatenate(vectors), np.array(list(map(len, vectors)), np.intp))
+
+    def split(self) -> list[Vectors]:
+        return np.split(self.matrix, self.counts.cumsum())[:-1]
+
+    def where(self, is_wanted: Mask) -> Vectors:
+        """The windows of some of the memories."""
+        return self.matrix if is_wanted.all() else self.matrix[is_wanted.repeat(self.counts)]
+
+
+class WindowReader:
+    """Gathers stored vectors in one buffer as they arrive, so that they are never all in memory twice."""
+
+    def __init__(self, db: Database, dimension: int) -> None:
+        self._type = db.window_type(dimension)
+        self._buffer, self._counts = bytearray(), list[int]()
+
+    def add(self, stored: Iterable[bytes | None]) -> None:
+        size = self._type.itemsize
+        whole = [one if isinstance(one, bytes) and not len(one) % size else b"" for one in stored]
+        self._buffer += b"".join(whole)
+        self._counts += [len(one) // size for one in whole]
+
+    def windows(self) -> Windows:
+        """Only those of unit length are sound."""
+        matrix = np.ascontiguousarray(np.frombuffer(self._buffer, self._type)["numbers"], np.float32)
+        found = Windows(matrix, np.array(self._counts, np.intp))
+        with np.errstate(all="ignore"):
+            is_unit = abs(np.vecdot(matrix, matrix) - 1) < 1e-3
+        is_sound = np.ones(len(found.counts), np.bool_)
+        is_sound[np.arange(len(is_sound)).repeat(found.counts)[~is_unit]] = False
+        return Windows(found.where(is_sound), np.where(is_sound, found.counts, 0))
+
+
 class StoredVectors:
     def __init__(self, db: Database) -> None:
         self._db = db
 
     def read(self, owner: str, embedder: Embedder, since: int = -1) -> dict[str, Vectors]:
         """By id, for the memories that changed after a revision. Damaged vectors are left out."""
-        rows = self._db.execute(
-            f"""SELECT id, {self._db.content("vectors")} AS body FROM memories
+        sql = f"""SELECT id, {self._db.kept_vectors("vectors.content")} FROM memories
             JOIN vectors ON memory = sequence AND embedder = :embedder
-            WHERE memories.owner = :owner AND revision > :since""",
-            owner=owner,
-            embedder=embedder.id,
-            since=since,
-        )
-        found = ((row["id"], self._db.numbers(row["body"])) for row in rows if row["body"] is not None)
-        return {id: flat.reshape(-1, embedder.dimension) for id, flat in found if _is_sound(flat, embedder.dimension)}
+            WHERE memories.owner = :owner AND revision > :since"""
+        ids, reader = list[str](), WindowReader(self._db, embedder.dimension)
+        for batch in self._db.batches(sql, owner=owner, embedder=embedder.id, since=since):
+            ids += [id for id, _ in batch]
+            reader.add(stored for _, stored in batch)
+        return {id: windows for id, windows in zip(ids, reader.windows().split(), strict=True) if len(windows)}
 
     def write(self, owner: str, embedder: Embedder, vectors: Mapping[str, Vectors]) -> None:
         """For memories that exist and have none from this model."""
@@ -62,10 +105,3 @@ class StoredVectors:
 
     def drop_orphans(self, owner: str) -> None:
         self._db.execute(f"DELETE {_ORPHANS}", owner=owner)
-
-
-def _is_sound(flat: Vectors, dimension: int) -> bool:
-    """Whole windows, of unit length."""
-    windows, rest = divmod(len(flat), dimension)
-    with np.errstate(all="ignore"):
-        return bool(windows and not rest and abs(flat @ flat - windows) < 1e-3 * windows)
