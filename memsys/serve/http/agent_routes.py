@@ -4,14 +4,14 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from memsys.core.records import Outcome
+from memsys.core.records import Hit, Outcome
 from memsys.serve.http import shapes
-from memsys.serve.http.access import Agent, Served
+from memsys.serve.http.access import Agent, Served, ThreadedRoute
 from memsys.serve.http.reasons import reasons
 from memsys.serve.http.service import Caller, Service
 from memsys.text.tokens import count_tokens
 
-router = APIRouter(prefix="/v1", tags=["agent"])
+router = APIRouter(prefix="/v1", tags=["agent"], route_class=ThreadedRoute)
 
 
 @router.post("/remember")
@@ -37,7 +37,7 @@ def recall(body: shapes.Recall, caller: Agent, service: Served) -> shapes.Hits:
     hits = service.memory_of(caller).recall(**_arguments(body, caller))
     if caller.role != "sandbox":
         service.metrics.context_tokens.labels("/v1/recall").observe(sum(count_tokens(hit.text) for hit in hits))
-    return shapes.Hits(hits=[shapes.ExplainedHit.of(hit, why=reasons(hit.signals)) for hit in hits])
+    return shapes.Hits(hits=list(map(_explained, hits)))
 
 
 @router.post("/context")
@@ -65,6 +65,10 @@ def forget(body: shapes.Forget, caller: Agent, service: Served) -> None:
 def _arguments(body: shapes.Scoped, caller: Caller) -> dict[str, Any]:
     given = body.model_dump(exclude={"project", "session"}, exclude_none=True)
     return given | {"scope": caller.scope(body.project, body.session)}
+
+
+def _explained(hit: Hit) -> shapes.ExplainedHit:
+    return shapes.ExplainedHit.of(hit, score=hit.score, signals=hit.signals, why=reasons(hit.signals))
 
 
 def _counted(outcome: Outcome, caller: Caller, service: Service) -> shapes.ShownOutcome:

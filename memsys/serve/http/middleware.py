@@ -9,11 +9,12 @@ import time
 import traceback
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
 from fastapi.exceptions import RequestValidationError
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
@@ -50,6 +51,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+_RAW_HEADERS = Headers(_HEADERS).raw
 
 
 class RequestChecks:
@@ -67,7 +69,7 @@ class RequestChecks:
             nonlocal code
             if message["type"] == "http.response.start":
                 code = message["status"]
-                MutableHeaders(scope=message).update(_HEADERS)
+                message["headers"] = [*message["headers"], *_RAW_HEADERS]
             await send(message)
 
         try:
@@ -104,19 +106,12 @@ class RequestChecks:
 
     def _check_host_and_origin(self, headers: Headers) -> None:
         host = headers.get("host", "").lower()
-        if not self._is_own(host):
+        if not _is_own(host, self._public.hostname):
             raise HTTPException(421, "this server does not answer to that host name; start it with --url")
         own = {f"http://{host}", f"https://{host}"}
         own |= {f"{self._public.scheme}://{self._public.netloc}"} if self._public.netloc else set()
         if "origin" in headers and headers["origin"].lower() not in own:
             raise HTTPException(403, "requests from other origins are refused")
-
-    def _is_own(self, host: str) -> bool:
-        """Another site can point its own name at this machine, but cannot be served from a bare address."""
-        with suppress(ValueError):
-            name = urlsplit(f"//{host}").hostname or ""
-            return name in ("localhost", self._public.hostname) or bool(ipaddress.ip_address(name))
-        return False
 
     def _identify(self, request: Request) -> Caller:
         """A right token always passes, so that failures behind a shared address lock nobody out."""
@@ -125,6 +120,15 @@ class RequestChecks:
             return caller
         _count_call(self._failures, request.client.host if request.client else "", "failed logins")
         raise HTTPException(401, "send a valid token as `Authorization: Bearer TOKEN`", {"WWW-Authenticate": "Bearer"})
+
+
+@lru_cache(maxsize=16)
+def _is_own(host: str, public_name: str | None) -> bool:
+    """Another site can point its own name at this machine, but cannot be served from a bare address."""
+    with suppress(ValueError):
+        name = urlsplit(f"//{host}").hostname or ""
+        return name in ("localhost", public_name) or bool(ipaddress.ip_address(name))
+    return False
 
 
 def _count_call(limit: RateLimit, key: str, what: str) -> None:

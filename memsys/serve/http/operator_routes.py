@@ -7,10 +7,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from memsys.core.records import Scope
 from memsys.serve.http import shapes
-from memsys.serve.http.access import Evaluator, Monitor, Served
+from memsys.serve.http.access import Evaluator, Monitor, Served, ThreadedRoute
 from memsys.serve.http.sandboxes import TOKEN_SECONDS
 
-router = APIRouter(tags=["operator"])
+router = APIRouter(tags=["operator"], route_class=ThreadedRoute)
 
 Number = Annotated[int, Path(ge=0, le=10**6)]
 _NOBODY = Scope(org="memsys-health", user="memsys-health")

@@ -13,10 +13,10 @@ from memsys.core.clock import now
 from memsys.core.records import Record
 from memsys.serve import cases as labelled
 from memsys.serve.http import shapes
-from memsys.serve.http.access import Person, Served
+from memsys.serve.http.access import Person, Served, ThreadedRoute
 from memsys.text.normalise import flatten, other_wordings
 
-router = APIRouter(prefix="/v1", tags=["person"])
+router = APIRouter(prefix="/v1", tags=["person"], route_class=ThreadedRoute)
 
 _JSON_LINES = "application/jsonl"
 

@@ -5,13 +5,14 @@ Generated clients rely on the names in the OpenAPI document, which `title` and `
 
 from collections.abc import Sequence
 from datetime import datetime
+from operator import attrgetter
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, StrictBool
 from starlette.responses import Response
 
 from memsys.core import records
-from memsys.core.records import MemoryType, Sensitivity, Source, State, Status, as_json
+from memsys.core.records import MemoryType, Sensitivity, Source, State, Status
 from memsys.core.settings import Chance, Section
 from memsys.serve.flags import Kind
 from memsys.serve.http.reasons import Reason
@@ -156,7 +157,12 @@ class ShownRecord(BaseModel, title="Record"):
 
     @classmethod
     def of(cls, record: records.Record, **more: object) -> Self:
-        return cls.model_validate(as_json(record) | more)
+        values = dict(zip(_OF_RECORD, _values_of(record), strict=True))
+        return cls.model_validate(values | {"project": record.scope.project, "session": record.scope.session} | more)
+
+
+_OF_RECORD = [name for name in ShownRecord.model_fields if hasattr(records.Record, name)]
+_values_of = attrgetter(*_OF_RECORD)
 
 
 class ExplainedHit(ShownRecord, title="Hit"):
