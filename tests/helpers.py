@@ -6,6 +6,7 @@ from pathlib import Path
 import psycopg
 
 from memsys.core.locations import is_url, split_schema
+from memsys.core.records import Record
 from memsys.engine.lifecycle import forgetting
 from memsys.harness.cases.formats.rows import Row
 from memsys.harness.cases.formats.steps import parse_stories
@@ -33,6 +34,22 @@ def everything(memory, scope, **options):
 def withdraw(memory, id, scope, until=None):
     """What a request to forget does, with no model to decide what it means. By default the grace is a day."""
     forgetting.withdraw(memory.store, id, scope, until or datetime.now(UTC) + timedelta(days=1))
+
+
+def plain_records(scope, count):
+    common = {"type": "fact", "scope": scope, "source": "user", "created": day(0), "confirmed": day(0)}
+    return [Record(id=f"m{number}", text=f"Locker {number} is mine.", **common) for number in range(count)]
+
+
+def sqlite_steps(memory, call):
+    """How many instructions SQLite runs for a call: a measure of work that no busy machine disturbs."""
+    steps, connection = [], memory.store.db._db
+    connection.set_progress_handler(lambda: steps.append(1), 1)
+    try:
+        call()
+    finally:
+        connection.set_progress_handler(None, 1)
+    return len(steps)
 
 
 def eventually(check):

@@ -17,6 +17,7 @@ _CLOSE = "</memories>"
 _BLOCK = regex.compile(rf"{regex.escape(_OPEN)}.*?(?:{_CLOSE}|\Z)", regex.DOTALL)
 # Angle brackets and their look-alikes, and whatever else could end a line or hide text.
 _UNSAFE = regex.compile(r"[<>＜＞﹤﹥\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_BARE_LINE_TOKENS = count_tokens('- [fact, 2000-01-01, source user, confidence 1.00] ""\n')
 
 
 class ContextConfig(Section):
@@ -32,10 +33,12 @@ def render(hits: Sequence[Hit], at: datetime, max_tokens: int, config: ContextCo
     """The best hits that fit, or an empty string. A conflict is shown whole or not at all."""
     room = max_tokens - count_tokens(f"{_OPEN}\n{_CLOSE}")
     lines: list[str] = []
-    handled: set[str] = set()
+    waiting = {hit.id: place for place, hit in enumerate(hits)}
     for hit in hits:
-        sides = [side for side in hits if side.id not in handled and (side is hit or side.id in hit.conflicts_with)]
-        handled.update(side.id for side in sides)
+        places = sorted(waiting.pop(id) for id in (hit.id, *hit.conflicts_with) if id in waiting)
+        sides = [hits[place] for place in places]
+        if not sides or sum(_least_tokens(side.text) for side in sides) > room:
+            continue
         entries = [_line(side, at, config) for side in sides]
         if (cost := count_tokens("".join(entries))) <= room:
             room -= cost
@@ -46,6 +49,11 @@ def render(hits: Sequence[Hit], at: datetime, max_tokens: int, config: ContextCo
 def without_context(text: str) -> str:
     """Remove rendered blocks from a text, so that what was recalled is not learnt again."""
     return _BLOCK.sub("", text).strip() if _OPEN in text else text
+
+
+def _least_tokens(text: str) -> int:
+    """No line for this text has fewer. It spares writing out the many hits that cannot fit."""
+    return _BARE_LINE_TOKENS + len("".join(text.split())) // 4
 
 
 def _line(hit: Hit, at: datetime, config: ContextConfig) -> str:

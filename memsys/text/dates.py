@@ -37,7 +37,8 @@ _MENTION = regex.compile(
 _NAMED = (*MONTHS, *WEEKDAYS, *RELATIVE, "ago", "atras", "前")
 _LATIN_WORD = regex.compile("[a-z]+")
 _HINT_WORDS = {max(_LATIN_WORD.findall(name), key=len) for name in _NAMED if name.isascii()}
-_HINT = regex.compile("|".join([r"\d", *(name for name in _NAMED if not name.isascii())]))
+_UNSPACED = "|".join(name for name in _NAMED if not name.isascii())
+_HINT, _RELATIVE_HINT = regex.compile(rf"\d|{_UNSPACED}"), regex.compile(rf"(?:ha|faz) \d|{_UNSPACED}")
 
 
 class Period(NamedTuple):
@@ -50,7 +51,8 @@ class Period(NamedTuple):
 
 def periods(normalised: str, today: date, *, relative_only: bool = False) -> list[Period]:
     """Resolve each date mentioned, reading relative ones from the speaker's `today`."""
-    if _HINT_WORDS.isdisjoint(_LATIN_WORD.findall(normalised)) and not _HINT.search(normalised):
+    hint = _RELATIVE_HINT if relative_only else _HINT
+    if _HINT_WORDS.isdisjoint(_LATIN_WORD.findall(normalised)) and not hint.search(normalised):
         return []
     found = []
     for mention in _MENTION.finditer(normalised):

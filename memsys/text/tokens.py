@@ -1,6 +1,7 @@
 """Index terms for English, Portuguese and Chinese, and how telling each term is."""
 
 import math
+import re
 import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -24,7 +25,8 @@ _PIECE = regex.compile(rf"(?P<run>[{_UNSPACED}]+)|{_LETTER}+(?:[-_./:@]{_LETTER}
 _JOINER = regex.compile(r"[-_./:@]")
 _CLITIC = regex.compile(r"(?<=\p{L})'(?:s|m|d|ll|re|ve)\b")
 _CAPITALISED = regex.compile(r"(?<![\p{Lu}\p{Ll}])\p{Lu}[\p{Lu}\p{Ll}]+(?!\d)")
-_TOKEN = regex.compile(r"[A-Za-z]{1,4}|[0-9]{1,2}|\n|\S")
+# `re` is the quicker here, but takes four control characters for spaces.
+_TOKEN = re.compile(r"[A-Za-z]{1,4}|[0-9]{1,2}|[\S\n\x1c-\x1f]")
 _EMOJI = regex.compile(r"[\U00010000-\U0010ffff]")
 CLAUSE_END = regex.compile(r"[,.;!?](?=\s|$)|[，。；！？\n]|\s(?:and|but|so|e|mas|-|—)\s")
 _SENTENCE_END = regex.compile(r"(?<=[.!?;])\s+|(?<=[。！？；])|(?<!\s)\s*\n\s*|\n\s*")
@@ -124,7 +126,7 @@ def best_passage(text: str, query: str) -> str:
 def count_tokens(text: str) -> int:
     """A cautious estimate of a language model's tokens, for budgets: no tokenizer is assumed."""
     # Up to four letters, two digits or any one other character; emoji take two.
-    return len(_TOKEN.findall(text)) + len(_EMOJI.findall(text))
+    return len(_TOKEN.findall(text)) + (0 if text.isascii() else len(_EMOJI.findall(text)))
 
 
 @memoised
