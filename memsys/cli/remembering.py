@@ -1,5 +1,6 @@
 """The commands for one person's memories."""
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -195,10 +196,12 @@ def _piped_text() -> str:
 
 def _full_id(memory: "Memory", start: str, scope: "Scope") -> str:
     """The start of an id will do, if it is long enough not to match by accident."""
-    if not _SHORTEST_ID <= len(start) < 32:
+    from memsys.core.records import ID_PATTERN
+
+    if not (_SHORTEST_ID <= len(start) < 32 and re.fullmatch(ID_PATTERN, start)):
         return start
-    records = (record for one in memory.memories(scope) for record in (one, *one.wordings))
-    ids = [record.id for record in records if record.id.startswith(start)]
+    records = (memory.store.get(scope.owner, id) for id in memory.store.outlines.ids_starting(scope.owner, start))
+    ids = [record.id for record in records if record and scope.reaches(record.scope)]
     return ids[0] if len(ids) == 1 else start
 
 

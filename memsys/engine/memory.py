@@ -25,7 +25,7 @@ from memsys.core.records import (
     Sensitivity,
     Source,
 )
-from memsys.core.versions import history, memories
+from memsys.core.versions import memories
 from memsys.engine.config import Config
 from memsys.engine.extraction.extractor import Chat, Extractor
 from memsys.engine.extraction.messages import Conversations, read_messages
@@ -38,6 +38,7 @@ from memsys.engine.lifecycle.expiry import Sweeper
 from memsys.engine.lifecycle.migration import Migration, drop_standby
 from memsys.engine.recall.candidates import Candidates
 from memsys.engine.recall.reader import Reader
+from memsys.engine.store import lookups
 from memsys.engine.store.store import Store
 from memsys.engine.write.writer import Writer, draft
 from memsys.models.inference import Models, OutputCache
@@ -218,7 +219,7 @@ class Memory:
 
     def history(self, id: str, scope: Scope) -> list[Record]:
         """A memory's versions, with what it superseded and what superseded it, oldest first."""
-        return history(self.memories(scope), id, scope)
+        return lookups.history(self.store, id, checks.scope(scope))
 
     def resolve(self, id: str, scope: Scope, *, at: datetime | None = None, against: str | None = None) -> None:
         """Settle a conflict in favour of this memory, which supersedes the other sides, or only the one `against`."""
@@ -307,6 +308,10 @@ class Memory:
         """Whether `extract` would take the user's next message as a request to forget. Nothing changes."""
         [message] = read_messages([{"role": "user", "content": text}], self._begin(scope, None))
         return self._extractor.asks_to_forget(message, self._conversations.of(scope))
+
+    def memories_with_ids(self, ids: Collection[str], scope: Scope) -> list[Record]:
+        """Those of `memories` that have these ids."""
+        return lookups.memories_with_ids(self.store, ids, scope)
 
     def withdrawn_until(self, outcomes: Sequence[Outcome], scope: Scope) -> datetime | None:
         """Until when the withdrawals among these outcomes can all be undone."""

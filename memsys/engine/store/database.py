@@ -41,6 +41,8 @@ class Database(ABC):
     is_frozen = False
     """It is only read, as a backup is."""
     driver_errors: tuple[type[Exception], ...]
+    among_ids: str
+    """SQL that follows a column, and asks whether it is in the JSON list `:ids`."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()

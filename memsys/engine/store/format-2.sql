@@ -22,6 +22,12 @@ CREATE INDEX wordings_by_memory ON memories (owner, repeats) WHERE repeats IS NO
 
 CREATE INDEX memories_by_session ON memories (owner, session, type);
 
+CREATE INDEX memories_by_successor ON memories (owner, replaced_by) WHERE replaced_by IS NOT NULL;
+
+CREATE INDEX overriding_memories ON memories (owner) WHERE overrides != '';
+
+CREATE INDEX withdrawn_memories ON memories (owner) WHERE withdrawn_until IS NOT NULL;
+
 CREATE INDEX owners_by_end ON owners (first_end);
 
 CREATE INDEX tombstones_by_time ON tombstones (at, id);

@@ -47,6 +47,7 @@ class _ThreadState(threading.local):
 
 class Postgres(Database):
     driver_errors = (psycopg.Error,)
+    among_ids = "= ANY(ARRAY(SELECT json_array_elements_text(CAST(:ids AS json))))"
 
     def __init__(self, url: str) -> None:
         super().__init__()

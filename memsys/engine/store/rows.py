@@ -73,13 +73,13 @@ def record_maker(owner: Owner) -> Callable[[Sequence[Any]], Record]:
         for name in _FLAGS:
             row[name] = bool(row[name])
         row["scope"] = scope(row.pop("project"), row.pop("session"))
-        row |= _content_from(row.pop("content"))
+        row |= content_from(row.pop("content"))
         return Record(**row)
 
     return record
 
 
-def _content_from(said: Any) -> dict[str, Any]:
+def content_from(said: Any) -> dict[str, Any]:
     try:
         content = dict(json.loads(said))
     except (TypeError, ValueError):

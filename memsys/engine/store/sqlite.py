@@ -34,6 +34,7 @@ _AS_FORMAT_2 = """CREATE TEMP VIEW memories AS
 
 class Sqlite(Database):
     driver_errors = (sqlite3.Error, OSError)
+    among_ids = "IN (SELECT value FROM json_each(:ids))"
 
     def __init__(self, path: str | os.PathLike[str], mode: Literal["live", "frozen", "scratch"] = "live") -> None:
         """A frozen file is only read, and nothing may write to it. A scratch one has no log, and one user."""

@@ -21,6 +21,7 @@ from memsys.engine.store.database import Database
 from memsys.engine.store.embedders import Embedders
 from memsys.engine.store.flags import StoredFlags
 from memsys.engine.store.journal import Event, Journal
+from memsys.engine.store.outlines import Outlines
 from memsys.engine.store.questions import Questions
 from memsys.engine.store.rows import COLUMNS, Cells, columns_of, content_of, record_maker, share_strings
 from memsys.engine.store.sqlite import Sqlite
@@ -52,7 +53,7 @@ class Stored(NamedTuple):
 
 class Store:
     def __init__(self, db: Database, ledger: Path | None = None) -> None:
-        self.db = db
+        self.db, self.outlines = db, Outlines(db)
         self.embedders, self.vectors = Embedders(db), StoredVectors(db)
         self.tombstones, self.journal = Tombstones(db, ledger), Journal(db)
         self.flags, self.questions = StoredFlags(db, self.tombstones), Questions(db)
@@ -211,6 +212,23 @@ class Store:
 
     def overriding(self, owner: Owner) -> list[Record]:
         return self._select(owner, "overrides != ''")
+
+    def with_wordings(self, owner: Owner, ids: Iterable[str]) -> list[Record]:
+        """Those with these ids, and their wordings, in order of arrival."""
+        ids, sql = list(ids), f"SELECT id FROM memories WHERE owner = :owner AND repeats {self.db.among_ids}"
+        with self.reading(owner):
+            # In one query, SQLite would go through all of the owner's rows.
+            ids += [row["id"] for row in self.db.execute(sql, owner=key_of(owner), ids=json.dumps(ids))]
+            return self._select(owner, f"id {self.db.among_ids} ORDER BY sequence", ids=json.dumps(ids))
+
+    def replaced_by(self, owner: Owner, ids: Iterable[str]) -> list[Record]:
+        return self._select(owner, f"replaced_by {self.db.among_ids}", ids=json.dumps(list(ids)))
+
+    def withdrawn(self, owner: Owner) -> list[Record]:
+        return self._select(owner, "withdrawn_until IS NOT NULL")
+
+    def revised(self, owner: Owner, since: int) -> list[Record]:
+        return self._select(owner, "revision > :since", since=since)
 
     def turns(self, owner: Owner, session: str | None) -> list[Record]:
         same = "session IS NULL" if session is None else "session = :session"

@@ -58,6 +58,10 @@ class Tombstones:
             for row in self._db.execute(f"SELECT owner, id, reason, at FROM tombstones {mine}", owner=owner)
         ]
 
+    def of_scopes(self, owner: str) -> list[Tombstone]:
+        sql = "SELECT owner, id, reason, at FROM tombstones WHERE owner = :owner AND reason = 'scope' ORDER BY id"
+        return [Tombstone(**row) for row in self._db.execute(sql, owner=owner)]
+
     def in_ledger(self) -> list[Tombstone]:
         return read_ledger(self.ledger) if self.ledger and self.ledger.exists() else []
 

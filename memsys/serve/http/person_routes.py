@@ -1,20 +1,13 @@
 """The routes behind the review page. They reach all of a person's projects."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from datetime import datetime
-from typing import get_args
-
 from fastapi import APIRouter, Response
 
 from memsys.core import versions
 from memsys.core.clock import now
-from memsys.core.records import Record
 from memsys.serve import cases as labelled
 from memsys.serve.http import shapes
 from memsys.serve.http.access import Person, Served, ThreadedRoute
-from memsys.text.normalise import flatten, other_wordings
+from memsys.serve.http.listing import listed
 
 router = APIRouter(prefix="/v1", tags=["person"], route_class=ThreadedRoute)
 
@@ -24,25 +17,13 @@ _JSON_LINES = "application/jsonl"
 @router.post("/memories")
 def memories(body: shapes.Browse, caller: Person, service: Served) -> shapes.Listing:
     """One page, newest first. `review` has what is quarantined, and one side of each pair that disagrees."""
-    records = {record.id: record for record in reversed(service.memory.memories(caller.scope()))}
-    at = now()
-    views = _views(records, at)
-    parts = flatten(body.contains).split()
-    matching = [record for record in views[body.view] if not parts or _has_words(record, parts)]
-    return shapes.Listing(
-        org=caller.owner[0],
-        user=caller.owner[1],
-        memories=_listed(matching[body.offset :][: body.limit], records, at),
-        total=len(matching),
-        counts={view: len(listed) for view, listed in views.items()},
-        projects=sorted({record.scope.project for record in records.values() if record.scope.project}),
-    )
+    return service.listings.page(body, caller.scope(), now())
 
 
 @router.post("/history")
 def history(body: shapes.One, caller: Person, service: Served) -> shapes.History:
     """A memory's versions, with what it superseded and what superseded it, oldest first."""
-    return shapes.History(memories=_listed(service.memory.history(body.id, caller.scope()), {}, now()))
+    return shapes.History(memories=listed(service.memory.history(body.id, caller.scope()), {}, now()))
 
 
 @router.post("/would_forget")
@@ -50,7 +31,7 @@ def would_forget(body: shapes.One, caller: Person, service: Served) -> shapes.Hi
     """All that forgetting this memory would erase, oldest first. Nothing changes."""
     scope = caller.scope()
     records = versions.memories(service.memory.would_forget(body.id, scope), scope)
-    return shapes.History(memories=_listed(records, {}, now()))
+    return shapes.History(memories=listed(records, {}, now()))
 
 
 @router.post("/resolve", status_code=204)
@@ -118,53 +99,3 @@ def flags(caller: Person, service: Served) -> shapes.Flags:
 def cases(caller: Person, service: Served) -> Response:
     """The person's flags as labelled cases, which `memsys eval --dataset` reads."""
     return Response(labelled.cases(service.store, [caller.owner]), media_type=_JSON_LINES)
-
-
-def _views(records: Mapping[str, Record], at: datetime) -> dict[shapes.View, list[Record]]:
-    views: dict[shapes.View, list[Record]] = {view: [] for view in get_args(shapes.View)}
-    seen, corrected = set(), {record.corrects for record in records.values()}
-    for record in records.values():
-        standing = record.standing(at)
-        if standing == "withdrawn":
-            if record.id not in corrected:  # its earlier versions go and come back with it
-                views["withdrawn"].append(record)
-            continue
-        views["current" if standing == "active" else "review" if standing == "quarantined" else "past"].append(record)
-        others = [other.id for other in _conflicting(record, records, at) if other.id not in seen]
-        views["review"] += [replace(record, conflicts_with=(id,)) for id in others]
-        seen.add(record.id)
-    return views
-
-
-def _has_words(memory: Record, parts: Sequence[str]) -> bool:
-    texts = (flatten(record.text) for record in (memory, *memory.wordings))
-    return any(all(part in text for part in parts) for text in texts)
-
-
-def _conflicting(record: Record, records: Mapping[str, Record], at: datetime) -> list[Record]:
-    ids = record.conflicts_with if record.standing(at) == "active" else ()
-    return [records[id] for id in ids if id in records and records[id].standing(at) == "active"]
-
-
-def _amendment(record: Record, records: Mapping[str, Record]) -> shapes.ShownRecord | None:
-    newer = records.get(record.maybe_replaced_by or "")
-    return shapes.ShownRecord.of(newer) if newer and record.amended else None
-
-
-def _listed(shown: Iterable[Record], records: Mapping[str, Record], at: datetime) -> list[shapes.ListedRecord]:
-    replaced_in = defaultdict(set)
-    for newer in records.values():
-        for id in newer.overrides:
-            if newer.scope.project and id in records and records[id].is_overridden_by(newer):
-                replaced_in[id].add(newer.scope.project)
-    return [
-        shapes.ListedRecord.of(
-            record,
-            standing=record.standing(at),
-            rivals=list(map(shapes.ShownRecord.of, _conflicting(record, records, at))),
-            wordings=list(map(shapes.ShownRecord.of, other_wordings(record))),
-            replaced_in=sorted(replaced_in[record.id]),
-            amended_by=_amendment(record, records),
-        )
-        for record in shown
-    ]

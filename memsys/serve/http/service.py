@@ -9,6 +9,7 @@ from memsys.core.locations import IN_MEMORY
 from memsys.core.records import Owner, Scope, Source
 from memsys.engine import Config, Memory
 from memsys.serve.flags import FlagStore
+from memsys.serve.http.listing import Listings
 from memsys.serve.http.metrics import Metrics
 from memsys.serve.http.sandboxes import PREFIX, Sandboxes
 from memsys.serve.sweeping import sweeping
@@ -42,7 +43,7 @@ class Service:
         with ExitStack() as opened:
             self.memory = opened.enter_context(Memory.open(location, config))
             self.store = self.memory.store
-            self.flags = FlagStore(self.store)
+            self.flags, self.listings = FlagStore(self.store), Listings(self.memory)
             self.sandboxes = opened.enter_context(closing(Sandboxes(location, self.memory, tokens)))
             self._opened = opened.pop_all()
 
