@@ -11,7 +11,6 @@ from pathlib import Path
 from memsys.core.clock import now
 from memsys.core.errors import InvalidInputError, MemsysError, StoreError
 from memsys.core.locations import is_url
-from memsys.core.records import Scope
 from memsys.engine import Config, Memory
 from memsys.hermes.config import HermesConfig
 from memsys.hermes.files.format import TARGETS, MemoryFile
@@ -98,5 +97,5 @@ def _read_store(found: ProviderStatus) -> None:
         store = memory.store
         found.store = store.name
         for org, user in sorted(store.owners()):
-            count = sum(one.standing(now()) == "active" for one in memory.memories(Scope(org=org, user=user)))
+            count = sum(row["standing"] == "active" for row in store.outlines.newest_first((org, user), now()))
             found.owners.append({"org": org, "user": user, "memories": count})

@@ -96,10 +96,10 @@ class Workspace:
             correction = unsaid("\n".join(new), [record.text])
             gone = unsaid(record.text, [*entries, *self._withdrawn(record.scope)])
             self.history.forget_text(gone, record.scope, correction)
-            Progress(self.home).watch(record.scope.owner, {}, [record.id])
+            self.tracker.unwatch(record)
 
     def _withdrawn(self, scope: Scope) -> list[str]:
-        return [record.text for record in self.memory.store.records(scope.owner) if record.withdrawn_until]
+        return [record.text for record in self.memory.store.withdrawn(scope.owner)]
 
     def _owner_of_session(self, source: str | None, user_id: str | None) -> Scope | None:
         return HermesCaller(platform=source or "", user_id=user_id or "").scope(self.home)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
-from helpers import texts, withdraw
+from helpers import plain_records, sqlite_steps, texts, withdraw
 from provider_support import LOCAL, files_with, held, opened, read_entries, record_chat, write_file
 from starlette.testclient import TestClient
 
@@ -301,3 +301,18 @@ def test_a_postgresql_store_is_followed_too(home, url):
         settle(workspace)
         by_library(home, lambda memory: memory.forget(id, LOCAL))
         assert turns(workspace) == [BIKE]
+
+
+def test_following_a_new_memory_takes_no_more_work_in_a_larger_store(workspace):
+    store, records, work = workspace.memory.store, plain_records(LOCAL, 300), []
+    for more in (records[:30], records[30:]):
+        for part in (more[:-1], more[-1:]):
+            with store.writing(LOCAL.owner, "import"):
+                store.insert(LOCAL.owner, part)
+            steps = sqlite_steps(workspace.memory, workspace.reconcile)
+        work.append(steps)
+    assert work[0] == pytest.approx(work[1], rel=0.05)
+    record_chat(workspace.home, "s1", records[-1].text, BIKE)
+    assert len(turns(workspace)) == 2
+    workspace.memory.forget(records[-1].id, LOCAL)
+    assert turns(workspace) == [BIKE]

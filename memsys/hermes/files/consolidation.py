@@ -96,13 +96,14 @@ class Consolidation:
             return None
         offered = [{"text": entry, "source": SOURCE_OF[self._file.target]}]
         id = self._memory.import_(json.dumps(offered), self._scope)[0].id
-        for record in self._memory.memories(self._scope):
-            if id and record.replaced_by == id:
+        for record in self._memory.history(id, self._scope) if id else ():
+            if record.replaced_by == id:
                 self._memory.reinstate(record.id, self._scope)
         return id
 
     def _is_held(self, entry: str) -> bool:
-        return any(record.text == entry and self._lasts(record) for record in self._memory.memories(self._scope))
+        ids = [id for id, _, text in self._memory.store.outlines.texts(self._scope.owner) if text == entry]
+        return any(map(self._lasts, self._memory.memories_with_ids(ids, self._scope)))
 
     def _lasts(self, record: Record) -> bool:
         """An outdated record counts: copying its text again would make it current again."""

@@ -152,7 +152,7 @@ class MirroredFiles(MemoryFiles):
             if record is None:
                 reasons = {one.id: one.reason for one in self._store.tombstones.stored(key_of(copy.owner))}
                 # Of an erased session, what was also said elsewhere is kept under another id.
-                is_held = any(one.text == entry for one in self._store.records(copy.owner))
+                is_held = any(text == entry for _, _, text in self._store.outlines.texts(copy.owner))
                 if reasons.get(copy.id) in ("forget", "erase") and not is_held:
                     self.discard_as(entry, owner_scope(copy.owner))
                 elif copy.id not in reasons or is_held:  # or another store, or an older backup: copy it again

@@ -90,6 +90,10 @@ class Progress:
     def watched(self, owner: Owner) -> dict[str, str]:
         return dict(self._execute("SELECT key, trace FROM watched WHERE owner = ?", _whole(owner)))
 
+    def watched_among(self, owner: Owner, keys: list[str]) -> set[str]:
+        sql = "SELECT key FROM watched WHERE owner = ? AND key IN (SELECT value FROM json_each(?))"
+        return {key for [key] in self._execute(sql, _whole(owner), json.dumps(keys))}
+
     def watch(self, owner: Owner, added: Mapping[str, str], dropped: Iterable[str] = ()) -> None:
         with self._transaction() as db:
             db.executemany("REPLACE INTO watched VALUES (?, ?, ?)", [(_whole(owner), *pair) for pair in added.items()])

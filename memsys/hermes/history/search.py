@@ -88,8 +88,8 @@ class SessionSearch:
         """Someone other than the session's owner wrote this. Hermes' own record does not say so."""
         mark = whole_mark(spoken(message), salt := self._progress.salt())
         self._progress.add_forgotten(scope, [mark])
-        for record in self._memory.memories(scope):
-            if record.scope.session == scope.session and whole_mark(record.text, salt) == mark:
+        for record in self._memory.store.turns(scope.owner, scope.session):
+            if scope.reaches(record.scope) and whole_mark(record.text, salt) == mark:
                 self._forget(record.id, scope)
 
     def _holding(self, traces: Sequence[Trace]) -> Callable[[str], bool]:
