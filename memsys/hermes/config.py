@@ -7,6 +7,8 @@ import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +39,10 @@ def parse_yaml(source: str | bytes) -> Any:
         raise InvalidInputError(f"not valid YAML{place}") from None
 
 
+_parsed = lru_cache(maxsize=1)(parse_yaml)
+"""Every turn reads the config, and parsing a whole one takes longer than the rest of the turn."""
+
+
 def strings(value: object) -> list[str]:
     """Hermes takes one value wherever it takes a list."""
     listed = value if isinstance(value, list) else [value]
@@ -53,7 +59,7 @@ def read_config(home: Path, *sections: str) -> dict[str, Any]:
     """Each of `sections` is a mapping, or is absent."""
     path = home / "config.yaml"
     try:
-        values = parse_yaml(path.read_bytes()) or {}
+        values = deepcopy(_parsed(path.read_bytes())) or {}
     except FileNotFoundError:
         return {}
     except OSError as error:

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, StrictBool, ValidationError
@@ -89,15 +90,17 @@ def import_(store: Store, writer: Writer, data: str | bytes, scope: Scope, at: d
     offered = _with_new_ids([record for entry in _entries(data) for record in _records(entry, scope, at)], taken)
     checks.count("the number of memories and wordings", len(offered), MAX_IMPORT)
     checks.distinct("id", [record.id for record in offered])
-    known = {record.id for record in store.records(scope.owner)}
+    ids = {id for record in offered for id in (record.id, record.corrects) if id}
+    known = {record.id for record in store.with_wordings(scope.owner, ids)}
     admissions, vectors = writer.admit([record for record in offered if record.id not in known])
-    admitted = [one.record for one in admissions.values() if one.record and not one.record.repeats] if known else []
-    settlers = {record.id: writer.relate(record, vectors[record.id]) for record in admitted}
+    admitted = [one.record for one in admissions.values() if one.record and not one.record.repeats]
+    is_first = not store.outlines.has_any(scope.owner)
+    settlers = {} if is_first else {record.id: writer.relate(record, vectors[record.id]) for record in admitted}
     analyses = {id: analyse(one.record) for id, one in admissions.items() if one.record}
     with store.writing(scope.owner, "import", writer.embedder) as changes:
         changes.analyses = analyses
         # Read again, since the models ran with no lock.
-        stored = {record.id: record for record in store.records(scope.owner)}
+        stored = {record.id: record for record in store.with_wordings(scope.owner, ids)}
         erased = _tombstones(store, scope)
         outcomes, gone, updated = list[Outcome](), dict[str, Record](), dict[str, Record]()
         for record in offered:
@@ -120,7 +123,7 @@ def import_(store: Store, writer: Writer, data: str | bytes, scope: Scope, at: d
                 if earlier:
                     updated[parent] = earlier.corrected_by(record.id, record.created)
                 if settle := settlers.get(record.id):
-                    new = settle(new, stored, updated)
+                    new = settle(new, partial(store.get, scope.owner), updated)
                 changes.added.append((new, vectors[record.id]))
             if not record.repeats or outcome.status in ("rejected", "quarantined"):
                 outcomes.append(outcome)

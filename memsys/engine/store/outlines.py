@@ -29,6 +29,9 @@ class Outlines:
         rows = self._select(owner, f"id, repeats, {self._db.kept('memories.content')} AS said", "TRUE")
         return [(row["id"], row["repeats"], content_from(row["said"])["text"]) for row in rows]
 
+    def has_any(self, owner: Owner) -> bool:
+        return bool(self._select(owner, "id", "TRUE LIMIT 1"))
+
     def ids_starting(self, owner: Owner, start: str) -> list[str]:
         rows = self._select(owner, "id", "substr(id, 1, :length) = :start", length=len(start), start=start)
         return [row["id"] for row in rows]

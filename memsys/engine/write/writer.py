@@ -1,14 +1,14 @@
 """The write path from end to end: guard, embed, compare with what is known, commit."""
 
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from memsys.core.errors import InvalidInputError, NotFoundError
 from memsys.core.records import Admission, MemoryType, Outcome, Record, Scope, Sensitivity, Source, Vectors
-from memsys.core.versions import find, versions
+from memsys.core.versions import Lookup, find, versions
 from memsys.engine.config import Config
 from memsys.engine.guard.guard import Guard
 from memsys.engine.index.cache import IndexCache
@@ -19,8 +19,8 @@ from memsys.models.inference import Models
 
 _BATCH = 512
 
-Settle = Callable[[Record, Mapping[str, Record], dict[str, Record]], Record]
-"""Takes a record, the stored ones, and those changed so far, to which it adds. Gives the record with its links."""
+Settle = Callable[[Record, Lookup, dict[str, Record]], Record]
+"""Takes a record, the store, and the records changed so far, to which it adds. Gives the record with its links."""
 
 
 def draft(text: str, scope: Scope, at: datetime, **fields: Any) -> Record:
@@ -110,9 +110,9 @@ class Writer:
             if reconciler.is_related:
                 related.append((reconciler, known))
 
-        def settle(new: Record, stored: Mapping[str, Record], updated: dict[str, Record]) -> Record:
+        def settle(new: Record, get: Lookup, updated: dict[str, Record]) -> Record:
             for reconciler, known in related:
-                current = [stored[one.id] for one in known if one.id in stored]
+                current = filter(None, (get(one.id) for one in known))
                 new = reconciler.settle(new, [one for one in current if one.state != "corrected"], updated)
             return new
 

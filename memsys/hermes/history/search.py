@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 
 from memsys.core import checks
@@ -121,20 +122,13 @@ class SessionSearch:
         return len(matching)
 
     def _owned(self, db: StateDb) -> Iterator[tuple[Session, Scope]]:
-        noted = self._progress.noted()
+        noted, scope_of = self._progress.noted(), cache(self._scope_of)
         for session in db.sessions():
             try:
-                if scope := noted[session.id] if session.id in noted else self._owner_of(session):
+                if scope := noted[session.id] if session.id in noted else _owner_of(session, scope_of):
                     yield session, scope
             except InvalidInputError as error:
                 logger.warning("a session of %s is left out: %s", self._path, error)
-
-    def _owner_of(self, session: Session) -> Scope | None:
-        is_unknown = session.user_id is None and session.source not in LOCAL_PLATFORMS
-        if is_unknown or session.is_group or session.is_automated:
-            return None
-        scope = self._scope_of(session.source, session.user_id)
-        return scope and replace(scope, session=checks.name("its id", session.id))
 
     def _said_in(self, wanted: Scope) -> Iterator[StoredMessage]:
         if self._path.exists():
@@ -190,3 +184,11 @@ class SessionSearch:
     def _forget(self, id: str, scope: Scope) -> None:
         with suppress(NotFoundError):
             self._memory.forget(id, scope)
+
+
+def _owner_of(session: Session, scope_of: ScopeOf) -> Scope | None:
+    is_unknown = session.user_id is None and session.source not in LOCAL_PLATFORMS
+    if is_unknown or session.is_group or session.is_automated:
+        return None
+    scope = scope_of(session.source, session.user_id)
+    return scope and replace(scope, session=checks.name("its id", session.id))

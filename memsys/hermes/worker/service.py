@@ -225,7 +225,7 @@ class Worker:
         while True:
             self._has_new_messages.clear()
             with self._logging_failure("history"):
-                while self._workspace().history.update(_MESSAGES_AT_ONCE):
+                while self._workspace().history.update(_MESSAGES_AT_ONCE) == _MESSAGES_AT_ONCE:
                     wait(self._unfinished)  # turns go before a backlog
             self._has_new_messages.wait(_IDLE_SECONDS)
 
