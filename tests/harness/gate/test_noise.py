@@ -95,7 +95,7 @@ def test_one_play_is_enough_for_a_hard_fault_or_a_first_leak():
 
     causes = gate(slipping([False, True, False]), slipping([False] * 3)).causes
     assert {"leak_scope", "leak_secret"} <= {cause.partition(":")[0] for cause in causes}
-    assert Path("run1/report.html").read_text().count('<li data-kind="leak_secret">') == 1
+    assert Path("run1/report.html").read_text().count('["leak_secret",') == 1
 
 
 def test_repeats_of_a_steady_system_change_no_measure_or_interval():

@@ -7,6 +7,7 @@ import pytest
 from helpers import EVERYTHING, query, save, story, write
 from playwright.sync_api import expect, sync_playwright
 
+import memsys
 from memsys.cli import main
 
 MARKUP = "<img src=x onerror=\"document.title='owned'\"></script>"
@@ -67,3 +68,21 @@ def test_the_report_works_offline_narrow_and_wide(page):
     expect(page.locator("dialog[open] .hit.wrong")).to_contain_text(MARKUP)
     expect(page.locator("dialog[open] .hit.wrong small")).to_contain_text("dense")
     assert (page.trouble, page.locator("img").count()) == ([], 0)
+
+
+def test_a_long_list_of_failures_comes_a_page_at_a_time_and_is_searched_whole(page):
+    asked = [query(f"q{number}", f"<!--<script> 问题 {number}?") for number in range(450)]
+    memsys.evaluate(save(story("long", write("a", "I keep bees."), *asked)), "recent", out="run")
+    page.reload()
+    expect(page.locator("#shown")).to_have_text("450 of 450")
+    for count in (200, 400):
+        expect(page.locator("#failures li")).to_have_count(count)
+        page.click("#more")
+    expect(page.locator("#failures li")).to_have_count(450)
+    expect(page.locator("#more")).to_be_hidden()
+
+    page.fill("#search", "问题 99?")
+    page.locator("#failures button").click()
+    expect(page.locator("dialog[open] li.current p").first).to_have_text("<!--<script> 问题 99?")
+    expect(page.locator("dialog[open] li")).to_have_count(451)
+    assert page.trouble == []

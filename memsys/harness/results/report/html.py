@@ -29,13 +29,15 @@ def write_run_report(run: Run, played: Played, folder: Path) -> None:
     )
     answerable = run.measures["coverage"].n * run.provenance.repeat if "coverage" in run.measures else 0
     threshold = run.provenance.config["recall"]["threshold"] if run.provenance.config else None
+    failed = [timeline for timeline in timelines if timeline.failures]
     page = render(
         "run.html",
         run=run,
         verdict=None,
         sliced=[name for name in _SLICED if name in run.measures],
         plots=score_plots(hits, answerable, threshold, run.provenance.k),
-        timelines=[timeline for timeline in timelines if timeline.failures],
+        timelines=failed,
+        listed=[(timeline.story.name, list(timeline.listed())) for timeline in failed],
         placements=Counter(how for timeline in timelines for how in timeline.placements()),
         kinds=Counter(failure.measure for timeline in timelines for failure in timeline.failures),
     )

@@ -13,6 +13,7 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+TEMPLATES.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
 TEMPLATES.globals["higher_is_better"] = ("f1", *HIGHER_IS_BETTER)
 
 

@@ -56,6 +56,12 @@ class Timeline:
         """The step at which a failure is shown: its query, or for a probe its memory."""
         return failure.query if failure.query in self.story.by_id else failure.memory
 
+    def listed(self) -> Iterator[tuple[str, str, str, str]]:
+        """For each failure: its measure, its step, that step's text, and its memory if that is another step."""
+        for failure in self.failures:
+            step, memory = self.step_of(failure), failure.memory
+            yield failure.measure, step, self.text(step), "" if step == memory else f"{memory}: {self.text(memory)}"
+
     def entries(self) -> Iterator[ShownStep]:
         by_step = defaultdict(list)
         for failure in self.failures:
