@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from memsys.core.markdown import literal, markdown_table
+from memsys.harness.cases.formats.rows import marked
 from memsys.harness.results.comparison.lineup import TEST_COLUMNS, one_line
 from memsys.harness.results.comparison.model import Cell, Comparison, Table, figures_of
 from memsys.harness.scoring.measures import HIGHER_IS_BETTER, worsening
@@ -77,7 +78,8 @@ def as_csv(comparison: Comparison) -> str:
     writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     for value, measure, label, cell in comparison.cells():
-        row = {"slice": _no_formula(value), "measure": measure, "run": _no_formula(label), "value": cell.value}
+        row: dict[str, object] = {"slice": marked(one_line(value)), "run": marked(one_line(label))}
+        row |= {"measure": measure, "value": cell.value}
         figures = dict(zip(tests, (round(one, 10) for one in figures_of(cell.test)), strict=True)) if cell.test else {}
         writer.writerow(row | dict(cell.estimate or {}) | figures)
     return f"\ufeff{text.getvalue()}"
@@ -147,9 +149,3 @@ def _changes(comparison: Comparison, table: Table, markup: Markup) -> Rows:
 
 def _number(cell: Cell) -> str:
     return f"{cell.value:.3f}" if cell.estimate else f"{cell.value:.2f}"
-
-
-def _no_formula(text: str) -> str:
-    """A spreadsheet would compute what starts like this."""
-    text = one_line(text)
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
