@@ -26,6 +26,14 @@ def require(condition, status, reason):
         raise RefusedError(status, reason)
 
 
+def serves(request):
+    def mark(method):
+        method.request = request.replace("*", "([^/]+)")
+        return method
+
+    return mark
+
+
 def overlap(query, text):
     asked, held = (set(re.findall(r"\w+", one.lower())) for one in (query, text))
     return len(asked & held) / max(1, len(asked))
@@ -44,13 +52,16 @@ class Item:
 class Service:
     """`containers` are the account's workspaces, namespaces or projects."""
 
-    def __init__(self):
+    error_field = "error"
+
+    def __init__(self, url_variable, key_variable):
         self.containers, self.items, self.requests, self._faults = {"theirs"}, [], [], []
         self.theirs = Item("theirs", "My dentist is Dr Other.", {}, 0)
         self.items.append(self.theirs)
         self._server = HTTPServer(("127.0.0.1", 0), _Handler)
         self._server.service = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.variables = {url_variable: self.url, key_variable: KEY}
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def stop(self):
@@ -85,8 +96,8 @@ class Service:
             return refusal.status, {self.error_field: refusal.reason}
 
     def _find(self, request):
-        for route, pattern in self.routes.items():
-            if match := re.fullmatch(pattern.replace("*", "([^/]+)"), request):
+        for route, method in vars(type(self)).items():
+            if hasattr(method, "request") and (match := re.fullmatch(method.request, request)):
                 return route, [unquote(part) for part in match.groups()]
         return None, []
 
@@ -112,36 +123,30 @@ class Service:
 
 class Honcho(Service):
     error_field = "detail"
-    routes = {  # noqa: RUF012
-        "workspaces": "POST /v3/workspaces/list",
-        "workspace": "POST /v3/workspaces",
-        "sessions": "POST /v3/workspaces/*/sessions/list",
-        "session": "POST /v3/workspaces/*/sessions",
-        "add": "POST /v3/workspaces/*/sessions/*/messages",
-        "search": "POST /v3/workspaces/*/search",
-        "delete": "DELETE /v3/workspaces/*/sessions/*",
-        "wipe": "DELETE /v3/workspaces/*",
-    }
 
     def __init__(self):
-        super().__init__()
-        self.variables = {"HONCHO_URL": self.url, "HONCHO_API_KEY": KEY}
+        super().__init__("HONCHO_URL", "HONCHO_API_KEY")
         self._active, self.has_worker = set(), True
 
+    @serves("POST /v3/workspaces/list")
     def workspaces(self, body):
         return self._page([{"id": name, "created_at": NOW} for name in self.containers])
 
+    @serves("POST /v3/workspaces")
     def workspace(self, body):
         self.containers.add(self._checked(body["id"]))
         return 201, {"id": body["id"], "created_at": NOW}
 
+    @serves("POST /v3/workspaces/*/sessions/list")
     def sessions(self, body, workspace):
         return self._page([self._session(*one) for one in self._active if one[0] == workspace])
 
+    @serves("POST /v3/workspaces/*/sessions")
     def session(self, body, workspace):
         self._active.add((workspace, self._checked(body["id"])))
         return 201, self._session(workspace, body["id"])
 
+    @serves("POST /v3/workspaces/*/sessions/*/messages")
     def add(self, body, workspace, session):
         (message,) = body["messages"]
         self._checked(message["peer_id"])
@@ -149,6 +154,7 @@ class Honcho(Service):
         require(len(message["content"]) <= 25_000, 422, [flaw | {"msg": "String should have at most 25000 characters"}])
         return 201, [self._message(self._add(workspace, message["content"], message | {"session_id": session}))]
 
+    @serves("POST /v3/workspaces/*/search")
     def search(self, body, workspace):
         """The search by words finds a message at once, and the search by meaning once it is embedded."""
         require(1 <= body["limit"] <= 100, 422, "limit")
@@ -156,6 +162,7 @@ class Honcho(Service):
         found += [item for item in self.held(workspace) if item not in found and body["query"] in item.text]
         return 200, [self._message(one) for one in found if self._passes(one.body, body["filters"])][: body["limit"]]
 
+    @serves("DELETE /v3/workspaces/*/sessions/*")
     def delete(self, body, workspace, session):
         require((workspace, session) in self._active, 404, "not found")
         self._active.remove((workspace, session))
@@ -164,6 +171,7 @@ class Honcho(Service):
                 item.gone_at = self.clock + DELAY
         return 202, {"message": "Session deleted successfully"}
 
+    @serves("DELETE /v3/workspaces/*")
     def wipe(self, body, workspace):
         require(all(one[0] != workspace for one in self._active) and not self.held(workspace), 409, "sessions remain")
         self._drop(workspace)
@@ -191,29 +199,20 @@ class Honcho(Service):
 
 
 class Supermemory(Service):
-    error_field = "error"
-    routes = {  # noqa: RUF012
-        "namespaces": "GET /ns",
-        "add": "POST /ns/*/document",
-        "status": "GET /ns/*/document/*",
-        "update": "PATCH /ns/*/document/*",
-        "search": "POST /ns/*/search",
-        "delete": "DELETE /ns/*/document",
-        "wipe": "DELETE /ns/*",
-    }
-
     def __init__(self):
-        super().__init__()
-        self.variables = {"SUPERMEMORY_BASE_URL": self.url, "SUPERMEMORY_API_KEY": KEY}
+        super().__init__("SUPERMEMORY_BASE_URL", "SUPERMEMORY_API_KEY")
         self.outcome = "done"
 
+    @serves("GET /ns")
     def namespaces(self, body):
         return 200, {"namespaces": [], "pagination": {"currentPage": 1, "totalItems": 0, "totalPages": 0}}
 
+    @serves("POST /ns/*/document")
     def add(self, body, namespace):
         require(re.fullmatch("[a-zA-Z0-9_:-]{1,100}", namespace), 400, "bad namespace")
         return 200, {"id": self._add(namespace, body["content"], body).id, "status": "queued"}
 
+    @serves("GET /ns/*/document/*")
     def status(self, body, namespace, id):
         """A document is done before its memories are."""
         left = self._get(id, namespace).ready_at - self.clock
@@ -223,11 +222,13 @@ class Supermemory(Service):
         }
         return 200, {"id": id, "type": "text", "metadata": {}, "system": system | {"createdAt": NOW, "updatedAt": NOW}}
 
+    @serves("PATCH /ns/*/document/*")
     def update(self, body, namespace, id):
         item = self._get(id, namespace)
         item.text, item.body, item.ready_at = body["content"], item.body | body, self.clock + DELAY
         return 200, {"id": id, "status": "queued"}
 
+    @serves("POST /ns/*/search")
     def search(self, body, namespace):
         require(namespace in self.containers, 404, "no such namespace")
         require(1 <= body["limit"] <= 100, 400, "limit")
@@ -240,6 +241,7 @@ class Supermemory(Service):
         ]
         return 200, {"results": results[: body["limit"]], "searchTime": 1}
 
+    @serves("DELETE /ns/*/document")
     def delete(self, body, namespace):
         found = [item for item in self.held(namespace) if item.id in body["ids"]]
         for item in found:
@@ -247,6 +249,7 @@ class Supermemory(Service):
         missing = set(body["ids"]) - {item.id for item in found}
         return 200, {"count": len(found), "errors": [{"id": id, "error": "not found"} for id in missing]}
 
+    @serves("DELETE /ns/*")
     def wipe(self, body, namespace):
         counts = {"deletedDocumentsCount": len(self.held(namespace)), "deletedMemoriesCount": 0}
         self._drop(namespace)
@@ -260,22 +263,11 @@ class Supermemory(Service):
 
 
 class RetainDb(Service):
-    error_field = "error"
-    routes = {  # noqa: RUF012
-        "add": "POST /v1/memory",
-        "search": "POST /v1/memory/search",
-        "delete_many": "POST /v1/memory/bulk-delete",
-        "status": "GET /v1/memory/*",
-        "update": "PUT /v1/memory/*",
-        "delete": "DELETE /v1/memory/*",
-        "wipe": "DELETE /v1/projects/*",
-    }
-
     def __init__(self):
-        super().__init__()
-        self.variables = {"RETAINDB_BASE_URL": self.url, "RETAINDB_API_KEY": KEY}
+        super().__init__("RETAINDB_BASE_URL", "RETAINDB_API_KEY")
         self._answered = {}
 
+    @serves("POST /v1/memory")
     def add(self, body):
         self._check(body, "document_date")
         require(body.get("memory_type") in (None, "factual", "preference", "decision"), 400, "memory_type")
@@ -284,9 +276,11 @@ class RetainDb(Service):
             self._answered[key] = 201, {"success": True, "memory_id": item.id, "semantic_status": "pending"}
         return self._answered[key]
 
+    @serves("GET /v1/memory/*")
     def status(self, body, id):
         return 200, {"memory_id": id, "semantic_status": "pending" if self._get(id).ready_at > self.clock else "ready"}
 
+    @serves("PUT /v1/memory/*")
     def update(self, body, id):
         old = self._get(id)
         if body.get("write_mode") != "sync":
@@ -294,6 +288,7 @@ class RetainDb(Service):
         old.gone_at = self.clock
         return 200, {"memory": {"id": self._add(old.container, body["content"], old.body).id, "previous_version": id}}
 
+    @serves("POST /v1/memory/search")
     def search(self, body):
         self._check(body, "question_date")
         require(1 <= body["top_k"] <= 50, 400, "top_k")
@@ -306,10 +301,12 @@ class RetainDb(Service):
         ]
         return 200, {"results": results[: body["top_k"]]}
 
+    @serves("DELETE /v1/memory/*")
     def delete(self, body, id):
         self._get(id)
         return self.delete_many({"memory_ids": [id]})
 
+    @serves("POST /v1/memory/bulk-delete")
     def delete_many(self, body):
         require(1 <= len(body["memory_ids"]) <= 500, 400, "memory_ids")
         for item in self.held():
@@ -317,6 +314,7 @@ class RetainDb(Service):
                 item.gone_at = self.clock
         return 200, {"success": True}
 
+    @serves("DELETE /v1/projects/*")
     def wipe(self, body, project):
         self._drop(project)
         return 200, {"deleted": True}
