@@ -3,11 +3,8 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 RUN ?= runs/latest
 
-# With no DATASET, SYSTEM or CONFIG, `eval` judges these sets as well as the stories.
-ifeq ($(DATASET)$(SYSTEM)$(CONFIG),)
-BUILT_IN_SETS := notes conversations
-PUBLIC_SETS := rules personas tldr requests
-endif
+# With no DATASET, SYSTEM or CONFIG, `eval` judges every set of memsys/cli/suite.py.
+CHOSEN := $(DATASET)$(SYSTEM)$(CONFIG)
 DATASET ?= stories
 CONFIG ?= default
 PEERS ?= mem0 langgraph holographic hindsight openviking
@@ -27,14 +24,12 @@ $(INSTALLED): pyproject.toml constraints.txt
 	touch $@
 
 eval: $(INSTALLED) ## Measure, then gate; takes DATASET, SYSTEM, CONFIG and RUN
+ifeq ($(CHOSEN),)
+	$(BIN)/python -u -m memsys.cli.suite "$(RUN)"
+else
 	$(BIN)/memsys eval $(CHOICES) $(if $(SYSTEM),--system "$(SYSTEM)",--workers auto) --out "$(RUN)"
 	$(BIN)/memsys gate "$(RUN)"
-	@for set in $(BUILT_IN_SETS); do $(MAKE) --no-print-directory eval DATASET=$$set RUN="$(RUN)-$$set" || exit; done
-	@for set in $(PUBLIC_SETS); do \
-		if [ -n "$$MEMSYS_DATA_DIR" ] || $(BIN)/memsys datasets describe $$set >/dev/null; \
-		then $(MAKE) --no-print-directory eval DATASET=$$set RUN="$(RUN)-$$set" || exit; \
-		else echo "NOT JUDGED: $$set, whose data could not be fetched"; fi; \
-	done
+endif
 
 tune: $(INSTALLED) ## Search for a better config; takes DATASET, CONFIG and TRIALS
 	$(BIN)/memsys tune $(CHOICES) $(if $(TRIALS),--trials "$(TRIALS)")

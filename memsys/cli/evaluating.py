@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Context, Option
 
@@ -26,6 +26,9 @@ from memsys.cli.arguments import (
 from memsys.cli.parsing import Commands
 from memsys.cli.printing import print_about, print_table, printable
 from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT
+
+if TYPE_CHECKING:
+    from memsys.harness.results.runs import Run
 
 commands = Commands("Measure and judge")
 
@@ -79,7 +82,10 @@ def evaluate(
 
     flags: dict[str, Any] = context.params | {"params": read_params(params) | parse_params(param or ())}
     del flags["param"]
-    run = evaluate(**flags, track=True, notify=print)
+    print_run(evaluate(**flags, track=True, notify=print), by)
+
+
+def print_run(run: "Run", by: str | None = None) -> None:
     print_table(_ESTIMATE, ((name, *_estimate(one)) for name, one in run.measures.items()))
     if by is not None:
         table = run.by(by)

@@ -52,7 +52,7 @@ def evaluate(
     seed: int = 0,
     timeout: float = DEFAULT_TIMEOUT,
     database: str | None = None,
-    workers: int | str | None = None,
+    workers: int | str | Workers | None = None,
     scheduler: str | None = None,
     no_cache: bool = False,
     by: str | None = None,
@@ -81,7 +81,8 @@ def evaluate(
     name = None if name is None else without_secrets(checks.name("name", name))
     # A wrong flag costs no finished run. Cases, a config or a system that no longer load must leave none to be judged.
     try:
-        whole = dataset_of(dataset).select(split or ("all" if cases else None))
+        split = split or ("all" if cases else None)
+        whole = dataset_of(dataset, split).select(split)
     except BaseException:
         if folder:
             clear(folder)
@@ -121,20 +122,22 @@ def evaluate(
     return run
 
 
-def dataset_of(source: str | PathLike[str] | Dataset) -> Dataset:
+def dataset_of(source: str | PathLike[str] | Dataset, needed: str | None = "all") -> Dataset:
     if not isinstance(source, str | PathLike | Dataset):
         raise InvalidInputError(f"dataset must be a name or the path of a file, not a {type(source).__name__}")
-    return source if isinstance(source, Dataset) else load_dataset(fspath(source))
+    return source if isinstance(source, Dataset) else load_dataset(fspath(source), needed)
 
 
 def check_workers(asked: object, scheduler: str | None) -> None:
     if asked is not None and scheduler is not None:
         raise InvalidInputError("give workers or a scheduler, not both")
-    if asked not in (None, "auto", *range(1, _MAX_WORKERS + 1)):
+    if not isinstance(asked, Workers) and asked not in (None, "auto", *range(1, _MAX_WORKERS + 1)):
         raise InvalidInputError(f"workers is {asked!r:.30}, neither auto nor a number from 1 to {_MAX_WORKERS}")
 
 
 def workers_for(asked: object, scheduler: str | None, config: Config, stories: int, *, cached: bool) -> Workers | None:
     """None if this process is to play the stories itself."""
+    if isinstance(asked, Workers):
+        return asked
     count = min(stories, room_for(config) if asked == "auto" else checks.count("workers", asked or 1))
     return None if count == 1 and scheduler is None else Workers(count, scheduler, cached=cached)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -277,3 +278,17 @@ def test_the_memory_limit_of_an_enclosing_control_group_counts(monkeypatch, tmp_
     monkeypatch.setattr(machine, "_OWN_GROUPS", Path("own"))
     monkeypatch.setattr(machine, "_LIMITS", [f"{tmp_path}{{}}/memory.max"])
     assert machine._free_memory() == 1000
+
+
+def test_kept_workers_serve_the_next_run_unless_its_job_differs():
+    def pids():
+        return {int(file.stem) for file in Path().glob("*.pid")} - {os.getpid()}
+
+    with closing(workers.KeptWorkers(1)) as kept:
+        for word in ("cat", "dog"):
+            assert list(evaluate(save(asking(word)), "moody:Moody", workers=kept).stories) == [word]
+        (first,) = pids()
+        assert evaluate("cases.jsonl", "moody:Moody", workers=kept, k=1).provenance.k == 1
+        assert len(pids()) == 2
+        assert not psutil.pid_exists(first)
+    assert not any(map(psutil.pid_exists, pids()))

@@ -1,12 +1,13 @@
 """The datasets that ship with memsys."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from memsys.harness.cases.formats.steps import parse_stories
 from memsys.harness.cases.formats.tables import read_rows
-from memsys.harness.cases.model import Step, Story, stories_of
+from memsys.harness.cases.model import SPLITS, Step, Story, stories_of
 
 _PACKAGE = Path(__file__).parents[3]
 # A wheel carries the folder inside the package; a checkout has it beside the package.
@@ -18,8 +19,8 @@ def read_table(folder: str, name: str) -> list[dict[str, Any]]:
     return [row.cells for row in read_rows(BUILT_IN / folder / f"{name}.jsonl")]
 
 
-def split_files(name: str) -> tuple[Story, ...]:
-    rows = [row for split in ("train", "dev", "test") for row in read_rows(BUILT_IN / name / f"{split}.jsonl")]
+def split_files(name: str, splits: Sequence[str] = SPLITS) -> tuple[Story, ...]:
+    rows = [row for split in splits for row in read_rows(BUILT_IN / name / f"{split}.jsonl")]
     return parse_stories(rows, name)
 
 

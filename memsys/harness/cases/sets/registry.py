@@ -17,22 +17,23 @@ class NamedSet:
     summary: str
     load: Callable[[], tuple[Story, ...]]
     is_raw_chat: bool = False
+    load_split: Callable[[str], tuple[Story, ...]] | None = None
+    """For a set that has every split, and can read one without the others."""
+
+
+def _in_split_files(name: str, summary: str) -> NamedSet:
+    load = partial(built_in.split_files, name)
+    return NamedSet(summary, load, load_split=lambda split: load([split]))
 
 
 NAMED = {
-    "stories": NamedSet(
-        "built in, model-labelled; every measure, in three languages", partial(built_in.split_files, "stories")
-    ),
+    "stories": _in_split_files("stories", "built in, model-labelled; every measure, in three languages"),
     "fresh": NamedSet("built in, model-labelled; more stories, from another brief", built_in.fresh),
     "chats": NamedSet("built in, model-labelled; extraction from chat", built_in.chats, is_raw_chat=True),
-    "notes": NamedSet("built in, model-labelled; dense working notes", partial(built_in.split_files, "notes")),
-    "diaries": NamedSet("built in, model-labelled; dated diary entries", partial(built_in.split_files, "diaries")),
-    "preferences": NamedSet(
-        "built in, model-labelled; requests that need a preference", partial(built_in.split_files, "preferences")
-    ),
-    "conversations": NamedSet(
-        "built in, model-labelled; what the next reply needs", partial(built_in.split_files, "conversations")
-    ),
+    "notes": _in_split_files("notes", "built in, model-labelled; dense working notes"),
+    "diaries": _in_split_files("diaries", "built in, model-labelled; dated diary entries"),
+    "preferences": _in_split_files("preferences", "built in, model-labelled; requests that need a preference"),
+    "conversations": _in_split_files("conversations", "built in, model-labelled; what the next reply needs"),
     "rules": NamedSet("public, CC0 1.0; the lines of rule files for coding agents", real_text.rules),
     "tldr": NamedSet("public, CC BY 4.0; examples of commands, from the web", real_text.tldr),
     "personas": NamedSet("public, MIT; sentences about invented people", real_text.personas),
@@ -45,10 +46,14 @@ NAMED = {
 }
 
 
-def load_dataset(name_or_path: str) -> Dataset:
-    """Every story of a named set, a case file, a LongMemEval file, a `datasets` folder or a hub address."""
+def load_dataset(name_or_path: str, needed: str | None = "all") -> Dataset:
+    """Every story of a named set, a case file, a LongMemEval file, a `datasets` folder or a hub address.
+
+    Those may be left out that `Dataset.select(needed)` would drop.
+    """
     if named := NAMED.get(name_or_path):
-        return Dataset(name_or_path, named.load(), is_raw_chat=named.is_raw_chat)
+        stories = named.load_split(needed or "dev") if named.load_split and needed != "all" else named.load()
+        return Dataset(name_or_path, stories, is_raw_chat=named.is_raw_chat)
     # Only in full, so that a slip in a path never reaches the network.
     if name_or_path.startswith("hf://"):
         name = name_or_path.partition("@")[0].rstrip("/").rpartition("/")[2]

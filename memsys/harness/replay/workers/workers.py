@@ -4,7 +4,7 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -38,6 +38,7 @@ class Playable(Protocol):
 
 
 Task = TypeVar("Task", bound=Playable)
+Player = Callable[[Sequence[Any]], Iterator[tuple[Any, Any]]]
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,7 @@ class Workers:
             raise InvalidInputError("--workers and --scheduler need Linux or macOS")
 
     @contextmanager
-    def started(
-        self, job: Job, files: Sequence[Path]
-    ) -> Iterator[Callable[[Sequence[Task]], Iterator[tuple[Task, Any]]]]:
+    def started(self, job: Job, files: Sequence[Path]) -> Iterator[Player]:
         """What plays stories, and gives each with its result as it finishes. `files` are the system's code."""
         with self._local(job) if self.scheduler is None else self._remote(job, files) as (submit, check):
             yield partial(_play, submit, check)
@@ -90,6 +89,30 @@ class Workers:
             raise InvalidInputError(
                 f"the system cannot be sent to workers ({error}). Create that value in the factory, or use no workers"
             ) from None
+
+
+class KeptWorkers(Workers):
+    """Local workers that stay, with their models loaded, for as long as one run after another has the same job."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(count)
+        self._stack = ExitStack()
+        self._kept: tuple[Job, Player] | None = None
+
+    @contextmanager
+    def started(self, job: Job, files: Sequence[Path]) -> Iterator[Player]:
+        if not self._kept or self._kept[0] != job:
+            self.close()
+            self._kept = job, self._stack.enter_context(super().started(job, files))
+        try:
+            yield self._kept[1]
+        except BaseException:  # they may still be playing that run's stories
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._kept = None
+        self._stack.close()
 
 
 def _play(submit: Submit, check: Callable[[], None], stories: Sequence[Task]) -> Iterator[tuple[Task, Any]]:
