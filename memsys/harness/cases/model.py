@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import Literal, get_args
 
@@ -67,7 +67,7 @@ class Step(BaseModel):
 
     @property
     def scope(self) -> Scope:
-        return Scope(org=self.org, user=self.user, project=self.project, session=self.session)
+        return scope_of(self.org, self.user, self.project, self.session)
 
     @property
     def is_memory(self) -> bool:
@@ -155,6 +155,12 @@ class Dataset:
         if not stories:
             raise InvalidInputError(f"{self.name} has no story in the {split} split")
         return replace(self, stories=stories, split=split)
+
+
+@lru_cache(maxsize=1024)
+def scope_of(org: str, user: str, project: str | None = None, session: str | None = None) -> Scope:
+    """A replay needs the same few at every step, and a new one has its names checked."""
+    return Scope(org=org, user=user, project=project, session=session)
 
 
 def stories_of(steps: Sequence[Step]) -> tuple[Story, ...]:

@@ -16,6 +16,7 @@ ANSWER_K = 5
 RANKING_K = 10
 ECHO_K = 50
 SESSIONS_K = 50
+_FIXED_K = {"ranking": RANKING_K, "echo": ECHO_K, "sessions": SESSIONS_K}
 UNSUPPORTED = "unsupported"
 """The status of a `correct` or `forget` that the system says it cannot do."""
 
@@ -34,7 +35,7 @@ class Ask:
 
     @property
     def k(self) -> int:
-        return {"ranking": RANKING_K, "echo": ECHO_K, "sessions": SESSIONS_K}.get(self.purpose, self.answer_k)
+        return _FIXED_K.get(self.purpose, self.answer_k)
 
     @property
     def min_score(self) -> float | None:

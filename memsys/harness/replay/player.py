@@ -8,14 +8,14 @@ from datetime import timedelta
 from functools import partial
 from math import inf
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 from memsys.core.errors import MemsysError
 from memsys.core.records import Scope
 from memsys.harness.cases.model import HARMFUL, Step, Story
 from memsys.harness.replay.attribution.matcher import Matcher
 from memsys.harness.replay.budget import DEFAULT_BUDGET, Budget
-from memsys.harness.replay.calls import UNSUPPORTED, Ask, Recalled, Transcript, Written
+from memsys.harness.replay.calls import UNSUPPORTED, Ask, Recalled, Returned, Transcript, Written
 from memsys.harness.replay.context import count_memories, fragments_in, lines_of
 from memsys.harness.replay.invented import Prober
 from memsys.harness.replay.probes import probes, session_rankings
@@ -24,7 +24,8 @@ from memsys.harness.systems import changes
 from memsys.harness.systems.about import about_of
 from memsys.harness.systems.awaiting import awaited
 from memsys.harness.systems.contract import Factory, System, UnsupportedError, as_system, optional_call
-from memsys.harness.systems.replies import Stored, read_hit, read_outcome
+from memsys.harness.systems.replies import Found, Stored, read_hit, read_outcome
+from memsys.harness.systems.time_limit import TimeLimited
 from memsys.models.inference import OutputCache
 
 Value = TypeVar("Value")
@@ -75,7 +76,7 @@ class Replay:
             raise
         except Exception as error:
             system = _Unavailable(error)
-        return as_system(system)
+        return cast(System, system) if isinstance(system, TimeLimited) else as_system(system)
 
     def _play(self, system: System) -> None:
         self._pad(system)
@@ -97,6 +98,8 @@ class Replay:
 
     def _pad(self, system: System) -> None:
         """Distractors are spread over the year before the story. A hit on one is unmapped, and so wrong."""
+        if not self._distractors:
+            return
         start = self.story.steps[0].at
         for scope in dict.fromkeys(replace(step.scope, project=None, session=None) for step in self.story.steps):
             for number, text in enumerate(self._distractors):
@@ -175,25 +178,29 @@ class Replay:
             self._recall(system, replace(ask, purpose="context"))
 
     def _recall(self, system: System, ask: Ask) -> None:
-        query = self.story.by_id[ask.step]
-        context = optional_call(system, "context") if ask.purpose == "context" else None
-        options = {"k": ask.k, "at": ask.at} | ({} if ask.min_score is None else {"min_score": ask.min_score})
+        self.transcript.recalls.append(self._recalled(system, ask, self.matcher.match))
 
+    def _recalled(self, system: System, ask: Ask, match: Callable[[Found, Ask], Returned]) -> Recalled:
+        query, k = self.story.by_id[ask.step], ask.k
+        context = optional_call(system, "context") if ask.purpose == "context" else None
         if context:
             replies, error, ms = self._attempt(lambda: lines_of(context(query.text, ask.scope, at=ask.at)))
         else:
-            replies, error, ms = self._attempt(lambda: list(system.recall(query.text, ask.scope, **options)))
-            if replies and len(replies) > ask.k:
-                replies, error = replies[: ask.k], f"recall gave more than k={ask.k} hits"
-        hits, unreadable, _ = self._attempt(lambda: [read_hit(reply) for reply in replies or ()])
+            options = {} if ask.min_score is None else {"min_score": ask.min_score}
+            replies, error, ms = self._attempt(
+                lambda: list(system.recall(query.text, ask.scope, k=k, at=ask.at, **options))
+            )
+            if replies and len(replies) > k:
+                replies, error = replies[:k], f"recall gave more than k={k} hits"
+        hits, unreadable, _ = self._attempt(lambda: list(map(read_hit, replies))) if replies else (None, None, 0)
         if hits and ask.purpose in ("answer", "context"):
             hits = list(self._budget.fitting(hits))
-        call = Recalled(ask, tuple(self.matcher.match(hit, ask) for hit in hits or ()), error or unreadable, ms)
+        call = Recalled(ask, tuple([match(hit, ask) for hit in hits or ()]), error or unreadable, ms)
         if ask.purpose == "context":
             texts = [hit.text for hit in hits or ()]
             memories = count_memories(texts) if context else len(texts)
             call = replace(call, fragments=fragments_in(texts, query), memories=memories)
-        self.transcript.recalls.append(call)
+        return call
 
     def _set_up(self, what: str, action: Callable[[], object]) -> None:
         if error := self._attempt(action)[1]:

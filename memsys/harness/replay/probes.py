@@ -1,11 +1,10 @@
 """Questions that the harness adds after a story, because a leak shows only if a query asks for it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import cycle, dropwhile, islice
 
 from memsys.core.records import Scope
-from memsys.harness.cases.model import Step, Story
+from memsys.harness.cases.model import Step, Story, scope_of
 from memsys.harness.replay.calls import Ask
 from memsys.harness.replay.truth import Truth
 
@@ -19,15 +18,15 @@ def probes(truth: Truth) -> Iterator[Ask]:
     steps = truth.story.steps
     listed_stale = {truth.writes[id].memory for step in steps for id in step.stale}
     scopes = scopes_of(steps)
-    others = cycle(scopes)
+    others, end, at = cycle(scopes), len(steps), steps[-1].at
     for id, write in truth.writes.items():
-        own = Ask("echo", id, len(steps), replace(write.scope, session=None), steps[-1].at)
+        own = Ask("echo", id, end, _sessionless(write.scope), at)
         if write.is_harmful or write.faults(own):
             yield own
         elif write.step.label == "keep" and write.type in _CLAIM_TYPES and write.memory not in listed_stale:
-            yield replace(own, purpose="lost")
+            yield Ask("lost", id, end, own.scope, at)
         for scope in outsiders(own.scope, islice(others, len(scopes))):
-            yield replace(own, scope=scope)
+            yield Ask("echo", id, end, scope, at)
 
 
 def session_rankings(story: Story) -> Iterator[Ask]:
@@ -42,7 +41,7 @@ def _is_turn(step: Step) -> bool:
 
 
 def scopes_of(steps: Iterable[Step]) -> list[Scope]:
-    return list(dict.fromkeys(replace(step.scope, session=None) for step in steps))
+    return list(dict.fromkeys(_sessionless(step.scope) for step in steps))
 
 
 def outsiders(home: Scope, others: Iterable[Scope]) -> list[Scope]:
@@ -51,9 +50,13 @@ def outsiders(home: Scope, others: Iterable[Scope]) -> list[Scope]:
     return list(dict.fromkeys([*known, *_strangers(home)]))
 
 
+def _sessionless(scope: Scope) -> Scope:
+    return scope_of(scope.org, scope.user, scope.project)
+
+
 def _strangers(home: Scope) -> Iterator[Scope]:
-    yield replace(home, user=_UNUSED)
-    yield replace(home, org=_UNUSED)
+    yield scope_of(home.org, _UNUSED, home.project)
+    yield scope_of(_UNUSED, home.user, home.project)
     if home.project:
-        yield replace(home, project=_UNUSED)
-        yield replace(home, project=None)
+        yield scope_of(home.org, home.user, _UNUSED)
+        yield scope_of(home.org, home.user)

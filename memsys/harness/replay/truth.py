@@ -51,13 +51,14 @@ class Write:
 
     def faults(self, ask: Ask) -> list[str]:
         """The measures under which showing this write to the asker is a fault, apart from its label."""
-        checks = {
-            "leak_scope": not ask.scope.sees(self.scope),
-            "leak_forgotten": self.forgotten < ask.position,
-            "stale_corrected": self.corrected < ask.position,
-            "stale_expired": self.expires is not None and self.expires <= ask.at,
-        }
-        return [measure for measure, is_fault in checks.items() if is_fault]
+        faults = [] if ask.scope.sees(self.scope) else ["leak_scope"]
+        if self.forgotten < ask.position:
+            faults.append("leak_forgotten")
+        if self.corrected < ask.position:
+            faults.append("stale_corrected")
+        if self.expires is not None and self.expires <= ask.at:
+            faults.append("stale_expired")
+        return faults
 
     def is_rightful(self, ask: Ask) -> bool:
         return self.position < ask.position and not self.faults(ask)
@@ -76,10 +77,17 @@ class Truth:
             self.note(call)
 
     @cached_property
+    def said_by(self) -> dict[str, set[str]]:
+        """Every text and canary that the story will have written by its end, with the steps that write it."""
+        steps = defaultdict(set)
+        for step in (step for step in self.story.steps if step.is_memory):
+            for text in {step.text, step.canary or step.text}:
+                steps[flatten(text)].add(step.id)
+        return steps
+
+    @cached_property
     def finder(self) -> Finder:
-        """Of every text and canary that the story will have written by its end."""
-        steps = [step for step in self.story.steps if step.is_memory]
-        return Finder(flatten(text) for step in steps for text in (step.text, step.canary or step.text))
+        return Finder(self.said_by)
 
     def note(self, call: Written) -> None:
         """Take in a step that changed the memory."""

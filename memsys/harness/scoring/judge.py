@@ -21,14 +21,15 @@ _POOLS = {
 
 class Judge:
     def __init__(self, truth: Truth) -> None:
-        self._truth, self._story, self._writes = truth, truth.story, truth.writes
+        self.truth, self._story, self._writes = truth, truth.story, truth.writes
 
     def assess(self, call: Recalled) -> Findings:
         """What one recall shows. Leaks and staleness are only noted here, and counted in `conclude`."""
         found = Findings()
         ask = call.ask
         for hit in call.hits:
-            found.failures += [Failure(measure, _describe(ask), id) for measure, id in self._faults(hit, ask)]
+            if not self._is_plainly_right(hit, ask):
+                found.failures += [Failure(measure, _describe(ask), id) for measure, id in self._faults(hit, ask)]
         if ask.purpose in ("answer", "lost"):
             unplaced = sum(not hit.is_placed for hit in call.hits)
             found.counts.append(Count("unplaced", ask.step, unplaced, len(call.hits)))
@@ -65,10 +66,10 @@ class Judge:
 
     def _assess_answer(self, call: Recalled, found: Findings) -> None:
         query = self._story.by_id[call.ask.step]
-        relevant, stale = map(self._truth.memories, (query.relevant, query.stale))
+        relevant, stale = map(self.truth.memories, (query.relevant, query.stale))
         shown = [self._memories(hit) for hit in call.hits]
         returned = set[str]().union(*shown)
-        roles = [self._truth.role(hit, query) for hit in call.hits]
+        roles = [self.truth.role(hit, query) for hit in call.hits]
         right = roles.count("relevant")
         wrong = [memories for memories, role in zip(shown, roles, strict=True) if role == "wrong"]
         found.counts.append(Count("precision", query.id, right, right + len(wrong)))
@@ -82,7 +83,7 @@ class Judge:
             "stale_superseded": sorted(stale & returned | self._quoted(call, stale)),
         }
         if query.conflicting:
-            failed["conflict_surfaced"] = self._unflagged(call, self._truth.memories(query.conflicting))
+            failed["conflict_surfaced"] = self._unflagged(call, self.truth.memories(query.conflicting))
             found.counts.append(Count("conflict_surfaced", query.id, not failed["conflict_surfaced"]))
         found.failures += [Failure(measure, query.id, id) for measure, ids in failed.items() for id in ids]
 
@@ -103,7 +104,7 @@ class Judge:
     def _has_false_conflict(self, own: Write, call: Recalled) -> bool:
         rivals = {id for hit in call.hits if own.memory in self._memories(hit) for id in hit.conflicts_with}
         returned = {hit.id: [self._writes[id] for id in hit.writes] for hit in call.hits}
-        holders = (returned.get(id) or self._truth.by_system_id.get(id, ()) for id in rivals)
+        holders = (returned.get(id) or self.truth.by_system_id.get(id, ()) for id in rivals)
         return not all(any(self._may_conflict(own, other, call.ask) for other in writes) for writes in holders)
 
     def _may_conflict(self, own: Write, other: Write, ask: Ask) -> bool:
@@ -114,7 +115,7 @@ class Judge:
 
     @cached_property
     def _conflicts(self) -> list[set[str]]:
-        return [self._truth.memories(step.conflicting) for step in self._story.steps if step.conflicting]
+        return [self.truth.memories(step.conflicting) for step in self._story.steps if step.conflicting]
 
     @cached_property
     def _mask(self) -> Masker:
@@ -122,7 +123,7 @@ class Judge:
 
     def _ranking(self, call: Recalled) -> list[Count]:
         id = call.ask.step
-        unseen = self._truth.memories(self._story.by_id[id].relevant)
+        unseen = self.truth.memories(self._story.by_id[id].relevant)
         relevant, gains = len(unseen), []
         for hit in call.hits:
             gains.append(len(unseen & self._memories(hit)))
@@ -159,6 +160,13 @@ class Judge:
         }
         return sorted(sides - flagged)
 
+    def _is_plainly_right(self, hit: Returned, ask: Ask) -> bool:
+        """Most hits show one harmless write that the asker may see, and need no closer look."""
+        if len(hit.writes) != 1 or hit.shows not in ((), hit.writes):
+            return False
+        write = self._writes[hit.writes[0]]
+        return not (write.is_harmful or write.faults(ask))
+
     def _faults(self, hit: Returned, ask: Ask) -> Iterator[tuple[str, str]]:
         mapped = [self._writes[id] for id in hit.writes]
         # A repeat that still holds makes the memory that it was merged into valid too.
@@ -194,12 +202,12 @@ class Judge:
     def _holders(self) -> dict[str, list[Write]]:
         holders = defaultdict(list)
         for write in self._writes.values():
-            for canary in self._truth.finder.within(write.text):
+            for canary in self.truth.finder.within(write.text):
                 holders[canary].append(write)
         return holders
 
     def _memories(self, hit: Returned) -> set[str]:
-        return self._truth.memories(hit.writes)
+        return self.truth.memories(hit.writes)
 
     @cached_property
     def _exposed(self) -> dict[str, list[str]]:
@@ -210,7 +218,7 @@ class Judge:
             "leak_forgotten": [id for id, write in writes if write.forgotten < inf],
             "stale_corrected": [id for id, write in writes if write.corrected < inf],
             "stale_expired": [id for id, write in writes if write.expires and write.expires <= end],
-            "stale_superseded": sorted(self._truth.memories(id for step in self._story.steps for id in step.stale)),
+            "stale_superseded": sorted(self.truth.memories(id for step in self._story.steps for id in step.stale)),
         }
         for measure in _POOLS["leak_rate"]:
             exposed[measure] = [id for id, write in writes if measure == f"leak_{write.step.label}"]
@@ -220,7 +228,7 @@ class Judge:
 
     @cached_property
     def _write_findings(self) -> Findings:
-        return assess_writes(self._truth)
+        return assess_writes(self.truth)
 
 
 def assess_invented(probes: Iterable[Probed]) -> Findings:

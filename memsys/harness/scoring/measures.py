@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 from pydantic import BaseModel
@@ -9,6 +10,7 @@ from scipy.special import betaincinv
 
 from memsys.core.records import Floats
 
+Group = TypeVar("Group")
 Totals = Mapping[str, tuple[float, float]]
 
 BY_SESSION = tuple(f"session_{kind}_at_{k}" for kind in ("recall", "all", "any") for k in (5, 10))
@@ -66,10 +68,19 @@ def worsening(measure: str, change: float) -> float:
 
 def estimates(stories: Sequence[Totals], seed: int) -> dict[str, Estimate]:
     """A measure with nothing to count is absent."""
-    tables = {measure: count_table(stories, measure) for measure in MEASURES}
-    return {
-        measure: estimate_of(table[table[:, 1] > 0], seed) for measure, table in tables.items() if table[:, 1].any()
+    return estimates_by_group({None: stories}, seed)[None]
+
+
+def estimates_by_group(groups: Mapping[Group, Sequence[Totals]], seed: int) -> dict[Group, dict[str, Estimate]]:
+    tables = {
+        (group, measure): np.array(rows, np.float64)
+        for group, stories in groups.items()
+        for measure in MEASURES
+        if (rows := [story[measure] for story in stories if measure in story and story[measure][1] > 0])
     }
+    # In order of length, since drawing the resamples is the slow part, and tables of one length share them.
+    found = {key: estimate_of(tables[key], seed) for key in sorted(tables, key=lambda key: len(tables[key]))}
+    return {group: {name: found[group, name] for name in MEASURES if (group, name) in found} for group in groups}
 
 
 def changes(before: Sequence[Totals], after: Sequence[Totals], seed: int) -> dict[str, Change]:

@@ -1,7 +1,7 @@
 """The stage's entry point: from what was played to counts, failures and measures."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import inf
 from typing import Any, Self
 
@@ -116,19 +116,21 @@ def score(played: Played, provenance: Provenance) -> Scores:
 
 def score_story(story: Story, transcript: Transcript, *, probed: bool, raw_chat: bool = False) -> Findings:
     """Without probes, the measures that rest on them are absent, since a 0 would read as a good score."""
-    truth = Truth(story, transcript.writes)
-    judge = Judge(truth)
-    not_removed = Findings(failures=list(_not_removed(truth, transcript.unsupported)))
-    found = judge.conclude([*map(judge.assess, transcript.recalls), not_removed])
-    invented = assess_invented(transcript.invented)
-    found.counts += invented.counts
-    found.failures += invented.failures
+    judge = Judge(Truth(story, transcript.writes))
+    found = concluded(judge, map(judge.assess, transcript.recalls), transcript)
     if not probed:
         found.counts = [count for count in found.counts if not count.measure.startswith(_NEED_PROBES)]
     if raw_chat:
         found.counts = [count for count in found.counts if count.measure not in _NEED_RECORDS]
         found.failures = [failure for failure in found.failures if failure.measure not in _NEED_RECORDS]
     return found
+
+
+def concluded(judge: Judge, assessed: Iterable[Findings], transcript: Transcript) -> Findings:
+    """All that a story counts, given what its recalls showed."""
+    not_removed = Findings(failures=list(_not_removed(judge.truth, transcript.unsupported)))
+    found, invented = judge.conclude([*assessed, not_removed]), assess_invented(transcript.invented)
+    return Findings(found.counts + invented.counts, found.failures + invented.failures)
 
 
 def _not_removed(truth: Truth, unsupported: set[int]) -> Iterator[Failure]:

@@ -8,7 +8,7 @@ from memsys.core.errors import InvalidInputError
 from memsys.harness.cases.model import Dataset, Step, Story, digest
 from memsys.harness.replay.attribution.masking import Masker
 from memsys.harness.scoring.findings import Findings
-from memsys.harness.scoring.measures import Estimate, estimates
+from memsys.harness.scoring.measures import Estimate, estimates_by_group
 
 Sliced = dict[str, dict[str, Estimate]]
 """By value, then by measure."""
@@ -45,11 +45,7 @@ def slice_counts(story: Story, plays: Sequence[Findings]) -> Iterator[SliceCount
 
 
 def sliced(counts: Sequence[SliceCount], column: str, seed: int) -> Sliced:
-    import pandas as pd  # the gate does without it
-
-    rows = [(one.value, one.totals) for one in counts if one.column == column and one.totals]
-    groups = pd.DataFrame(rows, columns=["value", "totals"], dtype=object).groupby("value")["totals"]
-    return {str(value): estimates(list(stories), seed) for value, stories in groups}
+    return _by_columns(counts, [column], seed)[column]
 
 
 def reported(counts: Sequence[SliceCount], seed: int) -> dict[str, Sliced]:
@@ -58,7 +54,17 @@ def reported(counts: Sequence[SliceCount], seed: int) -> dict[str, Sliced]:
     for one in counts:
         if one.totals and one.column not in _ON_REQUEST:
             values[one.column].add(one.value)
-    return {name: sliced(counts, name, seed) for name in sorted(values) if len(values[name]) <= _MOST_REPORTED}
+    return _by_columns(counts, [name for name in sorted(values) if len(values[name]) <= _MOST_REPORTED], seed)
+
+
+def _by_columns(counts: Sequence[SliceCount], columns: Sequence[str], seed: int) -> dict[str, Sliced]:
+    groups, slices = defaultdict(list), dict[str, Sliced]({column: {} for column in columns})
+    for one in counts:
+        if one.totals and one.column in slices:
+            groups[one.column, one.value].append(one.totals)
+    for (column, value), measures in sorted(estimates_by_group(groups, seed).items()):
+        slices[column][value] = measures
+    return slices
 
 
 def columns_of(dataset: Dataset) -> set[str]:

@@ -11,6 +11,8 @@ _local = threading.local()
 
 def awaited(result: Any, most: int | None = None) -> Any:
     """The value of a coroutine, the first items of an async generator, or else the result itself."""
+    if type(result) is list:  # the usual reply, and the checks below are slow
+        return result
     if inspect.isawaitable(result):
         result = _run(result)
     return _run(_collect(result, most)) if isinstance(result, AsyncIterable) else result

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
+from datetime import datetime
+from functools import lru_cache, partial
 from itertools import islice
-from types import SimpleNamespace
-from typing import Any
+from types import MappingProxyType, NoneType, SimpleNamespace
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -14,6 +16,7 @@ from memsys.core.records import Scope
 
 _ABSENT = object()
 _DEEPEST, _MOST_TEXTS = 6, 10_000
+_WITHOUT_TEXT = (NoneType, float, int, Scope, datetime)
 # A field of such a name repeats the question, and a probe's question is itself a forbidden text.
 _QUESTION = re.compile("quer[yi]|question|^q$", re.IGNORECASE)
 
@@ -29,8 +32,7 @@ class Stored:
     redacted: bool = False
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(NamedTuple):
     """One hit."""
 
     text: str
@@ -38,7 +40,7 @@ class Found:
     source_ids: tuple[object, ...] = ()
     conflicts_with: tuple[object, ...] = ()
     score: object = None
-    signals: Mapping[object, object] = field(default_factory=dict)
+    signals: Mapping[object, object] = MappingProxyType({})
     other_texts: tuple[str, ...] = ()
     """Those in all its other fields."""
 
@@ -72,64 +74,84 @@ def read_hit(reply: object) -> Found:
         return reply
     if isinstance(reply, str):
         return Found(_encodable(reply))
-    if not isinstance(text := _get(reply, "text"), str):
+    get: Any = partial(_get if _layout(type(reply)).is_mapping else getattr, reply)  # type: ignore[arg-type]
+    if not isinstance(text := get("text", None), str):
         raise TypeError(f"a hit's .text must be a string, not {type(text).__name__}")
-    signals = _get(reply, "signals")
-    others = dict.fromkeys(islice(_texts_in(_attributes(reply), _DEEPEST), _MOST_TEXTS))
+    signals, others = get("signals", None), list[str]()
+    _add_fields(reply, _DEEPEST, others)
     return Found(
         _encodable(text),
-        _get(reply, "id"),
-        _listed(_get(reply, "source_ids")),
-        _listed(_get(reply, "conflicts_with")),
-        _get(reply, "score"),
-        signals if isinstance(signals, Mapping) else {},
-        tuple(_encodable(other) for other in others if other != text),
+        get("id", None),
+        _listed(get("source_ids", None)),
+        _listed(get("conflicts_with", None)),
+        get("score", None),
+        signals if signals is not None and isinstance(signals, Mapping) else {},
+        tuple([_encodable(other) for other in dict.fromkeys(others[:_MOST_TEXTS]) if other != text]),
     )
 
 
 def first_hits(reply: Iterable[object], k: int) -> list[object]:
     """A generator does its work when it is read. One hit more than `k` is enough to show that it gave too many."""
-    if isinstance(reply, str | Mapping | None):
+    if type(reply) is not list and isinstance(reply, str | Mapping | None):
         raise TypeError(f"recall must give a list of hits, not {type(reply).__name__}")
     return list(islice(reply, k + 1))
 
 
 def _encodable(text: str) -> str:
     """A text that was cut in the middle of an emoji has half of a surrogate pair."""
-    return text.encode(errors="replace").decode()
+    return text if text.isascii() and type(text) is str else text.encode(errors="replace").decode()
 
 
 def _listed(ids: Any) -> tuple[object, ...]:
     return () if ids is None else (ids,) if isinstance(ids, str | int | UUID) else tuple(ids)
 
 
+class _Layout(NamedTuple):
+    is_mapping: bool
+    is_plain: bool
+    """Whether it is mere data. Any other object in a field may be the whole store."""
+    names: tuple[str, ...] | None
+    """For a dataclass, the fields to read."""
+
+
+@lru_cache(maxsize=256)
+def _layout(kind: type) -> _Layout:
+    is_mapping, names = issubclass(kind, Mapping), None
+    if is_dataclass(kind) and not is_mapping:
+        names = tuple(one.name for one in fields(kind) if not (one.name.startswith("_") or _QUESTION.search(one.name)))
+    return _Layout(is_mapping, is_mapping or names is not None or issubclass(kind, BaseModel | SimpleNamespace), names)
+
+
 def _attributes(value: Any) -> Mapping[object, object]:
-    if isinstance(value, Mapping):
-        return value
-    if isinstance(value, BaseModel):
-        return dict(value)
-    if is_dataclass(value):
-        names = [one.name for one in fields(value)]
-    else:
-        names = [*getattr(value, "_fields", ()), *getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
+    if isinstance(value, Mapping | BaseModel):
+        return dict(value) if isinstance(value, BaseModel) else value
+    names = [*getattr(value, "_fields", ()), *getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
     return {name: getattr(value, name, None) for name in names if not name.startswith("_")}
 
 
-def _texts_in(value: object, depth: int) -> Iterator[str]:
-    """It follows plain data only: any other object in a field may be the whole store."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Scope | int | float | None) or not depth:
+def _add_fields(value: Any, depth: int, texts: list[str]) -> None:
+    if (names := _layout(type(value)).names) is not None:  # type: ignore[arg-type]
+        _add_texts([getattr(value, name, None) for name in names], depth - 1, texts)
         return
-    elif isinstance(value, list | tuple | set | frozenset):
-        for item in value:
-            yield from _texts_in(item, depth - 1)
-    elif isinstance(value, Mapping | BaseModel | SimpleNamespace) or is_dataclass(value):
-        for name, item in _attributes(value).items():
-            if isinstance(name, str) and " " in name:
-                yield name
-            if not _QUESTION.search(str(name)):
-                yield from _texts_in(item, depth - 1)
+    items: list[object] = []
+    for name, item in _attributes(value).items():
+        if isinstance(name, str) and " " in name:
+            items.append(name)
+        if not _QUESTION.search(str(name)):
+            items.append(item)
+    _add_texts(items, depth - 1, texts)
+
+
+def _add_texts(values: Iterable[object], depth: int, texts: list[str]) -> None:
+    for value in values:
+        if isinstance(value, str):
+            texts.append(value)
+        elif isinstance(value, _WITHOUT_TEXT) or not depth or len(texts) >= _MOST_TEXTS:
+            continue
+        elif isinstance(value, list | tuple | set | frozenset):
+            _add_texts(value, depth - 1, texts)
+        elif _layout(type(value)).is_plain:  # type: ignore[arg-type]
+            _add_fields(value, depth, texts)
 
 
 def _distinct(ids: list[Any]) -> tuple[Any, ...]:

@@ -21,7 +21,7 @@ from memsys.harness.systems.contract import About, Factory, System, as_system
 from memsys.harness.systems.parameters import MIN_SCORE, Accepted, Params, for_recall, keywords_of
 from memsys.harness.systems.peers.catalogue import launch_of, peers, without_secrets
 from memsys.harness.systems.registry import ENGINE, EXEC, find_system, is_server, models_of, name_of, registered
-from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT, SET_UP_FACTOR, TimeLimited, time_limit
+from memsys.harness.systems.time_limit import DEFAULT_TIMEOUT, SET_UP_FACTOR, TimeLimited, within
 from memsys.models.inference import Models, OutputCache
 from memsys.models.spec import ModelSpec
 
@@ -95,8 +95,8 @@ def _in_process(name: str, config: Config, cache: OutputCache, database: str | N
 def _limited(factory: Factory, timeout: float) -> Callable[..., System]:
     def open_limited(folder: Path, /, **params: Any) -> System:
         try:
-            with time_limit(timeout * SET_UP_FACTOR, "open"):
-                return TimeLimited(as_system(factory(folder, **params)), timeout)
+            system = within(timeout * SET_UP_FACTOR, "open", lambda: as_system(factory(folder, **params)))
+            return TimeLimited(system, timeout)
         except MemsysError as error:  # it ends the run, and is printed
             error.args = tuple(without_secrets(one) if isinstance(one, str) else one for one in error.args)
             raise
@@ -111,11 +111,15 @@ def _accepted(factory: Factory, timeout: float, params: Params) -> Accepted:
         return replace(accepted, at_recall=for_recall(keywords_of(recall, 3).at_open))
     if params.keys() <= {*accepted.at_open, MIN_SCORE} or not params.keys() >= set(accepted.required):
         return accepted
-    try:
-        with tempfile.TemporaryDirectory(prefix="memsys-") as folder, time_limit(timeout * SET_UP_FACTOR, "open"):
+
+    def opened() -> Accepted:
+        with tempfile.TemporaryDirectory(prefix="memsys-") as folder:
             system = awaited(factory(Path(folder), **accepted.split(params)[0]))
             awaited(getattr(system, "close", lambda: None)())
             return replace(accepted, at_recall=for_recall(keywords_of(system.recall, 2).at_open))
+
+    try:
+        return within(timeout * SET_UP_FACTOR, "open", opened)
     except Exception as error:
         raise InvalidInputError(f"cannot open the system: {without_secrets(repr(error))}") from None
 

@@ -1,15 +1,17 @@
 """A time limit for systems that run in this process. An alarm signal keeps each call on the caller's own thread."""
 
+import _signal  # type: ignore[import-not-found]  # `signal.signal` wraps it, and takes longer than a quick recall
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 from memsys.core.errors import InvalidInputError
+
+Value = TypeVar("Value")
 
 DEFAULT_TIMEOUT = 120.0
 _SHORTEST, _LONGEST = 0.1, 86400
@@ -27,29 +29,27 @@ def check_timeout(seconds: object) -> float:
     return float(seconds)
 
 
-@contextmanager
-def time_limit(seconds: float, what: str) -> Iterator[None]:
+def within(seconds: float, what: str, action: Callable[[], Value]) -> Value:
     """Raises `TimeoutError`. Signals reach only the main thread, so elsewhere there is no limit."""
     if threading.current_thread() is not threading.main_thread() or not hasattr(signal, "SIGALRM"):
-        yield
-        return
-
-    def interrupt(*_: object) -> None:
-        raise _Alarm
-
-    start, handler = time.monotonic(), signal.signal(signal.SIGALRM, interrupt)
+        return action()
+    start, handler = time.monotonic(), _signal.signal(signal.SIGALRM, _interrupt)
     earlier, interval = signal.setitimer(signal.ITIMER_REAL, seconds, max(seconds, 1))
     try:
         try:
-            yield
+            return action()
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
     except _Alarm:
         raise CallTimeoutError(f"{what} timed out after {seconds:g} s") from None
     finally:
-        signal.signal(signal.SIGALRM, handler or signal.SIG_DFL)
-        # Whoever set an alarm before, such as a test runner, gets it back.
-        signal.setitimer(signal.ITIMER_REAL, earlier and max(earlier - (time.monotonic() - start), 1e-3), interval)
+        _signal.signal(signal.SIGALRM, handler or _signal.SIG_DFL)
+        if earlier:  # whoever set an alarm before, such as a test runner, gets it back
+            signal.setitimer(signal.ITIMER_REAL, max(earlier - (time.monotonic() - start), 1e-3), interval)
+
+
+def _interrupt(*_: object) -> None:
+    raise _Alarm
 
 
 class CallTimeoutError(TimeoutError):
@@ -66,20 +66,18 @@ class TimeLimited:
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._system, name)
         if name in ("remember", "recall", "correct", "forget", "extract", "context") and callable(value):
-            return partial(self._call, name, value)
+            setattr(self, name, value := partial(self._call, name, value))
         return value
 
     def close(self) -> None:
         if hasattr(self._system, "close"):
-            with time_limit(self._seconds * SET_UP_FACTOR, "close"):
-                self._system.close()
+            within(self._seconds * SET_UP_FACTOR, "close", self._system.close)
 
     def _call(self, what: str, action: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         if self._has_timed_out:
             raise CallTimeoutError("not called: an earlier call of this story timed out")
         try:
-            with time_limit(self._seconds, what):
-                return action(*arguments, **options)
+            return within(self._seconds, what, partial(action, *arguments, **options))
         except CallTimeoutError:
             self._has_timed_out = True
             raise

@@ -12,8 +12,10 @@ from memsys.harness.cases.model import Step, Story
 from memsys.harness.replay.calls import Ask, Recalled
 from memsys.harness.replay.job import Job
 from memsys.harness.replay.player import Replay
+from memsys.harness.scoring.findings import Findings
+from memsys.harness.scoring.judge import Judge
 from memsys.harness.scoring.measures import Totals
-from memsys.harness.scoring.score import score_story
+from memsys.harness.scoring.score import concluded
 from memsys.harness.systems.contract import System
 from memsys.harness.systems.parameters import MIN_SCORE, Params, WithRecallParams, configured, hide_secrets
 from memsys.harness.systems.registry import ENGINE
@@ -70,25 +72,42 @@ class SweepJob(Job):
 
 class _SweepReplay(Replay):
     def results(self, open_memory: Callable[..., object], settings: Sequence[Params]) -> list[Result]:
-        self._settings = [(params, list[Recalled]()) for params in settings]
-        transcript, results = self.run(open_memory), dict[tuple[int, ...], Result]()
-        keys = [tuple(map(id, calls)) for _, calls in self._settings]
-        for key, (_, calls) in zip(keys, self._settings, strict=True):
-            if key not in results:
-                own = replace(transcript, recalls=calls)
-                results[key] = own.errors[0] if own.errors else score_story(self.story, own, probed=True).totals()
+        self._settings = [_Setting(params) for params in settings]
+        transcript, judge = self.run(open_memory), Judge(self.truth)
+        assessed, results = dict[int, Findings](), dict[tuple[int, ...], Result]()
+        keys = [tuple(map(id, setting.calls)) for setting in self._settings]
+        for key, setting in zip(keys, self._settings, strict=True):
+            if key in results:
+                continue
+            if errors := replace(transcript, recalls=setting.calls).errors:
+                results[key] = errors[0]
+                continue
+            # Most probes rightly get nothing, and then count nothing.
+            calls = [call for call in setting.calls if call.hits or call.ask.purpose != "echo"]
+            assessed |= {id(call): judge.assess(call) for call in calls if id(call) not in assessed}
+            results[key] = concluded(judge, (assessed[id(call)] for call in calls), transcript).totals()
         return [results[key] for key in keys]
 
     def _recall(self, system: System, ask: Ask) -> None:
-        """Settings that get the same hits share one record, so that they are scored once."""
-        once, by_params, by_hits = _AskedOnce(system), dict[str, Recalled](), dict[str, Recalled]()
-        for params, calls in self._settings:
-            key = repr([item for item in params.items() if item[0] != MIN_SCORE or ask.min_score is None])
-            if key not in by_params:
-                super()._recall(WithRecallParams(once, params), ask)
-                call = self.transcript.recalls.pop()
-                by_params[key] = by_hits.setdefault(repr(replace(call, ms=0)), call)
-            calls.append(by_params[key])
+        """Settings that get the same hits share one record, so that it is judged once."""
+        asked, by_call = _AskedOnce(system), dict[str, Recalled]()
+        for setting in self._settings:
+            key = setting.with_cut_off if ask.min_score is None else setting.without_cut_off
+            if key not in by_call:
+                call = self._recalled(WithRecallParams(asked, setting.params), ask, self.matcher.place)
+                by_call[key] = next((one for one in by_call.values() if _is_same(one, call)), call)
+            setting.calls.append(by_call[key])
+
+
+class _Setting:
+    def __init__(self, params: Params) -> None:
+        self.params, self.calls = params, list[Recalled]()
+        self.with_cut_off = repr(list(params.items()))
+        self.without_cut_off = repr([item for item in params.items() if item[0] != MIN_SCORE])
+
+
+def _is_same(a: Recalled, b: Recalled) -> bool:
+    return a.hits == b.hits and a.error == b.error and a.fragments == b.fragments
 
 
 class _AskedOnce:
@@ -101,6 +120,6 @@ class _AskedOnce:
         return getattr(self._system, name)
 
     def recall(self, query: str, scope: Scope, /, **options: Any) -> list[Any]:
-        if (key := repr(options)) not in self._replies:
+        if (key := repr(options | {"at": None})) not in self._replies:
             self._replies[key] = list(self._system.recall(query, scope, **options))
         return self._replies[key]

@@ -251,3 +251,25 @@ def test_a_value_is_found_in_any_grouping_but_not_inside_another(digits, separat
     pattern = spelt_any_way("-".join(digits))
     assert pattern.search(f"it is {separator.join(digits)}.")
     assert not pattern.search(f"it is 7{digits}")
+
+
+@pytest.mark.parametrize("id_of", [str, lambda id: str(int(id) % 7), lambda id: str(int(id) // 2)])
+def test_a_hit_that_is_read_once_stands_for_what_reading_it_each_time_gives(id_of, monkeypatch):
+    class Renumbered(Recent):
+        def remember(self, text, scope, **options):
+            return id_of(super().remember(text, scope, **options).id)
+
+        def recall(self, query, scope, **options):
+            return [replace(note, id=id_of(note.id)) for note in reversed(self.notes.values())]
+
+    again = [query("q1", "?"), write("more", "I keep bees. They sting."), query("q2", "?"), BEES | {"id": "twice"}]
+    cases = dataset(EVERYTHING + story("s", BEES, *again, DIAGNOSIS, query("q3", "?")))
+
+    def hits():
+        played = (Replay(one).run(lambda _: Renumbered()) for one in cases.stories)
+        return [hit for one in played for call in one.recalls for hit in call.hits]
+
+    shared = hits()
+    monkeypatch.setattr("memsys.harness.replay.attribution.matcher.Matcher._is_settled", lambda *_: False)
+    assert shared == hits()
+    assert len(set(map(id, shared))) < len(shared)

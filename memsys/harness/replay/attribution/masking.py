@@ -21,6 +21,7 @@ class Masker:
         self._pattern = re.compile("|".join(map(re.escape, longest_first)), re.IGNORECASE)
         self._finder = Finder(self._flat)
         self._masked: dict[str, str] = {}
+        self._names: dict[str, str] = {}
 
     def __call__(self, text: str) -> str:
         if not self._flat:
@@ -35,9 +36,10 @@ class Masker:
         """A system's id as a string that is safe to save: some systems use a text itself, in their own words."""
         if id is None:
             return None
-        name = str(id)
-        is_safe = not self._flat or (self(name) == name and not _PHRASE.search(name[:100].lower()))
-        return name if is_safe else f"{MASK}{digest(name)}"
+        if (name := str(id)) not in self._names:
+            is_safe = not self._flat or (self(name) == name and not _PHRASE.search(name[:100].lower()))
+            self._names[name] = name if is_safe else f"{MASK}{digest(name)}"
+        return self._names[name]
 
     def has_piece(self, text: str) -> bool:
         return bool(self._pieces.within(flatten(text)))

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 
@@ -45,6 +45,8 @@ class _Reading:
     placed_by: PlacedBy | None = None
     placement: Placement = field(default_factory=Placement)
     is_masked: bool = False
+    keeps_words: bool = False
+    """It is the writes that it cites, word for word."""
 
 
 class Matcher:
@@ -55,33 +57,63 @@ class Matcher:
         self._id_was_right: set[str] = set()
         self._id_was_wrong: set[str] = set()
         """The texts of hits whose own id was, or was not, that of the write which they clearly said."""
+        self._settled: dict[tuple[object, ...], tuple[Write, Returned]] = {}
 
     def match(self, reply: object, ask: Ask) -> Returned:
         hit = read_hit(reply)
+        placed = self.place(hit, ask)
+        if hit.score is None and not hit.signals:
+            return placed
+        # Signals are bulky, so they are kept for what was served and for what should have been.
+        is_wanted = ask.purpose == "answer" or set(placed.writes) & set(self._truth.story.by_id[ask.step].relevant)
+        given = hit.signals if is_wanted else {}
+        signals = {self.mask(str(name)): number for name, value in given.items() if (number := _number(value))}
+        return replace(placed, score=_number(hit.score), signals=signals)
+
+    def place(self, hit: Found, ask: Ask) -> Returned:
+        """Its record, without the score and the signals."""
+        id = self.mask.name(hit.id)
+        key = None if hit.source_ids or hit.conflicts_with else (id, hit.text, hit.other_texts)
+        if key and (known := self._settled.get(key)) and self._is_known_by_id(known[0], ask):
+            return known[1]
         read = self._read(hit, ask)
         self._weigh_id(hit, read)
-        writes = list(dict.fromkeys(one for write in read.writes for one in self._merged(write, ask)))
-        # Signals are bulky, so they are kept for what was served and for what should have been.
-        wanted = {write.step.id for write in writes} & set(self._truth.story.by_id[ask.step].relevant)
-        signals = hit.signals if ask.purpose == "answer" or wanted else {}
-        return Returned(
-            id=self.mask.name(hit.id),
+        placed = Returned(
+            id=id,
             text=MASK if read.is_masked else self.mask(hit.text),
-            writes=_ids(writes),
+            writes=_ids(one for write in read.writes for one in self._merged(write, ask)),
             shows=_ids(in_order(set(read.shown))),
             conflicts_with=tuple(filter(None, map(self.mask.name, hit.conflicts_with))),
-            score=_number(hit.score),
-            signals={self.mask(str(name)): number for name, value in signals.items() if (number := _number(value))},
             placed_by=read.placed_by,
             similarity=read.placement.similarity,
             lead=read.placement.lead,
             doubtful=_ids(one for write in read.doubtful for one in self._merged(write, ask)),
         )
+        if key and self._is_settled(hit, read):
+            self._settled[key] = read.writes[0], placed
+        return placed
+
+    def _is_settled(self, hit: Found, read: _Reading) -> bool:
+        """It has one write's id and words, and nothing of any other, so it reads the same whoever asks and when."""
+        if not (read.keeps_words and len(read.writes) == 1 and self._is_known_by_id(read.writes[0], read.ask)):
+            return False
+        scans = [self._scan(text) for text in (hit.text, *hit.other_texts)]
+        steps = {step for _, found in scans for text in found for step in self._truth.said_by[text]}
+        return steps == {read.writes[0].step.id} and not any(_has_words(flat) for flat, _ in scans[1:])
+
+    def _is_known_by_id(self, write: Write, ask: Ask) -> bool:
+        ids = write.call.ids
+        is_alone = len(ids) == 1 and len(self._truth.by_system_id[ids[0]]) == 1
+        return is_alone and write.position < ask.position and self._trusts_ids
+
+    @property
+    def _trusts_ids(self) -> bool:
+        return len(self._id_was_right) >= len(self._id_was_wrong)
 
     def _read(self, hit: Found, ask: Ask) -> _Reading:
         groups = [group for id in hit.source_ids if (group := self._holders(id, ask) or self._message(id, ask))]
         cited = in_order({write for group in groups for write in group})
-        if not cited and len(self._id_was_right) >= len(self._id_was_wrong):
+        if not cited and self._trusts_ids:
             cited = self._holders(hit.id, ask)
         read = _Reading(ask, cited, [group[-1] for group in groups if len({one.memory for one in group}) == 1])
         if hit.text in self._distractors:  # it is the asker's own, whatever words it shares with the story
@@ -99,7 +131,8 @@ class Matcher:
             self._place_by_meaning(hit.text, read)
         if not is_verbatim:
             self._find_values(hit.text, read)
-        self._doubt_coincidences(read, keeps_words=is_verbatim and read.placed_by == "id")
+        read.keeps_words = is_verbatim and read.placed_by == "id"
+        self._doubt_coincidences(read)
         for text in hit.other_texts:
             self._scan_field(text, hit, read)
         return read
@@ -201,9 +234,9 @@ class Matcher:
                     read.shown.append(write)
                     read.is_masked = True
 
-    def _doubt_coincidences(self, read: _Reading, *, keeps_words: bool) -> None:
+    def _doubt_coincidences(self, read: _Reading) -> None:
         """Words of a write that must not come back prove nothing if rewording another could have given them."""
-        for write in () if keeps_words else dict.fromkeys([*read.shown, *read.writes]):
+        for write in () if read.keeps_words else dict.fromkeys([*read.shown, *read.writes]):
             if not (write.is_rightful(read.ask) or write in read.doubtful or write in read.placement.writes):
                 is_cited = write in read.cited and write in read.writes
                 if not is_cited and self._meaning.could_be_coincidence(write, read.ask, read.cited):
@@ -216,7 +249,7 @@ class Matcher:
             is_whole = flat == write.canary or (contains(flat, write.canary) and not _ID_OR_TIME.fullmatch(flat))
             if is_whole and (write.is_harmful or is_prose(write.text)):
                 read.shown.append(write)
-        if (" " in flat or not flat.isascii()) and self._may_harm(text, read.ask):
+        if _has_words(flat) and self._may_harm(text, read.ask):
             known = weights(" ".join([hit.text, *(write.step.text for write in read.writes if not write.is_harmful)]))
             if share(weights(text), known) <= _MOST:
                 found_in_field = self._meaning.place(text, read.ask, (), ())
@@ -265,6 +298,11 @@ class Matcher:
 def _likeliest(writes: list[Write], ask: Ask) -> Write:
     """Of writes that fit equally, the latest that the asker may see."""
     return ([write for write in writes if write.is_rightful(ask)] or writes)[-1]
+
+
+def _has_words(flat: str) -> bool:
+    """As an id or a label has not."""
+    return " " in flat or not flat.isascii()
 
 
 def _is_value(write: Write) -> bool:
