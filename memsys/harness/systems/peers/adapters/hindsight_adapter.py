@@ -32,7 +32,7 @@ from hindsight_client import Hindsight
 from hindsight_client_api.exceptions import ApiException
 from hindsight_database import running_database
 
-# As many as memsys reranks. Hindsight returns nothing beyond them.
+# More than memsys reranks. Hindsight returns nothing beyond them.
 RERANKED = 20
 # Hindsight limits queries and answers in tokens. This is high enough to leave the limit to `k`.
 MAX_TOKENS = 100_000
@@ -132,7 +132,7 @@ class HindsightAdapter(Adapter):
             body = str(error.body)
             if (error.status == 404 and "Bank" in body) or (error.status == 422 and "word character" in body):
                 return []
-            raise
+            raise _explained(error) from None
         return [_hit(result, found.source_facts or {}) for result in found.results[:k]]
 
     def correct(self, id: str, text: str, scope: Scope, *, at: datetime) -> str | None:
@@ -167,8 +167,8 @@ class HindsightAdapter(Adapter):
         self._banks.add(bank := self._bank(scope))
         try:
             self._client.retain(bank, said(text, speaker), timestamp=at, context=speaker, document_id=id, tags=tags)
-        except ApiException as error:  # its own message begins with headers, which crowd out the cause
-            raise RuntimeError(f"Hindsight: HTTP {error.status}: {error.body}") from None
+        except ApiException as error:
+            raise _explained(error) from None
         if not self._llm:
             return id
         self._await_consolidation(bank)
@@ -188,6 +188,11 @@ class HindsightAdapter(Adapter):
 
     def _bank(self, scope: Scope) -> str:
         return safe_name(self._story, scope.org, scope.user)
+
+
+def _explained(error: ApiException) -> RuntimeError:
+    """Its own message begins with headers, which crowd out the cause."""
+    return RuntimeError(f"Hindsight: HTTP {error.status}: {error.body}")
 
 
 def _hit(result: Any, facts: dict[str, Any]) -> Hit:
