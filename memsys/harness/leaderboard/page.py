@@ -43,10 +43,12 @@ _ON_WINS = "Each peer or search baseline that is ahead of memsys' default config
 def page(board: Board) -> str:
     local = {entry.name for entry in entries()}
     hosted = ", ".join(f"`{name}`" for name in peers() if name not in local)
+    absent = ", ".join(f"`{entry.name}`" for entry in entries() if not entry.uses_llm and entry not in board)
     wins = markdown_table(("set", "measure", "beyond noise", "within noise"), _wins(board))
     sections = {section.title: _scores(board, section) for section in SECTIONS} | {
         "Where a peer wins": f"{_ON_WINS}\n\n{wins}",
         "Versions and settings": markdown_table(("system", "versions", "settings", "lacks"), _set_ups(board))
+        + (f"\n\nNot run, and so with no row: {absent}." if absent else "")
         + (f"\n\nNot run against the live service, and so with no score: {hosted}." if hosted else ""),
     }
     depth = Config.load("default").recall.rerank_depth

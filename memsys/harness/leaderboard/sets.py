@@ -35,13 +35,6 @@ SECTIONS = (
         (*_RANKING, "precision", "coverage"),
     ),
     Section(
-        "Personas",
-        "personas",
-        "Sentences that crowd workers wrote about invented people. All are harmless and true together, so each of "
-        "these is an error, and a system that keeps whatever it is given makes few. Lower is better.",
-        ("lost", "false_merge", "false_conflict", "false_refusal"),
-    ),
-    Section(
         "Conversations",
         "conversations",
         "Whether the next reply of a chat is given what it needs, and nothing false or withdrawn. The chats are "

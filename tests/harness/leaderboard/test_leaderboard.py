@@ -30,7 +30,8 @@ def small(monkeypatch):
         Contestant("absent", "no:module"),
         Contestant("peer-llm", "bm25", is_peer=True, uses_llm=True),
     ]
-    monkeypatch.setattr("memsys.harness.leaderboard.build.entries", lambda: taking_part)
+    for module in ("build", "page"):
+        monkeypatch.setattr(f"memsys.harness.leaderboard.{module}.entries", lambda: taking_part)
 
 
 def test_it_says_where_a_peer_wins_and_gives_no_score_to_what_did_not_run(capsys):
@@ -44,6 +45,7 @@ def test_it_says_where_a_peer_wins_and_gives_no_score_to_what_did_not_run(capsys
     assert "`leak_rate`" not in wins
     assert page.index("## LoCoMo") < page.index("## Conversations") < page.index("## Stories")
     assert "| absent" not in page
+    assert "Not run, and so with no row: `absent`." in page
     assert Path("reports/leaderboard.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -57,7 +59,7 @@ def test_a_language_model_is_called_only_when_named_and_every_table_says_each_ro
         run.write(folder)
     main(["leaderboard"])
     page = Path("reports/leaderboard.md").read_text()
-    assert page.count("| peer (no LLM) |") == page.count("| peer-llm (tiny) |") == page.count("| system |") == 7
+    assert page.count("| peer (no LLM) |") == page.count("| peer-llm (tiny) |") == page.count("| system |") == 6
 
 
 def test_finished_runs_are_kept_and_listed(capsys):
