@@ -40,6 +40,7 @@ class RecallConfig(Section):
     bm25_b: Chance
     embed_type: bool
     int8_query: bool
+    """Embed queries, and the memories that they are compared with, in 8 bits."""
     rerank_depth: Count
     rerank_floor: Chance
     half_life_days: dict[MemoryType, Days]

@@ -163,7 +163,6 @@ class Memory:
         """Load the models, and index a scope's memories, now and not during the first call that needs each."""
         self._follow_store()
         self._extractor.warm_up()
-        self._models.embed(["I live in Porto."])
         self._reader.warm_up(None if scope is None else checks.scope(scope))
 
     def context(

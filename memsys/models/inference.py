@@ -38,7 +38,7 @@ class Models:
     def embed(self, texts: Sequence[str], model: ModelSpec | None = None, *, int8: bool = False) -> list[Vectors]:
         """For each text, one unit vector per window: a text past the model's length is split, not cut.
 
-        `int8` is quicker and rougher, and differs between CPUs. It is for queries, never for what decides a write.
+        `int8` is twice as quick and a little rougher, and differs between CPUs.
         """
         spec = model or self.config.embedder
         key = f"{spec.key} int8" if int8 else spec.key

@@ -1,7 +1,6 @@
 """One converted model, run on ONNX Runtime."""
 
 import json
-import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -14,8 +13,10 @@ from memsys.core.errors import ModelError
 from memsys.core.records import Vectors
 from memsys.models.subwords import Subwords, Window
 from memsys.models.tasks import Pair
+from memsys.models.threads import on_all_cores
 
-_TOKENS_PER_BATCH = 768
+_TOKENS_PER_BATCH = 96
+_TOKENS_PER_GPU_BATCH = 4096
 _WINDOW_OVERLAP = 16
 _GPUS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider")
 _CPU = "CPUExecutionProvider"
@@ -53,24 +54,21 @@ class Network:
         return found
 
     def _forward(self, windows: Sequence[Window]) -> list[Vectors]:
-        """Run in batches of similar length, which wastes little on padding."""
-        session, is_int8 = self._session
-        order = sorted(range(len(windows)), key=lambda index: -len(windows[index].ids))
-        outputs: list[Vectors] = []
-        while len(outputs) < len(order):
-            length = len(windows[order[len(outputs)]].ids)
-            # int8 results would vary with the batch.
-            size = 1 if is_int8 else max(1, _TOKENS_PER_BATCH // length)
-            batch = (windows[index] for index in order[len(outputs) : len(outputs) + size])
-            arrays = self._padded([window for window in batch if len(window.ids) >= 0.8 * length], length)
+        session, batch_tokens = self._session
+        names, outputs = [one.name for one in session.get_inputs()], dict[int, Vectors]()
+
+        def run(batch: list[int]) -> None:
+            arrays = self._padded([windows[index] for index in batch])
             try:
-                outputs.extend(session.run(None, {one.name: arrays[one.name] for one in session.get_inputs()})[0])
+                outputs.update(zip(batch, session.run(None, {name: arrays[name] for name in names})[0], strict=True))
             except Exception as error:
                 raise ModelError(f"the model in {self._folder} failed to run ({type(error).__name__})") from error
-        return [outputs[place] for place in np.argsort(order)]
 
-    def _padded(self, batch: Sequence[Window], length: int) -> dict[str, Any]:
-        ids = np.full((len(batch), length), self._info["pad_id"], np.int64)
+        on_all_cores(run, _batches([len(one.ids) for one in windows], batch_tokens))
+        return [outputs[index] for index in range(len(windows))]
+
+    def _padded(self, batch: Sequence[Window]) -> dict[str, Any]:
+        ids = np.full((len(batch), max(len(window.ids) for window in batch)), self._info["pad_id"], np.int64)
         mask, types = np.zeros_like(ids), np.zeros_like(ids)
         for row, window in enumerate(batch):
             end = len(window.ids)
@@ -78,16 +76,16 @@ class Network:
         return {"input_ids": ids, "attention_mask": mask, "token_type_ids": types}
 
     @cached_property
-    def _session(self) -> tuple[Any, bool]:
-        """The session, and whether it is the 8-bit one."""
+    def _session(self) -> tuple[Any, int]:
+        """The session, and how many tokens it takes at once. In 8 bits, a result would vary with its batch."""
         if gpus := [name for name in _GPUS if name in onnxruntime.get_available_providers()]:
             session = self._load("model.onnx", [*gpus, _CPU])
             # A build for a GPU falls back to the CPU on a machine without one.
-            if session.get_providers() != [_CPU] or not self._wants_int8:
-                return session, False
+            if session.get_providers() != [_CPU]:
+                return session, _TOKENS_PER_GPU_BATCH
         if not self._wants_int8:
-            return self._load("model.onnx", [_CPU]), False
-        return self._load("int8.onnx", [_CPU], avoid_overflow=self._overflows()), True
+            return self._load("model.onnx", [_CPU]), _TOKENS_PER_BATCH
+        return self._load("int8.onnx", [_CPU], avoid_overflow=self._overflows()), 0
 
     def _overflows(self) -> bool:
         """On x86 without VNNI, the quick 8-bit product saturates. The other is half as fast, so it is no default."""
@@ -98,11 +96,8 @@ class Network:
     def _load(self, graph: str, providers: list[str], *, avoid_overflow: bool = False) -> Any:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
-        # The usual way to share cores between processes, which ONNX Runtime does not read by itself.
-        threads = os.environ.get("OMP_NUM_THREADS", "")
-        options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
-        # The models take turns on the same cores; a pool that spins while idle starves the others.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Inputs are short, and a core for each batch is far quicker than all cores for each product.
+        options.intra_op_num_threads = 1
         options.add_session_config_entry("session.x64quantprecision", f"{avoid_overflow:d}")
         try:
             return onnxruntime.InferenceSession(self._folder / graph, options, providers)
@@ -110,3 +105,15 @@ class Network:
             raise ModelError(
                 f"cannot load the model in {self._folder}; delete that folder to fetch it again"
             ) from error
+
+
+def _batches(lengths: Sequence[int], most_tokens: int) -> list[list[int]]:
+    """Places of similar length, which wastes little on padding. The longest go first, so that cores end together."""
+    batches: list[list[int]] = []
+    for place in sorted(range(len(lengths)), key=lambda place: -lengths[place]):
+        longest = lengths[batches[-1][0]] if batches else 0
+        if batches and lengths[place] >= 0.8 * longest and (len(batches[-1]) + 1) * longest <= most_tokens:
+            batches[-1].append(place)
+        else:
+            batches.append([place])
+    return batches

@@ -56,6 +56,14 @@ def test_the_only_memory_is_not_the_answer_to_everything(memory, me, size):
     assert texts(memory.recall("Which city do I live in?", me)) == ["I moved to Porto last week."]
 
 
+@pytest.mark.parametrize("layout", ["{ask}\n{pasted}", "{pasted}\n{ask}"])
+def test_a_very_long_query_is_read_at_its_ends(fast, me, layout):
+    fill(fast, me)
+    query = layout.format(ask="What does ERR-4012 mean?", pasted="The queue was drained. " * 2_000)
+    assert texts(fast.recall(query, me, k=1, min_score=0)) == [PROFILE[5][0]]
+    assert len(fast.candidates(query, me).query.text) < 2_100
+
+
 def test_the_threshold_holds_in_a_crowded_store(fast, me):
     for text in distractors(300, seed=0):
         fast.remember(text, me, type="turn", at=day(0))

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 from datetime import date
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from memsys import Config
+from memsys import Config, ModelError
 from memsys.harness.cases.sets.built_in import read_table
 from memsys.models import download
 from memsys.models.download import model_folder
@@ -19,6 +20,7 @@ from memsys.models.inference import Models
 from memsys.models.network import Network
 from memsys.models.spec import ModelSpec
 from memsys.models.subwords import Subwords
+from memsys.models.threads import on_all_cores
 from memsys.text import dates
 from memsys.text.values import normalise
 
@@ -68,6 +70,32 @@ def test_a_query_in_8_bits_is_near_its_exact_vector_whatever_its_company():
     exact, rough = (np.vstack(models.embed(queries, int8=int8)) for int8 in (False, True))
     assert 0.995 < (exact * rough).sum(axis=1).min() < 0.99999
     assert (models.embed(queries[:1], int8=True)[0] == rough[:1]).all()
+
+
+@pytest.mark.parametrize("int8", [False, True])
+def test_the_number_of_threads_changes_no_vector(monkeypatch, int8):
+    texts, found = [row["memory"] for row in read_table("examples", "needs")[:12]], []
+    for threads in ("1", "3"):
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        found.append(np.vstack(Models(MODELS).embed(texts, int8=int8)))
+    assert (found[0] == found[1]).all()
+    assert np.vstack([Models(MODELS).embed([text], int8=int8)[0] for text in texts]) == pytest.approx(
+        found[0], abs=1e-5
+    )
+
+
+def test_a_failure_on_another_thread_reaches_the_caller(monkeypatch):
+    both = threading.Barrier(2, timeout=60)
+
+    def work(_):
+        both.wait()
+        if threading.current_thread() is not caller:
+            raise ModelError("no")
+
+    caller = threading.current_thread()
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    with pytest.raises(ModelError):
+        on_all_cores(work, [1, 2])
 
 
 def test_the_product_for_older_cpus_gives_the_same_vector(monkeypatch):

@@ -8,12 +8,9 @@ from memsys.engine.store.store import Store
 from memsys.models.inference import Models
 
 
-def embedded_text(record: Record, config: Config) -> str:
-    return f"{record.type}: {record.text}" if config.recall.embed_type else record.text
-
-
 def embed_records(records: Sequence[Record], models: Models, config: Config) -> dict[str, Vectors]:
-    vectors = models.embed([embedded_text(record, config) for record in records], config.models.embedder)
+    texts = [f"{record.type}: {record.text}" if config.recall.embed_type else record.text for record in records]
+    vectors = models.embed(texts, config.models.embedder, int8=config.recall.int8_query)
     return {record.id: windows for record, windows in zip(records, vectors, strict=True)}
 
 

@@ -11,6 +11,13 @@ from memsys.text.lexicon import ASKS_WHEN, POLITE, QUESTION_WORD
 from memsys.text.tokens import Language, language, names, term_rarity, terms
 from memsys.text.values import normalise
 
+_END_CHARS = 1_000
+
+
+def excerpt(text: str) -> str:
+    """The start and the end of a long message, which is where people say what they want of what they paste."""
+    return text if len(text) <= 2 * _END_CHARS else f"{text[:_END_CHARS]}\n{text[-_END_CHARS:]}"
+
 
 @dataclass(frozen=True, slots=True)
 class Query:

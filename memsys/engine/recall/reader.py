@@ -13,7 +13,7 @@ from memsys.engine.recall import rerank, signals
 from memsys.engine.recall.candidates import Candidates
 from memsys.engine.recall.keywords import by_keywords
 from memsys.engine.recall.pool import Pool
-from memsys.engine.recall.query import Query
+from memsys.engine.recall.query import Query, excerpt
 from memsys.engine.store.journal import Event
 from memsys.engine.store.store import Store
 from memsys.models import tasks
@@ -56,7 +56,10 @@ class Reader:
             hits = [*hits, *found.on_its_dates(self._config.recall)]
         if found and past:
             hits = [*hits, *found.replaced_by(hits, self._config.recall)]
-        return self._released(list({hit.id: hit for hit in reversed(hits)}.values())[::-1][:k], scope)
+        distinct: dict[str, Hit] = {}
+        for hit in hits:
+            distinct.setdefault(hit.id, hit)
+        return self._released([*distinct.values()][:k], scope)
 
     def candidates(
         self,
@@ -76,6 +79,7 @@ class Reader:
             seen, visible = (index, index.head), index.visible(scope.project, at, types, max_sensitivity, past=past)
         if not text.strip() or not visible.any():
             return None
+        text = excerpt(text)
         query = Query.of(text, self._models.embed([text], int8=recall.int8_query)[0], at)
         with self._indexes.reading(scope.owner) as index:
             if (index, index.head) != seen:
@@ -95,7 +99,7 @@ class Reader:
     def by_keywords(self, text: str, scope: Scope, at: datetime, k: int) -> list[Hit]:
         with self._indexes.reading(scope.owner) as index:
             visible = index.visible(scope.project, at, *self._allowed(scope, None, None))
-            hits = by_keywords(index, visible, text, k) if index.records else []
+            hits = by_keywords(index, visible, excerpt(text), k) if index.records else []
         return self._released(hits, scope)
 
     def warm_up(self, scope: Scope | None) -> None:

@@ -12,7 +12,7 @@ from memsys.core.versions import Lookup, find, versions
 from memsys.engine.config import Config
 from memsys.engine.guard.guard import Guard
 from memsys.engine.index.cache import IndexCache
-from memsys.engine.index.embedding import embedded_text
+from memsys.engine.index.embedding import embed_records
 from memsys.engine.index.owner import OwnerIndex
 from memsys.engine.write.reconcile import Reconciler, neighbours, rivals_of
 from memsys.models.inference import Models
@@ -45,7 +45,7 @@ class Writer:
         [admission] = self._guard.judge([offered], keep_trivial=keep_trivial)
         if admission.record is None:
             return Outcome("rejected", None, admission.reason, admission.redacted)
-        record, vectors = self._with_retention(admission.record), self._vectors([admission.record])[0]
+        record, vectors = self._with_retention(admission.record), self._vectors(admission.record)
         # Apart, so that a project's memories have no say in what happens outside it.
         own, other = (Reconciler(record, self._classifier, self._config) for _ in range(2))
         with self._indexes.reading(record.scope.owner) as index:
@@ -81,7 +81,7 @@ class Writer:
         [admission] = self._guard.judge([offered], keep_trivial=True, is_correction=source in (None, "user"))
         if admission.record is None or admission.record.state == "quarantined":
             return Outcome("rejected", None, admission.reason, admission.redacted)
-        [vectors] = self._vectors([admission.record])
+        vectors = self._vectors(admission.record)
         reconciler = Reconciler(admission.record, self._classifier, self._config)
         reconciler.compare(known)
         with self._indexes.writing(scope.owner, "correct") as (index, changes):
@@ -132,14 +132,14 @@ class Writer:
                         record = replace(record, state=given.state, retired=record.created)
                 admissions[given.id] = replace(admission, record=record and self._with_retention(record))
             kept = [record for one in batch if (record := admissions[one.id].record)]
-            vectors |= {record.id: windows for record, windows in zip(kept, self._vectors(kept), strict=True)}
+            vectors |= embed_records(kept, self._models, self._config)
         return admissions, vectors
 
     def _neighbours(self, index: OwnerIndex, record: Record, vectors: Vectors) -> list[list[Record]]:
         return [neighbours(index, record, vectors, self._config, elsewhere=elsewhere) for elsewhere in (False, True)]
 
-    def _vectors(self, records: Sequence[Record]) -> list[Vectors]:
-        return self._models.embed([embedded_text(record, self._config) for record in records])
+    def _vectors(self, record: Record) -> Vectors:
+        return embed_records([record], self._models, self._config)[record.id]
 
     def _with_retention(self, record: Record) -> Record:
         """`expires` overrides the type's retention, but never the cap on sensitive data."""

@@ -1,6 +1,5 @@
 """How many workers this machine has room for."""
 
-import os
 import sys
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -9,6 +8,7 @@ import joblib
 import psutil
 
 from memsys.engine import Config
+from memsys.models.threads import thread_limit
 
 _OWN_GROUPS = Path("/proc/self/cgroup")
 _LIMITS = ("/sys/fs/cgroup{}/memory.max", "/sys/fs/cgroup/memory{}/memory.limit_in_bytes")
@@ -17,8 +17,8 @@ _GB = 1 << 30
 
 def cores() -> int:
     """Those that this process may use, within a container's quota and `OMP_NUM_THREADS`."""
-    usable, asked = int(joblib.cpu_count()), os.environ.get("OMP_NUM_THREADS", "")
-    return min(usable, int(asked) or usable) if asked.isdecimal() else usable
+    usable = int(joblib.cpu_count())
+    return min(usable, thread_limit() or usable)
 
 
 def room_for(config: Config) -> int:

@@ -1,7 +1,6 @@
 """The tasks that run on a Dask worker."""
 
 import multiprocessing
-import os
 import tempfile
 import threading
 from collections.abc import Mapping
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from memsys.harness.replay.workers.pool import WorkerPool
 from memsys.harness.replay.workers.worker import WorkerError
+from memsys.models.threads import thread_limit
 
 _pools: dict[str, tuple[WorkerPool, tempfile.TemporaryDirectory[str]]] = {}
 _lock = threading.Lock()
@@ -57,5 +57,4 @@ def _start(inputs: RunInputs) -> tuple[WorkerPool, tempfile.TemporaryDirectory[s
         path = Path(folder.name, name)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
-    threads = os.environ.get("OMP_NUM_THREADS", "")
-    return WorkerPool(inputs.setup, int(threads) if threads.isdecimal() else 1, Path(folder.name)), folder
+    return WorkerPool(inputs.setup, thread_limit() or 1, Path(folder.name)), folder
