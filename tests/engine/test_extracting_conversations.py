@@ -162,6 +162,13 @@ def test_context_gives_the_past_only_when_it_is_asked_for(memory):
     assert "past" in line
 
 
+def test_the_best_hit_stays_first_among_a_days_events(memory):
+    for text in ["Today I went kayaking on the lake.", "Today I bought a lamp."]:
+        memory.remember(text, CHAT, at=day(33))
+    hits = memory.needed("What did I buy on 3 February?", CHAT, at=day(60))
+    assert texts(hits) == ["Today I bought a lamp.", "Today I went kayaking on the lake."]
+
+
 def test_context_gives_a_days_events_and_a_whole_list(memory):
     pets = [
         f"I have a {pet}." for pet in ("cat called Miso", "dog called Rex", "rabbit", "parrot", "tortoise", "hamster")
