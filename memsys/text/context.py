@@ -17,6 +17,7 @@ _CLOSE = "</memories>"
 _BLOCK = regex.compile(rf"{regex.escape(_OPEN)}.*?(?:{_CLOSE}|\Z)", regex.DOTALL)
 # Angle brackets and their look-alikes, and whatever else could end a line or hide text.
 _UNSAFE = regex.compile(r"[<>＜＞﹤﹥\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_JSON = json.JSONEncoder(ensure_ascii=False)
 _BARE_LINE_TOKENS = count_tokens('- [fact, 2000-01-01, source user, confidence 1.00] ""\n')
 
 
@@ -35,9 +36,11 @@ def render(hits: Sequence[Hit], at: datetime, max_tokens: int, config: ContextCo
     lines: list[str] = []
     waiting = {hit.id: place for place, hit in enumerate(hits)}
     for hit in hits:
+        if room < _BARE_LINE_TOKENS:
+            break
         places = sorted(waiting.pop(id) for id in (hit.id, *hit.conflicts_with) if id in waiting)
         sides = [hits[place] for place in places]
-        if not sides or sum(_least_tokens(side.text) for side in sides) > room:
+        if not sides or sum(_least_tokens(side.text, room) for side in sides) > room:
             continue
         entries = [_line(side, at, config) for side in sides]
         if (cost := count_tokens("".join(entries))) <= room:
@@ -51,9 +54,9 @@ def without_context(text: str) -> str:
     return _BLOCK.sub("", text).strip() if _OPEN in text else text
 
 
-def _least_tokens(text: str) -> int:
+def _least_tokens(text: str, room: int) -> int:
     """No line for this text has fewer. It spares writing out the many hits that cannot fit."""
-    return _BARE_LINE_TOKENS + len("".join(text.split())) // 4
+    return _BARE_LINE_TOKENS + count_tokens(text[: 8 * room])
 
 
 def _line(hit: Hit, at: datetime, config: ContextConfig) -> str:
@@ -78,4 +81,4 @@ def _line(hit: Hit, at: datetime, config: ContextConfig) -> str:
 
 def _quoted(text: str) -> str:
     """One line of JSON with no angle bracket: it can neither close the block nor pose as another entry."""
-    return _UNSAFE.sub(lambda char: f"\\u{ord(char[0]):04x}", json.dumps(text, ensure_ascii=False))
+    return _UNSAFE.sub(lambda char: f"\\u{ord(char[0]):04x}", _JSON.encode(text))

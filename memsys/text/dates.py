@@ -1,5 +1,6 @@
 """The calendar days that a normalised text refers to."""
 
+import re
 from calendar import monthrange
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,6 +18,7 @@ _YEAR = r"(?<![\d.])(?P<year>(?:19|20)\d\d)(?!\d)"
 _UNIT = "(?P<unit>day|week|month|year)"
 _COUNT = r"(?<![\d.,])(?P<count>\d{1,5})"
 _WEEKDAY = f"(?P<weekday>{any_of(WEEKDAYS)})"
+_WEEKDAY_LEAD = "last|next|this|proxim[ao]|nest[ae]"
 _OTHER_WORD = any_of(MONTHS_AND_WORDS - {"may", "march", "marco"})
 _MEASURE = any_of([*UNITS.values(), "euros", "dollars", "reais", "px", "ms"])
 # A number before a plural noun counts things.
@@ -29,7 +31,7 @@ _MENTION = regex.compile(
     rf"|(?:{_COUNT}|(?<![a-z])(?<!half )an?) {_UNIT}s?(?: ago(?![a-z])| atras(?![a-z])| ?[之以]?前(?![端台面]))"
     rf"|(?<![a-z])(?:ha|faz) {_COUNT} {_UNIT}(?![a-z])"
     rf"|(?P<relative>{any_of(RELATIVE)})"
-    rf"|(?<![a-z])(?<!the )(?P<lead>last|next|this|proxim[ao]|nest[ae]) {_WEEKDAY}|{_WEEKDAY}(?:-feira)? passad[ao]"
+    rf"|(?<![a-z])(?<!the )(?P<lead>{_WEEKDAY_LEAD}) {_WEEKDAY}|{_WEEKDAY}(?:-feira)? passad[ao]"
     rf"|(?!this may|\S+ {_OTHER_WORD})(?P<lead>{any_of(MONTH_LEADS)})[ -]{_MONTH}(?!,? (?:de |of )?\d{{4}})"
     rf"|{any_of(MONTH_LEADS)} {_YEAR}(?!-|\.\d| {_MEASURE}| {_PLURAL})|{_YEAR} year"
 )
@@ -37,8 +39,10 @@ _MENTION = regex.compile(
 _NAMED = (*MONTHS, *WEEKDAYS, *RELATIVE, "ago", "atras", "前")
 _LATIN_WORD = regex.compile("[a-z]+")
 _HINT_WORDS = {max(_LATIN_WORD.findall(name), key=len) for name in _NAMED if name.isascii()}
-_UNSPACED = "|".join(name for name in _NAMED if not name.isascii())
-_HINT, _RELATIVE_HINT = regex.compile(rf"\d|{_UNSPACED}"), regex.compile(rf"(?:ha|faz) \d|{_UNSPACED}")
+_HINT = regex.compile("|".join([r"\d", *(name for name in _NAMED if not name.isascii())]))
+_RELATIVE_HINT = re.compile(
+    rf"前| ago| atras| passad|(?<![a-z])(?:(?:ha|faz) \d|(?:{_WEEKDAY_LEAD}) {any_of(WEEKDAYS)})|{any_of(RELATIVE)}"
+)
 
 
 class Period(NamedTuple):
@@ -51,8 +55,7 @@ class Period(NamedTuple):
 
 def periods(normalised: str, today: date, *, relative_only: bool = False) -> list[Period]:
     """Resolve each date mentioned, reading relative ones from the speaker's `today`."""
-    hint = _RELATIVE_HINT if relative_only else _HINT
-    if _HINT_WORDS.isdisjoint(_LATIN_WORD.findall(normalised)) and not hint.search(normalised):
+    if not (_RELATIVE_HINT.search(normalised) if relative_only else _may_name_date(normalised)):
         return []
     found = []
     for mention in _MENTION.finditer(normalised):
@@ -76,6 +79,10 @@ def are_different_occasions(one: Record, other: Record) -> bool:
         for record in (one, other)
     )
     return bool(first and second) and not any(a.first <= b.last and b.first <= a.last for a in first for b in second)
+
+
+def _may_name_date(normalised: str) -> bool:
+    return not _HINT_WORDS.isdisjoint(_LATIN_WORD.findall(normalised)) or bool(_HINT.search(normalised))
 
 
 def _resolve(mention: regex.Match[str], today: date) -> Period:
