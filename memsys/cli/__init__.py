@@ -1,5 +1,7 @@
 """The `memsys` command: parsing and printing. Commands import their work late, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import sys
 import traceback
@@ -44,6 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Any failure exits with 2, because 1 means a regression. Typer's own `main` gives 1 for a closed pipe."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    if arguments is None:
+        atexit.register(gc.freeze)  # or a tenth of a command's time goes to freeing what the process' end frees anyway
     root, words = root_command(), list(sys.argv[1:] if arguments is None else arguments)
     with escaping_output():
         try:

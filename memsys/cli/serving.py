@@ -1,5 +1,6 @@
 """The commands that let other agents, and people, reach a store: serve, tokens, flags and mcp."""
 
+import gc
 import signal
 import sys
 from contextlib import ExitStack, closing
@@ -90,6 +91,7 @@ def serve(
             print(f"Review page of {reviewer.user}, for a day or until this server stops:\n{url}/#token={secret}")
         else:
             print(f"Tokens are read from {tokens.path}; make one with `memsys tokens create`.")
+        gc.freeze()  # all that is loaded by now stays, so no collection need go through it
         server.run([listener])
 
 

@@ -11,8 +11,8 @@ from typing import Literal, get_args
 
 import regex
 import Stemmer
-import wordfreq
 
+from memsys.text.frequencies import word_frequencies
 from memsys.text.memo import memoised
 from memsys.text.normalise import HAN, fold
 
@@ -180,7 +180,7 @@ def _stem(word: str) -> str:
 
 @cache
 def _frequencies(lang: Language) -> dict[str, float]:
-    table: dict[str, float] = wordfreq.get_frequency_dict(lang, "small")
+    table = word_frequencies(lang)
     if lang != "pt":
         return table
     return {folded: table[spelling] for folded, spelling in _portuguese_spellings().items()}
@@ -189,5 +189,5 @@ def _frequencies(lang: Language) -> dict[str, float]:
 @cache
 def _portuguese_spellings() -> dict[str, str]:
     """The commonest accented spelling of each folded word: the stemmer needs the accents."""
-    commonest_last = reversed(wordfreq.get_frequency_dict("pt", "small"))
+    commonest_last = reversed(word_frequencies("pt"))
     return {word if word.isascii() else fold(word): word for word in commonest_last}

@@ -2,12 +2,14 @@ from datetime import date
 
 import numpy as np
 import pytest
+import wordfreq
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from memsys import Config, InvalidInputError
 from memsys.models.inference import Models
 from memsys.text.dates import periods
+from memsys.text.frequencies import word_frequencies
 from memsys.text.tokens import language, terms
 from memsys.text.values import normalise
 
@@ -148,3 +150,8 @@ def test_changing_one_weight_keeps_the_others():
 )
 def test_hours_and_days_are_read_only_where_they_are_meant(text, normalised):
     assert normalise(text) == normalised
+
+
+@pytest.mark.parametrize("language", ["en", "pt", "zh"])
+def test_word_frequencies_are_those_that_wordfreq_gives(language):
+    assert list(word_frequencies(language).items()) == list(wordfreq.get_frequency_dict(language, "small").items())

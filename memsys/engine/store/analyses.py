@@ -33,7 +33,16 @@ _TERM = np.dtype("<i8")
 _END = b"."
 _SEAL_BYTES = 4 + len(_END)
 _NOTHING = bytes(_HEADER.itemsize)
-_RULES = ("bm25.py", "dates.py", "lexicon.py", "lexicon.toml", "normalise.py", "tokens.py", "values.py")
+_RULES = (
+    "bm25.py",
+    "dates.py",
+    "frequencies.py",
+    "lexicon.py",
+    "lexicon.toml",
+    "normalise.py",
+    "tokens.py",
+    "values.py",
+)
 _LIBRARIES = ("opencc", "pystemmer", "regex", "wordfreq")
 
 
