@@ -39,7 +39,7 @@ from memsys.engine.lifecycle.migration import Migration, drop_standby
 from memsys.engine.recall.candidates import Candidates
 from memsys.engine.recall.reader import Reader
 from memsys.engine.store import lookups
-from memsys.engine.store.store import Store
+from memsys.engine.store.store import Head, Store
 from memsys.engine.write.writer import Writer, draft
 from memsys.models.inference import Models, OutputCache
 from memsys.models.spec import ModelSpec
@@ -284,8 +284,8 @@ class Memory:
     ) -> Candidates | None:
         """What `recall` chooses from, which can be scored again with other weights."""
         types = _checked_filters(k, None, types, max_sensitivity)
-        query, at = checks.text("query", query), self._begin(scope, at)
-        return self._reader.candidates(query, scope, at, k, types, max_sensitivity)
+        query, (at, head) = checks.text("query", query), self._begin_reading(scope, at)
+        return self._reader.candidates(query, scope, at, k, types, max_sensitivity, head=head)
 
     def needed(
         self,
@@ -300,8 +300,8 @@ class Memory:
     ) -> list[Hit]:
         """The hits that `context` shows."""
         types = _checked_filters(k, min_score, types, max_sensitivity)
-        query, at = checks.text("query", query), self._begin(scope, at)
-        return self._reader.for_reply(query, scope, at, k, min_score, types, max_sensitivity)
+        query, (at, head) = checks.text("query", query), self._begin_reading(scope, at)
+        return self._reader.for_reply(query, scope, at, k, min_score, types, max_sensitivity, head)
 
     def asks_to_forget(self, text: str, scope: Scope) -> bool:
         """Whether `extract` would take the user's next message as a request to forget. Nothing changes."""
@@ -353,15 +353,19 @@ class Memory:
         return Guard(self.config.classifier(self._models), self.config)
 
     def _begin(self, scope: Scope, at: datetime | None) -> datetime:
-        """Check a call's scope and time, follow the store, and sweep if that is due."""
-        moment, owner = checks.moment(at), checks.scope(scope).owner
-        self._follow_store()
-        self._sweeper.sweep_daily(owner, moment)
-        return moment
+        return self._begin_reading(scope, at)[0]
 
-    def _follow_store(self) -> None:
+    def _begin_reading(self, scope: Scope, at: datetime | None) -> tuple[datetime, Head]:
+        """Check a call's scope and time, sweep if that is due, and follow the store. One query serves a recall."""
+        moment, owner = checks.moment(at), checks.scope(scope).owner
+        self._sweeper.sweep_daily(owner, moment)
+        head = self.store.head(owner)
+        self._follow_store(generation=head[0])
+        return moment, head
+
+    def _follow_store(self, generation: int | None = None) -> None:
         """Build the stages; and again when another process has restored the store or changed its model."""
-        generation = self.store.generation()
+        generation = self.store.generation() if generation is None else generation
         with self._lock:
             if generation == self._generation:
                 return

@@ -50,13 +50,14 @@ class KeywordIndex:
 
     def extend(self, hashes: Hashes, lengths: NDArray[np.integer]) -> None:
         """Add rows, given the terms of one after another and how many each has."""
-        rows = np.arange(len(self._lengths), len(self._lengths) + len(lengths))
+        rows = np.arange(len(self._lengths), len(self._lengths) + len(lengths), dtype=np.int64)
         self._lengths.extend(lengths)
-        self._recent = np.concatenate([self._recent, hashes | rows.repeat(lengths)])
-        self._recent.sort()
+        postings = rows.repeat(lengths)
+        postings |= hashes
+        postings.sort()
+        self._recent = _merged(self._recent, postings)
         if len(self._recent) > _MAX_RECENT:
-            self._earlier, self._recent = np.concatenate([self._earlier, self._recent]), np.empty(0, np.int64)
-            self._earlier.sort(kind="stable")  # which merges sorted parts in one pass
+            self._earlier, self._recent = _merged(self._earlier, self._recent), np.empty(0, np.int64)
 
     def lengths(self, rows: Rows) -> Floats:
         return self._lengths.values[rows]
@@ -93,6 +94,10 @@ class KeywordIndex:
         spans = zip(_spans(self._earlier, hashes), _spans(self._recent, hashes), strict=True)
         parts = [part for earlier, recent in spans for part in (self._earlier[earlier], self._recent[recent])]
         return np.concatenate(parts) if parts else hashes
+
+
+def _merged(one: Hashes, other: Hashes) -> Hashes:
+    return np.insert(one, one.searchsorted(other), other) if len(one) else other
 
 
 def _spans(postings: Hashes, hashes: Hashes) -> Iterable[slice]:

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -14,8 +16,9 @@ WORDS = st.lists(st.sampled_from("abcdef"), min_size=1, max_size=8)
 def test_bm25_equals_rank_bm25_over_the_allowed_rows(documents, query):
     documents[0] = (documents[0][0], True)
     index, allowed = KeywordIndex(k1=1.2, b=0.6), np.array([is_allowed for _, is_allowed in documents])
-    for words, _ in documents:
-        index.add(words)
+    with patch("memsys.text.bm25._MAX_RECENT", 10):
+        for words, _ in documents:
+            index.add(words)
     scores = index.scores(index.match(set(query), allowed), dict.fromkeys(query, 1.0))
     oracle = BM25Plus([words for words, is_allowed in documents if is_allowed], k1=1.2, b=0.6, delta=0)
     assert scores[allowed] == pytest.approx(oracle.get_scores(set(query)))

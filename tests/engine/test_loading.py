@@ -153,3 +153,12 @@ def test_no_hash_of_a_word_outlives_its_memory(store, location, me, how):
     {"forget": lambda: store.forget(id, me), "erase": lambda: store.erase(me), "sweep": store.sweep}[how]()
     store.store.save_analyses(me.owner, made)  # as a process does that was still making them
     assert trace not in store_bytes(location)
+
+
+def test_a_recall_from_a_cached_index_asks_the_store_once(store, me, monkeypatch):
+    store.remember("I keep bees.", me)
+    store.recall("bees", me)
+    monkeypatch.setattr(store.store.db, "_execute", execute := Mock(wraps=store.store.db._execute))
+    assert texts(store.recall("What animals do I keep?", me, min_score=0)) == ["I keep bees."]
+    assert "bees" in store.context("Do I keep bees?", me, min_score=0)
+    assert execute.call_count == 2

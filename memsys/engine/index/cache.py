@@ -10,7 +10,7 @@ from memsys.core.records import Owner, key_of
 from memsys.engine.config import Config
 from memsys.engine.index.mending import mended_analyses, mended_windows
 from memsys.engine.index.owner import OwnerIndex
-from memsys.engine.store.store import Changes, Store
+from memsys.engine.store.store import Changes, Head, Store
 from memsys.models.inference import Models
 
 _MAX_OWNERS = 2_000
@@ -29,15 +29,16 @@ class IndexCache:
         self._rows = 0
 
     @contextmanager
-    def reading(self, owner: Owner) -> Iterator[OwnerIndex]:
+    def reading(self, owner: Owner, head: Head | None = None) -> Iterator[OwnerIndex]:
+        """Give the owner's head if this call has read it already. The index is at least as new."""
         with self._lock_of(owner):
-            yield self._current(owner)
+            yield self._current(owner, head or self._store.head(owner))
 
     @contextmanager
     def writing(self, owner: Owner, action: str) -> Iterator[tuple[OwnerIndex, Changes]]:
         """Yield the owner's latest state and changes to fill in. No other writer runs in between."""
         with self._lock_of(owner), self._store.writing(owner, action, self._config.models.embedder) as changes:
-            yield self._current(owner), changes
+            yield self._current(owner, self._store.head(owner)), changes
         self._store.journal.save_scores()
 
     def close(self) -> None:
@@ -49,8 +50,7 @@ class IndexCache:
         with self._lock:
             return self._owner_locks.setdefault(owner, threading.RLock())
 
-    def _current(self, owner: Owner) -> OwnerIndex:
-        head = self._store.head(owner)
+    def _current(self, owner: Owner, head: Head) -> OwnerIndex:
         # Taken out while it is brought up to date, so that a failure cannot leave half an update.
         with self._lock:
             index = self._indexes.pop(owner, None)
@@ -59,7 +59,7 @@ class IndexCache:
             index = self._fresh(owner, index)
         if index.head != head:
             try:
-                index = self._caught_up(owner, index)
+                index = self._caught_up(owner, index, head)
             except BaseException:
                 index.vectors.graph.abandon()
                 raise
@@ -83,13 +83,15 @@ class IndexCache:
             old.vectors.graph.abandon()
         return OwnerIndex(owner, self._config.recall)
 
-    def _caught_up(self, owner: Owner, index: OwnerIndex) -> OwnerIndex:
+    def _caught_up(self, owner: Owner, index: OwnerIndex, head: Head) -> OwnerIndex:
         store, key = self._store, key_of(owner)
         with store.reading(owner):
-            head = store.head(owner)
-            # A revision goes down when the database itself was rolled back.
-            if head[0] != index.head[0] or head < index.head:
-                index = self._fresh(owner, index)
+            # A first load may be newer than its head says. What changed meanwhile is then merely read again.
+            if len(index):
+                head = store.head(owner)
+                # A revision goes down when the database itself was rolled back.
+                if head[0] != index.head[0] or head < index.head:
+                    index = self._fresh(owner, index)
             since = index.head[1]
             removed = store.tombstones.since(key, since) if index.row_of else []
             stored = store.changed(owner, since, self._config.models.embedder)

@@ -17,6 +17,7 @@ from memsys.engine.index.records import Records
 from memsys.engine.index.vectors import VectorIndex
 from memsys.engine.store.analyses import TEXT_TRAITS, Analyses
 from memsys.engine.store.rows import COLUMNS, Cells, column, record_maker
+from memsys.engine.store.store import Head
 from memsys.engine.store.vectors import Windows
 from memsys.text.bm25 import KeywordIndex
 
@@ -40,8 +41,7 @@ class OwnerIndex:
     """Rows are numbered in order of arrival and never reused."""
 
     def __init__(self, owner: Owner, config: RecallConfig) -> None:
-        self.head = (0, 0)
-        """The store's generation and the owner's revision that it reflects."""
+        self.head: Head = (0, 0)
         self.vectors = VectorIndex(config.hnsw_from)
         self.keywords = KeywordIndex(config.bm25_k1, config.bm25_b)
         self.row_of: dict[str, int] = {}

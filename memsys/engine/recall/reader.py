@@ -15,7 +15,7 @@ from memsys.engine.recall.keywords import by_keywords
 from memsys.engine.recall.pool import Pool
 from memsys.engine.recall.query import Query, excerpt
 from memsys.engine.store.journal import Event
-from memsys.engine.store.store import Store
+from memsys.engine.store.store import Head, Store
 from memsys.models import tasks
 from memsys.models.inference import Models
 
@@ -42,13 +42,14 @@ class Reader:
         min_score: float | None,
         types: Collection[MemoryType] | None,
         max_sensitivity: Sensitivity | None,
+        head: Head,
     ) -> list[Hit]:
         """More than `hits` gives: the past, a whole list or a day's events, if the message asks for that."""
         [intent] = self._classifier.predict([tasks.intent(text)], tasks.INTENTS)
         past, is_list, is_dated = (intent.chance(head) >= _ASKED for head in tasks.INTENTS)
         context = self._config.context
         k = max(k, context.list_length) if k and (is_list or is_dated) else k
-        found = self.candidates(text, scope, at, k, types, max_sensitivity, past=past or is_dated)
+        found = self.candidates(text, scope, at, k, types, max_sensitivity, past=past or is_dated, head=head)
         if min_score is None:
             min_score = context.list_threshold if is_list else context.threshold
         hits = found.hits(self._config.recall, k, min_score) if found else []
@@ -71,17 +72,18 @@ class Reader:
         max_sensitivity: Sensitivity | None = None,
         *,
         past: bool = False,
+        head: Head | None = None,
     ) -> Candidates | None:
         """None if the scope has nothing to show. Models run outside the index's lock."""
         types, max_sensitivity = self._allowed(scope, types, max_sensitivity)
         recall = self._config.recall
-        with self._indexes.reading(scope.owner) as index:
+        with self._indexes.reading(scope.owner, head) as index:
             seen, visible = (index, index.head), index.visible(scope.project, at, types, max_sensitivity, past=past)
         if not text.strip() or not visible.any():
             return None
         text = excerpt(text)
         query = Query.of(text, self._models.embed([text], int8=recall.int8_query)[0], at)
-        with self._indexes.reading(scope.owner) as index:
+        with self._indexes.reading(scope.owner, index.head) as index:
             if (index, index.head) != seen:
                 visible = index.visible(scope.project, at, types, max_sensitivity, past=past)
                 if not visible.any():

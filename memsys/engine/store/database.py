@@ -113,6 +113,10 @@ class Database(ABC):
     def window_type(self, dimension: int) -> np.dtype[np.void]:
         """How those bytes lay out one window, whose vector is the field `numbers`."""
 
+    def in_order(self, condition: str) -> str:
+        """SQL that follows WHERE, for the memories that meet a condition, in order of arrival."""
+        return f"{condition} ORDER BY sequence"
+
     @abstractmethod
     def scrub(self, wait: float) -> None:
         """Destroy the copies of deleted rows that are within the database's reach."""

@@ -73,6 +73,10 @@ class Sqlite(Database):
     def window_type(self, dimension: int) -> np.dtype[np.void]:
         return np.dtype([("numbers", "<f4", (dimension,))])
 
+    def in_order(self, condition: str) -> str:
+        """Sorts only the keys. SQLite would otherwise hold every whole row in memory to sort it."""
+        return super().in_order(f"sequence IN (SELECT sequence FROM memories WHERE {condition})")
+
     def scrub(self, wait: float) -> None:
         """Empty the write-ahead log, which still holds the old pages of what was erased."""
         self._retry_while_busy("PRAGMA wal_checkpoint(TRUNCATE)", wait)

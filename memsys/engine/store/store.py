@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -28,6 +29,9 @@ from memsys.engine.store.sqlite import Sqlite
 from memsys.engine.store.tombstones import Reason, Tombstone, Tombstones
 from memsys.engine.store.vectors import StoredVectors, WindowReader, Windows
 from memsys.models.spec import ModelSpec
+
+Head = tuple[int, int]
+"""The store's generation and an owner's revision."""
 
 _REASONS: dict[str, Reason] = {"erase_owner": "erase", "sweep": "sweep"}
 
@@ -145,8 +149,7 @@ class Store:
     def start_generation(self) -> None:
         self.db.execute("UPDATE store SET generation = generation + 1")
 
-    def head(self, owner: Owner) -> tuple[int, int]:
-        """The store's generation and the owner's revision."""
+    def head(self, owner: Owner) -> Head:
         sql = "SELECT generation, revision FROM store LEFT JOIN owners ON key = :owner"
         row = self.db.execute(sql, owner=key_of(owner))[0]
         return row["generation"], row["revision"] or 0
@@ -167,18 +170,16 @@ class Store:
     def changed(self, owner: Owner, since: int, embedder: ModelSpec) -> Stored:
         """The memories that changed after a revision, with one model's vectors."""
         db = self.db
-        # Only the keys are sorted, and not whole rows.
         sql = f"""SELECT {self._columns}, {db.kept("analysis")}, {db.kept_vectors("vectors.content")} FROM memories
             LEFT JOIN vectors ON memory = sequence
             AND embedder = (SELECT id FROM embedders WHERE name = :name AND embedders.revision = :revision)
-            WHERE sequence IN (SELECT sequence FROM memories WHERE owner = :owner AND revision > :since)
-            ORDER BY sequence"""
+            WHERE {db.in_order("memories.owner = :owner AND revision > :since")}"""
         parts, analyses = [np.empty((0, len(COLUMNS)), object)], list[bytes | None]()
         with self.reading(owner):
             reader = WindowReader(db, self.embedders.dimension(embedder) or 1)
             model = {"name": embedder.name, "revision": embedder.revision}
             for batch in db.batches(sql, owner=key_of(owner), since=since, **model):
-                cells = np.array(batch, object)
+                cells = np.fromiter(chain.from_iterable(batch), object).reshape(len(batch), -1)
                 share_strings(cells)
                 parts.append(cells[:, :-2].copy())
                 analyses += cells[:, -2].tolist()
