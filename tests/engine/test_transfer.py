@@ -3,9 +3,10 @@
 import json
 from dataclasses import replace
 from datetime import timedelta, timezone
+from functools import partial
 
 import pytest
-from helpers import day, everything, store_bytes, texts
+from helpers import day, everything, plain_records, sqlite_steps, store_bytes, texts
 
 from memsys import InvalidInputError, Memory
 
@@ -119,3 +120,13 @@ def test_an_imported_correction_never_forks_a_history(fast, me, here, current):
     assert everything(fast, me) == [f"My dentist is Dr {current}."]
     fast.forget(id, me)
     assert fast.memories(me) == []
+
+
+def test_an_import_takes_no_more_work_in_a_larger_store(fast, me):
+    records, work = plain_records(me, 100), []
+    for more in (records[:10], records[10:]):
+        fast.import_(json.dumps([{"text": one.text, "type": "turn"} for one in more]), me)
+        for text in ("The first of these brings the index up to date.", "The ferry leaves at noon."):
+            steps = sqlite_steps(fast, partial(fast.import_, json.dumps([{"text": text, "type": "turn"}]), me))
+        work.append(steps)
+    assert work[0] == pytest.approx(work[1], rel=0.05)
