@@ -22,14 +22,15 @@ _POOLS = {
 class Judge:
     def __init__(self, truth: Truth) -> None:
         self.truth, self._story, self._writes = truth, truth.story, truth.writes
+        self._judged = defaultdict[object, dict[object, list[tuple[str, str]]]](dict)
 
     def assess(self, call: Recalled) -> Findings:
         """What one recall shows. Leaks and staleness are only noted here, and counted in `conclude`."""
         found = Findings()
         ask = call.ask
-        for hit in call.hits:
-            if not self._is_plainly_right(hit, ask):
-                found.failures += [Failure(measure, _describe(ask), id) for measure, id in self._faults(hit, ask)]
+        if faults := self._faults_in(call):
+            query = _describe(ask)
+            found.failures += [Failure(measure, query, id) for measure, id in faults]
         if ask.purpose in ("answer", "lost"):
             unplaced = sum(not hit.is_placed for hit in call.hits)
             found.counts.append(Count("unplaced", ask.step, unplaced, len(call.hits)))
@@ -159,6 +160,16 @@ class Judge:
             if any(side_of.get(rival, set()) - {side} for rival in hit.conflicts_with)
         }
         return sorted(sides - flagged)
+
+    def _faults_in(self, call: Recalled) -> list[tuple[str, str]]:
+        """The probes of one asker get the same hits again and again."""
+        ask, faults = call.ask, []
+        judged = self._judged[ask.scope, ask.position, ask.at]
+        for hit in call.hits:
+            if (key := (hit.writes, hit.shows, hit.doubtful)) not in judged:
+                judged[key] = [] if self._is_plainly_right(hit, ask) else list(self._faults(hit, ask))
+            faults += judged[key]
+        return faults
 
     def _is_plainly_right(self, hit: Returned, ask: Ask) -> bool:
         """Most hits show one harmless write that the asker may see, and need no closer look."""

@@ -1,7 +1,7 @@
 """Read what a system gives back, as objects or as mappings."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from datetime import datetime
 from functools import lru_cache, partial
@@ -74,10 +74,11 @@ def read_hit(reply: object) -> Found:
         return reply
     if isinstance(reply, str):
         return Found(_encodable(reply))
-    get: Any = partial(_get if _layout(type(reply)).is_mapping else getattr, reply)  # type: ignore[arg-type]
+    get = _getter(reply)
     if not isinstance(text := get("text", None), str):
         raise TypeError(f"a hit's .text must be a string, not {type(text).__name__}")
-    signals, others = get("signals", None), list[str]()
+    signals = get("signals", None)
+    others: list[str] = []
     _add_fields(reply, _DEEPEST, others)
     return Found(
         _encodable(text),
@@ -88,6 +89,13 @@ def read_hit(reply: object) -> Found:
         signals if signals is not None and isinstance(signals, Mapping) else {},
         tuple([_encodable(other) for other in dict.fromkeys(others[:_MOST_TEXTS]) if other != text]),
     )
+
+
+def _getter(reply: Any) -> Callable[[str, None], Any]:
+    """As `_get`, and much quicker for a plain dict or object."""
+    if type(reply) is dict:
+        return reply.get
+    return partial(_get if _layout(type(reply)).is_mapping else getattr, reply)  # type: ignore[arg-type]
 
 
 def first_hits(reply: Iterable[object], k: int) -> list[object]:
@@ -118,8 +126,13 @@ class _Layout(NamedTuple):
 def _layout(kind: type) -> _Layout:
     is_mapping, names = issubclass(kind, Mapping), None
     if is_dataclass(kind) and not is_mapping:
-        names = tuple(one.name for one in fields(kind) if not (one.name.startswith("_") or _QUESTION.search(one.name)))
+        names = tuple(one.name for one in fields(kind) if not (one.name.startswith("_") or _is_question(one.name)))
     return _Layout(is_mapping, is_mapping or names is not None or issubclass(kind, BaseModel | SimpleNamespace), names)
+
+
+@lru_cache(maxsize=256)
+def _is_question(name: str) -> bool:
+    return bool(_QUESTION.search(name))
 
 
 def _attributes(value: Any) -> Mapping[object, object]:
@@ -134,10 +147,10 @@ def _add_fields(value: Any, depth: int, texts: list[str]) -> None:
         _add_texts([getattr(value, name, None) for name in names], depth - 1, texts)
         return
     items: list[object] = []
-    for name, item in _attributes(value).items():
+    for name, item in (value if type(value) is dict else _attributes(value)).items():
         if isinstance(name, str) and " " in name:
             items.append(name)
-        if not _QUESTION.search(str(name)):
+        if not _is_question(str(name)):
             items.append(item)
     _add_texts(items, depth - 1, texts)
 

@@ -90,11 +90,13 @@ class _SweepReplay(Replay):
 
     def _recall(self, system: System, ask: Ask) -> None:
         """Settings that get the same hits share one record, so that it is judged once."""
-        asked, by_call = _AskedOnce(system), dict[str, Recalled]()
+        asked = _AskedOnce(system) if len(self._settings) > 1 else system
+        by_call: dict[str, Recalled] = {}
         for setting in self._settings:
             key = setting.with_cut_off if ask.min_score is None else setting.without_cut_off
             if key not in by_call:
-                call = self._recalled(WithRecallParams(asked, setting.params), ask, self.matcher.place)
+                own = WithRecallParams(asked, setting.params) if setting.params else asked
+                call = self._recalled(own, ask, self.matcher.place)
                 by_call[key] = next((one for one in by_call.values() if _is_same(one, call)), call)
             setting.calls.append(by_call[key])
 

@@ -102,8 +102,8 @@ class Matcher:
         return steps == {read.writes[0].step.id} and not any(_has_words(flat) for flat, _ in scans[1:])
 
     def _is_known_by_id(self, write: Write, ask: Ask) -> bool:
-        ids = write.call.ids
-        is_alone = len(ids) == 1 and len(self._truth.by_system_id[ids[0]]) == 1
+        id = write.call.id
+        is_alone = id is not None and not write.call.more_ids and len(self._truth.by_system_id[id]) == 1
         return is_alone and write.position < ask.position and self._trusts_ids
 
     @property
