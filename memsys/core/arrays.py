@@ -20,16 +20,21 @@ class GrowingArray:
         """A view: assigning into it changes the array."""
         return self._data[: self._size]
 
-    def extend(self, values: ArrayLike) -> None:
-        """An empty one takes the values over, so that a large load is not copied."""
+    @property
+    def with_room(self) -> NDArray[Any]:
+        """The values, and the room for more after them."""
+        return self._data
+
+    def extend(self, values: ArrayLike, count: int | None = None) -> None:
+        """Add all, or the first `count`. The first call takes them over with no copy, and the rest as room."""
         more = np.asarray(values, self._data.dtype)
-        size = self._size + len(more)
-        if not self._size:
+        size = self._size + len(more[:count])
+        if not len(self._data):
             self._data = more
         else:
             if size > len(self._data):
                 self._data = _enlarged(self.values, size)
-            self._data[self._size : size] = more
+            self._data[self._size : size] = more[:count]
         self._size = size
 
 

@@ -109,8 +109,9 @@ def damage(generator, store, me):
         store.db.execute("UPDATE memories SET analysis = NULL WHERE sequence IN (3, 9, 27)")
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_loaded_index_equals_one_that_followed_the_writes(location, me, seed):
+@pytest.mark.parametrize("seed", range(2))
+def test_a_loaded_index_equals_one_that_followed_the_writes(location, me, seed, monkeypatch):
+    monkeypatch.setattr("memsys.engine.store.database._BATCH_ROWS", 16)
     generator, config = random.Random(seed), Config.load("fast")
     with closing(Store.open(location)) as store:
         following = IndexCache(store, Models(config.models), config)

@@ -26,7 +26,7 @@ class VectorIndex:
         self._row_of_window.extend(np.arange(len(self._first), len(self._first) + len(counts)).repeat(counts))
         self._first.extend(len(self._windows) + counts.cumsum() - counts)
         self._count.extend(counts)
-        self._windows.extend(windows)
+        self._windows.extend(windows, int(counts.sum()))
 
     def vectors(self, rows: Rows) -> Vectors:
         """Each row's first window."""

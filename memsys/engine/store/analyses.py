@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from functools import cache
 from hashlib import blake2b
 from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+import memsys.text
 from memsys.core.clock import local_date
 from memsys.core.records import SECRET_MARK, Record
 from memsys.text.bm25 import Hashes, hashed
@@ -33,16 +33,6 @@ _TERM = np.dtype("<i8")
 _END = b"."
 _SEAL_BYTES = 4 + len(_END)
 _NOTHING = bytes(_HEADER.itemsize)
-_RULES = (
-    "bm25.py",
-    "dates.py",
-    "frequencies.py",
-    "lexicon.py",
-    "lexicon.toml",
-    "normalise.py",
-    "tokens.py",
-    "values.py",
-)
 _LIBRARIES = ("opencc", "pystemmer", "regex", "wordfreq")
 
 
@@ -94,7 +84,8 @@ def _seal(body: bytes) -> bytes:
 @cache
 def _rules() -> int:
     """A checksum of the code and the data that an analysis depends on, so that no change to them can be overlooked."""
-    sources = [file.read_text("utf-8") for file in (Path(__file__), *map(files("memsys.text").joinpath, _RULES))]
+    rules = sorted(file for file in Path(memsys.text.__file__).parent.iterdir() if file.suffix in (".py", ".toml"))
+    sources = [file.read_text("utf-8") for file in (Path(__file__), *rules)]
     return zlib.crc32("".join([*sources, *map(version, _LIBRARIES), unicodedata.unidata_version]).encode())
 
 

@@ -169,21 +169,24 @@ class Store:
 
     def changed(self, owner: Owner, since: int, embedder: ModelSpec) -> Stored:
         """The memories that changed after a revision, with one model's vectors."""
-        db = self.db
-        sql = f"""SELECT {self._columns}, {db.kept("analysis")}, {db.kept_vectors("vectors.content")} FROM memories
-            LEFT JOIN vectors ON memory = sequence
+        db, is_changed = self.db, "memories.owner = :owner AND revision > :since"
+        sql = f"""SELECT {self._columns}, {db.kept("analysis")}, {db.kept_vectors("vectors.content")},
+            (SELECT count(*) FROM memories WHERE {is_changed})
+            FROM memories LEFT JOIN vectors ON memory = sequence
             AND embedder = (SELECT id FROM embedders WHERE name = :name AND embedders.revision = :revision)
-            WHERE {db.in_order("memories.owner = :owner AND revision > :since")}"""
+            WHERE {db.in_order(is_changed)}"""
+        model = {"name": embedder.name, "revision": embedder.revision}
         parts, analyses = [np.empty((0, len(COLUMNS)), object)], list[bytes | None]()
         with self.reading(owner):
             reader = WindowReader(db, self.embedders.dimension(embedder) or 1)
-            model = {"name": embedder.name, "revision": embedder.revision}
             for batch in db.batches(sql, owner=key_of(owner), since=since, **model):
-                cells = np.fromiter(chain.from_iterable(batch), object).reshape(len(batch), -1)
+                table = np.fromiter(chain.from_iterable(batch), object).reshape(len(batch), -1)
+                cells, (analysis, vectors, total) = table[:, : len(COLUMNS)].copy(), table[:, len(COLUMNS) :].T
                 share_strings(cells)
-                parts.append(cells[:, :-2].copy())
-                analyses += cells[:, -2].tolist()
-                reader.add(cells[:, -1].tolist())
+                parts.append(cells)
+                analyses += analysis.tolist()
+                reader.expect(total[0])
+                reader.add(vectors.tolist())
         return Stored(np.concatenate(parts), analyses, reader.windows())
 
     def analyses(self, owner: Owner) -> dict[str, bytes]:

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from memsys.core.arrays import GrowingArray
 from memsys.core.records import Mask, Rows, Vectors
 from memsys.engine.store.database import Database
 from memsys.engine.store.embedders import Embedder
@@ -19,7 +20,7 @@ class Windows(NamedTuple):
     """The vectors of several memories."""
 
     matrix: Vectors
-    """The windows of one memory after another."""
+    """The windows of one memory after another. Any further rows are room for more."""
     counts: Rows
     """How many each has: 0 if its vectors are missing or damaged."""
 
@@ -32,31 +33,36 @@ class Windows(NamedTuple):
 
     def where(self, is_wanted: Mask) -> Vectors:
         """The windows of some of the memories."""
-        return self.matrix if is_wanted.all() else self.matrix[is_wanted.repeat(self.counts)]
+        return self.matrix if is_wanted.all() else self.matrix[np.flatnonzero(is_wanted.repeat(self.counts))]
 
 
 class WindowReader:
-    """Gathers stored vectors in one buffer as they arrive, so that they are never all in memory twice."""
+    """Gathers stored vectors in one matrix as they arrive, so that they are never all in memory twice."""
 
     def __init__(self, db: Database, dimension: int) -> None:
-        self._type = db.window_type(dimension)
-        self._buffer, self._counts = bytearray(), list[int]()
+        self._type, self._dimension = db.window_type(dimension), dimension
+        self._matrix, self._counts = GrowingArray(np.float32), GrowingArray(np.intp)
+
+    def expect(self, memories: int) -> None:
+        """Before the first are added, make room for so many, and for the next writes."""
+        if not len(self._counts):
+            self._matrix.extend(np.empty((memories + memories // 8, self._dimension), np.float32), 0)
 
     def add(self, stored: Iterable[bytes | None]) -> None:
+        """Only whole windows of unit length are sound."""
         size = self._type.itemsize
         whole = [one if isinstance(one, bytes) and not len(one) % size else b"" for one in stored]
-        self._buffer += b"".join(whole)
-        self._counts += [len(one) // size for one in whole]
-
-    def windows(self) -> Windows:
-        """Only those of unit length are sound."""
-        matrix = np.ascontiguousarray(np.frombuffer(self._buffer, self._type)["numbers"], np.float32)
-        found = Windows(matrix, np.array(self._counts, np.intp))
+        matrix = np.asarray(np.frombuffer(bytearray().join(whole), self._type)["numbers"], np.float32)
+        counts = np.array(list(map(len, whole)), np.intp) // size
         with np.errstate(all="ignore"):
             is_unit = abs(np.vecdot(matrix, matrix) - 1) < 1e-3
-        is_sound = np.ones(len(found.counts), np.bool_)
-        is_sound[np.arange(len(is_sound)).repeat(found.counts)[~is_unit]] = False
-        return Windows(found.where(is_sound), np.where(is_sound, found.counts, 0))
+        is_sound = np.ones(len(counts), np.bool_)
+        is_sound[np.arange(len(counts)).repeat(counts)[~is_unit]] = False
+        self._matrix.extend(Windows(matrix, counts).where(is_sound))
+        self._counts.extend(np.where(is_sound, counts, 0))
+
+    def windows(self) -> Windows:
+        return Windows(self._matrix.with_room, self._counts.values)
 
 
 class StoredVectors:
