@@ -1,6 +1,5 @@
 """A time limit for systems that run in this process. An alarm signal keeps each call on the caller's own thread."""
 
-import _signal  # type: ignore[import-not-found]  # `signal.signal` wraps it, and takes longer than a quick recall
 import signal
 import threading
 import time
@@ -33,7 +32,7 @@ def within(seconds: float, what: str, action: Callable[[], Value]) -> Value:
     """Raises `TimeoutError`. Signals reach only the main thread, so elsewhere there is no limit."""
     if threading.current_thread() is not threading.main_thread() or not hasattr(signal, "SIGALRM"):
         return action()
-    start, handler = time.monotonic(), _signal.signal(signal.SIGALRM, _interrupt)
+    start, handler = time.monotonic(), signal.signal(signal.SIGALRM, _interrupt)
     earlier, interval = signal.setitimer(signal.ITIMER_REAL, seconds, max(seconds, 1))
     try:
         try:
@@ -43,7 +42,7 @@ def within(seconds: float, what: str, action: Callable[[], Value]) -> Value:
     except _Alarm:
         raise CallTimeoutError(f"{what} timed out after {seconds:g} s") from None
     finally:
-        _signal.signal(signal.SIGALRM, handler or _signal.SIG_DFL)
+        signal.signal(signal.SIGALRM, handler or signal.SIG_DFL)
         if earlier:  # whoever set an alarm before, such as a test runner, gets it back
             signal.setitimer(signal.ITIMER_REAL, max(earlier - (time.monotonic() - start), 1e-3), interval)
 
