@@ -46,10 +46,10 @@ results: $(INSTALLED) ## Measure the engine against its targets, reusing the lea
 readme: $(INSTALLED) ## Copy the reports' figures into the README
 	$(BIN)/python -m reporting.readme
 
-bench: $(INSTALLED) ## Measure speed beside the peers (about 45 minutes); takes ONLY and DATABASE
+bench: $(INSTALLED) ## Measure speed beside the peers (about 20 minutes); takes ONLY, DATABASE and AGAINST
 	for peer in $(PEERS); do $(BIN)/memsys systems install $$peer || exit; done
 	@env -u OMP_NUM_THREADS -u OPENBLAS_NUM_THREADS $(BIN)/python -m benchmarks --peers $(PEERS) \
-		$(if $(ONLY),--only $(ONLY)) $(if $(DATABASE),--database "$(DATABASE)")
+		$(if $(ONLY),--only $(ONLY)) $(if $(DATABASE),--database "$(DATABASE)") $(if $(AGAINST),--against "$(AGAINST)")
 
 test: $(INSTALLED) ## Run the tests
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal

@@ -1,70 +1,87 @@
 """The results as Markdown."""
 
-from collections.abc import Sequence
-
-import numpy as np
-
-from benchmarks.results import OURS, PLAIN, Part, Results
+from benchmarks.results import LONG, OURS, PLAIN, SHORT_BYTES, Results
 from benchmarks.targets import Target, targets
 from memsys.core.markdown import markdown_table
 
-_METHOD = f"""\
-- Memories and queries are seeded, distinct, and in English, Portuguese and Chinese, from the train data. Past its \
-written texts, a memory joins two short ones. A tenth of the queries get a date. Stores are files under `runs/`.
-- The systems take turns in shuffled rounds, with a pause and an untimed call before each turn. All get the same mix \
-of query lengths. No query is asked twice in a process, and no timed call uses a cached model output.
-- A peer is timed inside its own process, with no language model. It gets the same embedder and reranker over \
-loopback HTTP, which is charged to it, and is timed twice: with them on plain {PLAIN}, as it would run a local model, \
-and on {OURS} (8-bit queries included, where memsys uses them), which leaves only the difference between the \
-engines. Holographic uses no model.
-- Against `fast`, Hindsight's reranker is off. Against the default, it reranks 20 candidates, not its default 300. \
-Peers are filled by their bulk calls."""
-
 
 def page(results: Results) -> str:
-    commits = sorted({part.commit for part in results.parts.values()})
-    minutes = sum(part.seconds for part in results.parts.values()) / 60
-    header = ("work", "target", "measured", "verdict", f"with the peer on {OURS}", "verdict")
+    parts = results.parts
+    commits = sorted({part.commit for part in parts.values()})
+    minutes = sum(part.seconds for part in parts.values()) / 60
+    header = ("work", "target", "measured", "verdict", "from", f"with the peer on {OURS}")
+    notes = [note for part in parts.values() for note in part.notes]
+    notes += [f"**The part *{name}* failed:** {part.error}" for name, part in parts.items() if part.error]
     blocks = [
         "# Benchmarks",
         f"Written by `make bench` at {', '.join(commits)}, in {minutes:.0f} minutes. Machine: {results.machine}.",
         "## Targets",
-        f"Times are medians. Under *measured*, a peer's models run on plain {PLAIN}.",
-        _table(header, [_row(target) for target in targets(results)]),
+        "Each ratio is taken within one run. Under *from* are the figures behind it, with memsys' own first.",
+        markdown_table(header, map(_row, targets(results))),
+        *_features(results),
         "## Method",
-        _METHOD,
-        *(block for name, part in results.parts.items() for block in _section(name, part)),
+        "\n".join(f"- {' '.join(line.split()).rstrip('.')}." for line in (*_method(results), *notes)),
+        *(part.section.strip() for part in parts.values()),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _row(target: Target) -> list[str]:
-    cells = [target.work, f"{target.sign} {target.limit:g}"]
-    for value in target.measured:
-        verdict = target.verdict(value)
-        cells += ["" if value is None else _number(value), f"**{verdict}**" if verdict == "missed" else verdict]
-    return cells
-
-
-def _section(name: str, part: Part) -> list[str]:
-    if part.section:
-        return [part.section.strip()]
-    timings = [
-        (label, str(len(times)), *(_number(float(ms)) for ms in np.percentile(times, (50, 95))))
-        for label, times in part.timings.items()
-    ]
-    notes = [*part.notes, *([f"**This part failed:** {part.error}"] if part.error else [])]
+    measured, verdict = target.measured, target.verdict
+    source = ", ".join(f"{_number(one)} {measured.unit}" for one in measured.source if one is not None)
     return [
-        f"## {name.capitalize()}",
-        _table(("timing", "calls", "p50, ms", "p95, ms"), timings),
-        _table(("figure", "value"), [(label, _number(value)) for label, value in part.figures.items()]),
-        "\n".join(f"- {' '.join(note.split()).rstrip('.')}." for note in notes),
+        target.work,
+        f"{target.sign} {target.limit:g}",
+        _number(measured.value),
+        f"**{verdict}**" if verdict == "missed" else verdict,
+        "" if measured.value is None else source,
+        _number(measured.on_our_runtime),
     ]
 
 
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+def _features(results: Results) -> list[str]:
+    if not (part := results.parts.get("features")) or not part.raw:
+        return []
+    sizes, interfaces = (results.sizes.small, results.sizes.medium), part.raw["interfaces"]
+
+    def cell(row: str, interface: str) -> str:
+        times = [results.value(f"{row}: {interface} at {size:,}") for size in sizes]
+        return "" if None in times else " → ".join(map(_number, times))
+
+    return [
+        "## Features",
+        f"Milliseconds at {sizes[0]:,} memories → at {sizes[1]:,}. A cell is empty where the interface lacks the "
+        f"feature. A short text is a sentence, and a long one has {LONG:,} characters. `extract` gets one turn. The "
+        "command line starts a process for each call, and is timed once. In Hermes, `context` is the provider's "
+        "prefetch, and `extract` is its work after a turn, which Hermes does not wait for.",
+        markdown_table(
+            ("feature", *interfaces), ([row, *(cell(row, one) for one in interfaces)] for row in part.raw["rows"])
+        ),
+    ]
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    return markdown_table(header, rows) if rows else ""
+def _method(results: Results) -> list[str]:
+    sizes = results.sizes
+    return [
+        f"""Times are medians, on the default preset with {sizes.small:,} memories in SQLite unless a row says
+        otherwise. Systems take turns in shuffled rounds, with the same mix of query lengths and no cached model
+        output. A short query has at most {SHORT_BYTES} bytes. A plain encoding is one on {PLAIN}""",
+        f"""Texts come from the test splits, which the engine was neither trained nor tuned on: two thirds from the
+        built-in sets, in English, Portuguese and Chinese, and a third from `rules`, `tldr`, `personas` and `locomo`,
+        as do the long texts. {sizes.imported:,} are imported. Past those, a memory joins two short ones and has the
+        mean of their vectors""",
+        f"""A peer is timed inside its own process, with no language model. It gets the same embedder and reranker over
+        loopback HTTP, on plain {PLAIN} as it would run a local model. The last column puts them on {OURS} instead.
+        Holographic uses no model. Hindsight reranks only against the default, and 20 candidates, not its usual 300""",
+        f"""A first recall includes opening the store and loading the model; a few memories are {sizes.few}. That row,
+        and those of owners, imports and servers, use `fast`. For its peak, a new process writes
+        {sizes.served // 2} times and recalls {sizes.served} times; the limits are the figures at 66bfd3e""",
+        f"""`extract` gets {sizes.messages} and {10 * sizes.messages} messages. The harness plays the
+        {sizes.stories} stories of `make eval` and ten copies of them on `recent`, whose many failures make a large
+        report, which Chromium loads and paints. The outside system is SQLite's full-text search, in the harness'
+        process and with no wait for the disk. `make eval` plays those stories at both commits""",
+    ]
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from pydantic import BaseModel
 
 from benchmarks.corpus import NOW, OWNER
-from benchmarks.results import NO_MODEL, PLAIN, RUNTIMES
+from benchmarks.results import NO_MODEL, PLAIN, RERANKING, RUNTIMES
 from benchmarks.timing import TimedCall
 from benchmarks.workbench import Workbench
 from memsys.core.records import Vectors
@@ -18,7 +18,6 @@ from memsys.harness.systems.peers.client import Client, client_of
 from memsys.models.inference import Input, Models
 from memsys.models.spec import ModelSpec
 
-RERANKING = "hindsight"
 # With no project, a peer searches one place, which is its quickest.
 _SCOPE = asdict(replace(OWNER, project=None))
 _FILL_BATCH = 250
@@ -47,7 +46,7 @@ class KnownVectors:
 
 
 class _QueryModels(Models):
-    """Embeds a peer's query just as a preset embeds its own, with 8-bit weights if that does."""
+    """Embeds a peer's text just as a preset embeds its own, with 8-bit weights if that does."""
 
     def __init__(self, preset: str) -> None:
         config = Config.load(preset)
@@ -68,14 +67,14 @@ class TimedPeer:
         self.answered: list[bool] = []
         """Whether each timed recall found anything. Finding nothing is quick."""
 
-    def fill(self, size: int, known: KnownVectors) -> None:
-        """Until it has this many memories, or its time is up."""
+    def fill(self, texts: Sequence[str], known: KnownVectors) -> None:
+        """Until it has them all, or its time is up."""
         self._client.endpoint.models = Models(self._bench.config.models, known)
         deadline = time.monotonic() + self._bench.sizes.fill_seconds
-        while self.size < size and time.monotonic() < deadline:
-            texts = self._bench.memories[self.size : min(size, self.size + _FILL_BATCH)]
-            self._client.call(_Reply, "fill", texts=texts, scope=_SCOPE, at=NOW)
-            self.size += len(texts)
+        while self.size < len(texts) and time.monotonic() < deadline:
+            batch = texts[self.size : self.size + _FILL_BATCH]
+            self._client.call(_Reply, "fill", texts=batch, scope=_SCOPE, at=NOW)
+            self.size += len(batch)
 
     def recalling(self, runtime: str, *, reranks: bool = False) -> TimedCall:
         models = self._bench.plain if runtime == PLAIN else _QueryModels("default" if reranks else "fast")
@@ -95,7 +94,7 @@ class TimedPeer:
 
     def remembering(self, runtime: str) -> TimedCall:
         def prepare() -> None:
-            self._client.endpoint.models = self._bench.plain if runtime == PLAIN else Models(self._bench.config.models)
+            self._client.endpoint.models = self._bench.plain if runtime == PLAIN else _QueryModels("fast")
 
         return TimedCall(f"{self.name} on {runtime}", lambda text: self._time("remember", text=text), prepare=prepare)
 

@@ -2,40 +2,51 @@
 
 import os
 import shutil
-import sys
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks import machine
-from benchmarks.corpus import NOW, OWNER, as_import, corpus
+from benchmarks.commands import Checkout, checked_out
+from benchmarks.corpus import NOW, OWNER, PUBLIC, Stored, as_import, corpus, extended
 from benchmarks.plain import PlainModels
-from benchmarks.results import QUICK, Part, Sizes
+from benchmarks.results import QUICK, RELEASED, Part, Sizes
 from benchmarks.timing import TimedCall, clocked, seconds, time_in_turns
-from memsys.core.records import Record, Scope, Vectors, key_of
+from memsys.core.errors import InvalidInputError
+from memsys.core.records import Scope, key_of
 from memsys.engine.config import Config
 from memsys.engine.memory import Memory
 from memsys.engine.store.store import Store
 
-MEMSYS = str(Path(sys.executable).with_name("memsys"))
-_UNSEEN = 1_000
 _IDLE = 0.1
 
 
 class Workbench:
-    def __init__(self, folder: Path, sizes: Sizes, peers: Sequence[str] = (), database: str | None = None) -> None:
-        self.folder, self.sizes, self.peers, self.database = folder, sizes, peers, database
+    def __init__(
+        self,
+        folder: Path,
+        sizes: Sizes,
+        peers: Sequence[str] = (),
+        database: str | None = None,
+        revision: str = RELEASED,
+    ) -> None:
+        self.folder, self.sizes, self.peers, self.database, self.revision = folder, sizes, peers, database, revision
         self.is_quick = sizes == QUICK
         self.config = Config.load()
         self.plain = PlainModels(self.config.models)
-        made = corpus(sizes.large, _UNSEEN)
-        self.memories = made.memories
+        self.corpus = corpus(sizes.imported, () if self.is_quick else PUBLIC)
         # Each is handed out once in a run, since the engine keeps its analysis of recent texts.
-        self.queries, self.unseen = iter(made.queries), iter(made.unseen)
+        self.queries, self.unseen = iter(self.corpus.queries), iter(self.corpus.unseen)
+
+    @cached_property
+    def earlier(self) -> Checkout:
+        return checked_out(self.revision, self.folder / "earlier")
 
     @contextmanager
     def temporary_files(self) -> Iterator[None]:
@@ -50,47 +61,52 @@ class Workbench:
     def scratch(self) -> Path:
         return Path(tempfile.mkdtemp())
 
-    def fill(self, size: int) -> float:
-        """Make the store of this size anew. Gives the seconds that its import took."""
-        data, path = as_import(self.memories[:size]), self.scratch() / "memory.db"
+    def import_corpus(self) -> float:
+        """Make anew the store that the others are built from. Gives the seconds that its import took."""
+        data, path = as_import(self.corpus.memories), self.scratch() / "memory.db"
         with Memory.open(path, "fast") as memory:
             memory.warm_up()
             taken = seconds(lambda: memory.import_(data, replace(OWNER, project=None)))
-        self._keep(path, size)
+        self._keep(path, "imported")
         return taken
+
+    def contents(self, size: int) -> list[Stored]:
+        if not self._path("imported").exists():
+            self.import_corpus()
+        contents = list(islice(extended(self.read(self._path("imported"))), size))
+        if len(contents) < size:
+            raise InvalidInputError(f"the imported texts make only {len(contents):,} of {size:,} memories")
+        return contents
 
     def store(self, size: int) -> Path:
         """For reading only."""
         if not self._path(size).exists():
-            if self._path(self.sizes.large).exists():
-                path = self.scratch() / "memory.db"
-                self.add(path, {OWNER: self.contents(self.sizes.large)[:size]})
-                self._keep(path, size)
-            else:
-                self.fill(size)
+            path = self.scratch() / "memory.db"
+            self.add(path, {OWNER: self.contents(size)})
+            self._keep(path, size)
         return self._path(size)
 
-    def add(self, path: Path, memories: Mapping[Scope, Iterable[tuple[Record, Vectors]]]) -> None:
+    def copy_of(self, store: Path) -> Path:
+        return Path(shutil.copytree(store.parent, self.scratch(), dirs_exist_ok=True), store.name)
+
+    def add(self, path: Path, memories: Mapping[Scope, Iterable[Stored]]) -> None:
         """Give owners copies of memories that have been through the guard and the embedder."""
         with closing(Store.open(path)) as store, store.db.transaction("write"):
             for owner, given in memories.items():
                 with store.writing(owner.owner, "import", self.config.models.embedder) as changes:
                     for record, vectors in given:
-                        scope = replace(record.scope, user=owner.user)
+                        scope = owner if record.scope.project else replace(owner, project=None)
                         changes.added.append((replace(record, id=uuid.uuid4().hex, scope=scope), vectors))
 
-    def copy_of_store(self, size: int) -> Path:
-        return Path(shutil.copy(self.store(size), self.scratch()))
-
-    def contents(self, size: int) -> list[tuple[Record, Vectors]]:
-        with closing(Store.open(self.store(size))) as store, store.reading(OWNER.owner):
+    def read(self, path: Path) -> list[Stored]:
+        with closing(Store.open(path)) as store, store.reading(OWNER.owner):
             embedder = store.embedders.find(self.config.models.embedder)
             vectors = store.vectors.read(key_of(OWNER.owner), embedder, -1) if embedder else {}
             return [(record, vectors[record.id]) for record in store.records(OWNER.owner)]
 
-    def time_in_turns(self, part: Part, title: str, calls: Sequence[TimedCall], *, writes: bool = False) -> None:
+    def time_in_turns(self, part: Part, title: str, calls: Sequence[TimedCall], texts: Iterator[str]) -> None:
         self.settle(part, title)
-        timings = time_in_turns(calls, self.unseen if writes else self.queries, self.sizes.rounds)
+        timings = time_in_turns(calls, texts, self.sizes.rounds)
         part.timings |= {f"{title}: {name}": times for name, times in timings.items()}
 
     def settle(self, part: Part, title: str) -> None:
@@ -98,13 +114,13 @@ class Workbench:
         if not self.is_quick and (busy := machine.busy_share(until=_IDLE, timeout=15)) > _IDLE:
             part.notes.append(f"**The cores were {busy:.0%} busy** before *{title}*")
 
-    def _keep(self, path: Path, size: int) -> None:
+    def _keep(self, path: Path, name: int | str) -> None:
         """Only when it is whole, so that an interrupted fill is never taken for a store."""
-        shutil.rmtree(self._path(size).parent, ignore_errors=True)
-        path.parent.rename(self._path(size).parent)
+        shutil.rmtree(self._path(name).parent, ignore_errors=True)
+        path.parent.rename(self._path(name).parent)
 
-    def _path(self, size: int) -> Path:
-        return self.folder / f"store-{size}" / "memory.db"
+    def _path(self, name: int | str) -> Path:
+        return self.folder / f"store-{name}" / "memory.db"
 
 
 def recalling(name: str, memory: Memory, per_turn: int = 20) -> TimedCall:

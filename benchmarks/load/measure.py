@@ -2,9 +2,9 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
@@ -13,10 +13,13 @@ import numpy as np
 import psutil
 import urllib3
 
+from benchmarks.commands import Checkout
 from benchmarks.load import rig
 from benchmarks.load.report import Cost, Latency, Load
 from benchmarks.load.traffic import Fault, Person
+from memsys.core.errors import MemsysError
 from memsys.core.records import Scope
+from memsys.engine.store.store import Store
 from memsys.serve.tokens import TokenFile
 
 _SERVERS = 2
@@ -37,32 +40,26 @@ class _Size:
     seconds: float
 
 
-_FULL = _Size(owners=200, memories=200, clients=8, seconds=45)
+_FULL = _Size(owners=64, memories=200, clients=8, seconds=20)
 _QUICK = _Size(owners=8, memories=20, clients=4, seconds=2)
 
 
 def measure(folder: Path, url: str, *, quick: bool) -> Load:
     """In a scratch schema of the database at `url`. The folder gets the token file and the servers' logs."""
     size = _QUICK if quick else _FULL
-    folder.mkdir(parents=True, exist_ok=True)
-    tokens = TokenFile(folder / "load.tokens")
-    scopes = [Scope(org="load", user=f"user-{number:07}") for number in range(size.owners)]
-    secrets = [tokens.create("person", scope.owner)[1] for scope in scopes]
     with ExitStack() as stack:
-        location, store = stack.enter_context(rig.scratch_store(url))
-        per_owner, empty = rig.bytes_per_owner(store), rig.stored_bytes(store)
-        ids = rig.fill(location, store, scopes, size.memories)
-        per_memory = ((rig.stored_bytes(store) - empty) / len(scopes) - per_owner) / size.memories
-        running = stack.enter_context(rig.servers(_SERVERS, location, tokens.path, folder))
-        pools = [stack.enter_context(urllib3.connection_from_url(one, maxsize=size.clients)) for one in running]
-        people = [Person(pools, secret, ids[number], seed=number) for number, secret in enumerate(secrets)]
-        servers, database = list(running.values()), rig.postmaster(store)
+        location = stack.enter_context(rig.scratch_schema(url))
+        store = stack.enter_context(closing(Store.open(location)))
+        empty = rig.stored_bytes(store)
+        people, servers = stack.enter_context(_serving(Checkout(), location, size, folder))
+        filled, per_owner = rig.stored_bytes(store) - empty, rig.bytes_per_owner(store)
+        per_memory, database = (filled / size.owners - per_owner) / size.memories, rig.postmaster(store)
 
-        idle_rss = max(server.memory_info().rss for server in servers)
+        idle_rss = _resident(servers)
         alone = {name: _cost(call, people, servers, database) for name, call in _CALLS.items()}
         seconds = _play(people, size)
         mixed = _take_latencies(people)
-        loaded_rss = max(server.memory_info().rss for server in servers)
+        loaded_rss = _resident(servers)
         for person in people:
             person.audit()
         faults = sum((person.faults for person in people), Counter[Fault]())
@@ -84,6 +81,38 @@ def measure(folder: Path, url: str, *, quick: bool) -> Load:
             loaded_rss_bytes=loaded_rss,
             is_durable=rig.is_durable(store),
         )
+
+
+def throughput(checkout: Checkout, folder: Path, url: str, *, quick: bool) -> tuple[float, int]:
+    """The same test on another commit: its calls a second, and the bytes of a server's memory afterwards."""
+    size = _QUICK if quick else _FULL
+    with rig.scratch_schema(url) as location, _serving(checkout, location, size, folder) as (people, servers):
+        for call in _CALLS.values():
+            _cost(call, people, servers, None)
+        seconds = _play(people, size)
+        if any(person.faults["failed_requests"] for person in people):
+            raise MemsysError("requests to the other commit's servers failed")
+        return sum(one.calls for one in _take_latencies(people).values()) / seconds, _resident(servers)
+
+
+@contextmanager
+def _serving(
+    checkout: Checkout, location: str, size: _Size, folder: Path
+) -> Iterator[tuple[list[Person], list[psutil.Process]]]:
+    """The owners of a filled store, and the servers that they call."""
+    tokens = TokenFile(folder / "load.tokens")
+    scopes = [Scope(org="load", user=f"user-{number:07}") for number in range(size.owners)]
+    secrets = [tokens.create("person", scope.owner)[1] for scope in scopes]
+    ids = rig.fill(checkout, location, scopes, size.memories)
+    with ExitStack() as stack:
+        running = stack.enter_context(rig.servers(checkout, _SERVERS, location, tokens.path, folder))
+        pools = [stack.enter_context(urllib3.connection_from_url(one, maxsize=size.clients)) for one in running]
+        people = [Person(pools, secret, ids[number], seed=number) for number, secret in enumerate(secrets)]
+        yield people, list(running.values())
+
+
+def _resident(servers: Sequence[psutil.Process]) -> int:
+    return max(server.memory_info().rss for server in servers)
 
 
 def _cost(

@@ -1,12 +1,12 @@
 """Recall as one owner grows, and how much of the exact top 10 the graph finds."""
 
-from contextlib import ExitStack
 from datetime import timedelta
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
-from benchmarks.corpus import DAYS, NOW, OWNER
+from benchmarks.corpus import DAYS, NOW, OWNER, Stored
 from benchmarks.results import Part
 from benchmarks.workbench import Workbench, recalling
 from memsys.core.records import Mask, Vectors
@@ -15,27 +15,27 @@ from memsys.engine.memory import Memory
 from memsys.models.inference import Models
 
 _TOP = 10
-_QUERIES_PER_ROUND = 25
+_QUERIES_PER_ROUND = 40
 _TIE = 1e-6
 
 
-def measure(bench: Workbench, part: Part) -> None:
+def measure(large: Memory, bench: Workbench, part: Part) -> None:
     sizes = bench.sizes
-    with ExitStack() as stack:
-        memories = {
-            size: stack.enter_context(Memory.open(bench.store(size), "fast"))
-            for size in (sizes.small, sizes.medium, sizes.large)
-        }
-        bench.time_in_turns(
-            part, "fast recall", [recalling(f"{size:,}", memory, 30) for size, memory in memories.items()]
-        )
-        # The very index that was timed: another graph would take long to build.
-        with memories[sizes.large]._reader._indexes.reading(OWNER.owner) as index:
-            _against_exact(index, bench, part)
+    with (
+        Memory.open(bench.store(sizes.small), "fast") as small,
+        Memory.open(bench.store(sizes.medium), "fast") as medium,
+    ):
+        memories = {sizes.small: small, sizes.medium: medium, sizes.large: large}
+        calls = [recalling(f"{size:,}", memory, 30) for size, memory in memories.items()]
+        bench.time_in_turns(part, "growth", calls, bench.queries)
+    contents = bench.read(Path(large.store.name))
+    # The very index that was timed: another graph would take long to build.
+    with large._reader._indexes.reading(OWNER.owner) as index:
+        _against_exact(index, contents, bench, part)
 
 
-def _against_exact(index: OwnerIndex, bench: Workbench, part: Part) -> None:
-    stored = sorted(bench.contents(bench.sizes.large), key=lambda pair: index.row_of[pair[0].id])
+def _against_exact(index: OwnerIndex, contents: list[Stored], bench: Workbench, part: Part) -> None:
+    stored = sorted(contents, key=lambda pair: index.row_of[pair[0].id])
     windows = np.concatenate([vectors for _, vectors in stored])
     starts = np.cumsum([0, *(len(vectors) for _, vectors in stored[:-1])])
     texts = list(islice(bench.queries, _QUERIES_PER_ROUND * bench.sizes.rounds))
@@ -51,8 +51,7 @@ def _against_exact(index: OwnerIndex, bench: Workbench, part: Part) -> None:
     part.figures |= {f"top 10 found: {name}, {filters[name].sum():,} memories": shares[name] for name in filters}
     part.figures["top 10 found: worst filter"] = min(shares.values())
     part.notes.append(
-        f"The top 10 is that of {len(texts)} queries. A filter that leaves fewer than "
-        f"{bench.config.recall.hnsw_from:,} memories is answered by exact search"
+        f"The top 10 is that of {len(texts)} queries, under {len(filters)} filters of scope, type and time"
     )
 
 

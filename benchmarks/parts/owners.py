@@ -17,21 +17,19 @@ def measure(bench: Workbench, part: Part) -> None:
     sizes = bench.sizes
     others = [replace(OWNER, user=f"user-{number}") for number in range(sizes.owners - 1)]
     active = others[: int(sizes.owners * _ACTIVE_SHARE)]
-    crowded = bench.copy_of_store(sizes.small)
+    crowded = bench.copy_of(bench.store(sizes.small))
     supply = cycle(bench.contents(sizes.medium))
     bench.add(crowded, {other: list(islice(supply, _EACH)) for other in others})
-    with Memory.open(bench.copy_of_store(sizes.small), "fast") as alone, Memory.open(crowded, "fast") as among:
+    lonely = bench.copy_of(bench.store(sizes.small))
+    with Memory.open(lonely, "fast") as alone, Memory.open(crowded, "fast") as among:
         for scope in active:
             among.recall_by_keywords("home", scope, at=NOW)
         memories = {"alone": alone, "among many": among}
-        bench.time_in_turns(part, "one owner's recall", [recalling(*pair) for pair in memories.items()])
+        bench.time_in_turns(part, "one owner's recall", [recalling(*pair) for pair in memories.items()], bench.queries)
         bench.time_in_turns(
-            part, "one owner's remember", [_remembering(*pair) for pair in memories.items()], writes=True
+            part, "one owner's remember", [_remembering(*pair) for pair in memories.items()], bench.unseen
         )
-    part.notes.append(
-        f"The owner has {sizes.small:,} memories and uses `fast`. Each of the {len(others):,} others has {_EACH}, and "
-        f"{len(active):,} of them have just used the same process"
-    )
+    part.notes.append(f"Each other owner has {_EACH} memories, and {len(active):,} have just used the same process")
 
 
 def _remembering(name: str, memory: Memory) -> TimedCall:

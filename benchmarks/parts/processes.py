@@ -1,19 +1,18 @@
 """What only a new process can show: the time to start, what is imported, and the peak memory."""
 
 import json
-import os
 import re
-import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
+from benchmarks.commands import MEMSYS, Checkout, run
 from benchmarks.corpus import NOW, OWNER
 from benchmarks.results import Part
 from benchmarks.timing import seconds
-from benchmarks.workbench import MEMSYS, Workbench
-from memsys.core.errors import MemsysError
+from benchmarks.workbench import Workbench
 
 HEAVY = {
     *("datasets", "fastapi", "hnswlib", "matplotlib", "mlflow", "numpy", "onnxruntime", "optuna", "pandas", "scipy"),
@@ -22,31 +21,25 @@ HEAVY = {
 _ENCODE = """import sys
 from sentence_transformers import SentenceTransformer
 SentenceTransformer(sys.argv[1], revision=sys.argv[2], device="cpu").encode(sys.argv[3])"""
-_CALLS_PER_ROUND = 10
+_ENOUGH_MS = 15_000
+"""A timing that has taken this long is not repeated."""
 
 
-def run(
-    command: Sequence[str | Path],
-    *,
-    given: str = "",
-    variables: Mapping[str, str] | None = None,
-    folder: Path | None = None,
-    check: bool = True,
-) -> subprocess.CompletedProcess[str]:
-    environment = {**os.environ, **(variables or {})}
-    done = subprocess.run(
-        command, input=given, env=environment, cwd=folder, capture_output=True, text=True, check=False
-    )
-    if check and done.returncode:
-        cause = done.stderr.strip().rpartition("\n")[2]
-        raise MemsysError(f"{Path(command[0]).name} {command[1]} ended with status {done.returncode}: {cause}")
-    return done
+def measure_first_recall(bench: Workbench, part: Part) -> None:
+    stores = {size: bench.store(size) for size in (bench.sizes.few, bench.sizes.medium, bench.sizes.large)}
+    bench.settle(part, "first recall")
+    for query in islice(bench.queries, bench.sizes.rounds):
+        for size, store in stores.items():
+            times = part.timings.setdefault(f"first recall: {size:,}", [])
+            if sum(times) < _ENOUGH_MS:
+                times.append(_served(store, "fast", [query], [])["first recall"])
 
 
 def measure_start(bench: Workbench, part: Part) -> None:
     loaded = heavy_imports([MEMSYS, "--help"]) | heavy_imports([sys.executable, "-c", "import memsys"])
     part.figures["heavy libraries loaded"] = len(loaded)
-    part.notes.append(f"Heavy libraries are {', '.join(sorted(HEAVY))}. Loaded: {', '.join(sorted(loaded)) or 'none'}")
+    if loaded:
+        part.notes.append(f"The heavy libraries that were loaded: {', '.join(sorted(loaded))}")
 
     embedder = bench.config.models.embedder
     scope = [f"--org={OWNER.org}", f"--user={OWNER.user}", f"--project={OWNER.project}", f"--at={NOW.isoformat()}"]
@@ -60,18 +53,27 @@ def measure_start(bench: Workbench, part: Part) -> None:
     bench.settle(part, "new process")
     for query in islice(bench.queries, min(bench.sizes.rounds, 3)):
         for name, command in commands.items():
-            part.timings.setdefault(f"new process: {name}", []).append(_milliseconds([*command, query]))
+            if sum(times := part.timings.setdefault(f"new process: {name}", [])) < _ENOUGH_MS:
+                times.append(_milliseconds([*command, query]))
 
 
-def measure_memory(bench: Workbench, part: Part) -> None:
+def measure_scale(bench: Workbench, part: Part) -> None:
+    """Peak memory; and, in the process that has the large store, how recall grows."""
     sizes = bench.sizes
-    calls = _CALLS_PER_ROUND * sizes.rounds
-    for config, size in (("fast", sizes.small), ("fast", sizes.large), ("default", sizes.small)):
-        queries, texts = list(islice(bench.queries, calls)), list(islice(bench.unseen, calls // 2))
-        job = {"store": str(bench.copy_of_store(size)), "config": config, "queries": queries, "texts": texts}
-        done = run([sys.executable, "-m", "benchmarks.parts.serving"], given=json.dumps(job))
-        part.figures |= {f"{config} at {size:,}: {name}": value for name, value in json.loads(done.stdout).items()}
-    part.notes.append(f"Each new process recalls, warms up, then writes {calls // 2} times and recalls {calls} times")
+    bench.store(sizes.medium)
+    for config, size in (("fast", sizes.small), ("default", sizes.small), ("fast", sizes.large)):
+        queries, texts = list(islice(bench.queries, sizes.served)), list(islice(bench.unseen, sizes.served // 2))
+        growth = {"folder": str(bench.folder), "sizes": sizes.model_dump()} if size == sizes.large else None
+        measured = _served(bench.copy_of(bench.store(size)), config, queries, texts, growth=growth)
+        part.figures[f"{config} at {size:,}: peak GB"] = measured["peak"]
+    grown = Part.model_validate(measured["growth"])
+    part.timings, part.figures, part.notes = grown.timings, part.figures | grown.figures, grown.notes
+
+
+def _served(store: Path, config: str, queries: list[str], texts: list[str], **more: object) -> Any:
+    job = json.dumps({"store": str(store), "config": config, "queries": queries, "texts": texts, **more})
+    command = [sys.executable, "-m", "benchmarks.parts.serving"]
+    return json.loads(run(command, given=job, variables=Checkout().variables).stdout)
 
 
 def heavy_imports(command: Sequence[str]) -> set[str]:

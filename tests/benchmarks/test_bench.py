@@ -2,34 +2,53 @@
 
 import sys
 from collections import Counter
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from benchmarks import run
+from benchmarks import commands, run
 from benchmarks.__main__ import main
-from benchmarks.corpus import corpus
+from benchmarks.commands import Checkout
+from benchmarks.corpus import NOW, OWNER, corpus, extended
 from benchmarks.page import page
 from benchmarks.parts.processes import heavy_imports
 from benchmarks.peers import KnownVectors
-from benchmarks.results import OURS, PLAIN, Part, Results, Sizes
+from benchmarks.results import OURS, PAGE, PLAIN, Part, Results, Sizes
 from benchmarks.timing import TimedCall, time_in_turns
 from memsys.core.errors import InvalidInputError
+from memsys.engine.write.writer import draft
+from memsys.harness.cases.sets.built_in import read_table
 from memsys.harness.systems.peers.catalogue import peers
 from memsys.text.tokens import language
 
 SAVED = Path("runs/bench-quick/results.json")
 
 
-def test_the_corpus_is_seeded_distinct_and_in_three_languages():
-    made = corpus(30_000, unseen=100)
-    assert len({*made.memories, *made.unseen}) == 30_100
-    assert len(set(made.queries)) == len(made.queries) > 5_000
-    assert corpus(1_000, unseen=100).memories == made.memories[:1_000]
-    for texts in (made.memories[:1_000], made.memories[-1_000:], made.queries[:1_000]):
+def test_the_corpus_is_held_out_distinct_and_in_three_languages(public_data):
+    sizes = Sizes()
+    made = corpus(sizes.imported)
+    assert len({*made.memories, *made.unseen}) == sizes.imported + len(made.unseen) > sizes.imported + 1_500
+    trained = {row.get("text") for split in ("train", "dev") for row in read_table("stories", split)}
+    assert len(trained & {*made.memories}) < 0.01 * sizes.imported
+    assert 0.25 < len({*made.prose} & {*made.memories}) / sizes.imported < 0.4
+    assert len(made.about(sizes.small)) > 250 and len(made.queries) > 2_000
+    for texts in (made.memories[: sizes.small], list(made.queries)[:1_000]):
         counts = Counter(map(language, texts))
-        assert min(counts[name] for name in ("en", "pt", "zh")) > 100
+        assert min(counts[name] for name in ("en", "pt", "zh")) > 50
+    assert [len(text) for text in islice(made.passages(50_000), 3)] == [50_000] * 3
+
+
+def test_a_large_store_joins_texts_and_mixes_their_vectors():
+    texts = [f"I have {'very ' * count}many bees." for count in range(6)]
+    imported = [
+        (draft(text, OWNER, NOW, type="fact", source="user"), vector[None])
+        for text, vector in zip(texts, np.eye(6, dtype=np.float32), strict=True)
+    ]
+    made = {record.text: vectors for record, vectors in extended(imported)}
+    assert list(made)[:6] == texts and len(made) == 9
+    assert made[f"{texts[2]} {texts[0]}"][0] == pytest.approx([0.5**0.5, 0, 0.5**0.5, 0, 0, 0])
 
 
 def test_turns_interleave_and_use_each_text_once_in_the_same_mix_of_lengths():
@@ -59,16 +78,34 @@ def test_a_fill_computes_only_the_vectors_that_are_not_known():
 
 
 def test_verdicts_follow_from_the_numbers():
-    times = {"fast": [4, 5, 90], f"mem0 on {PLAIN}": [15], f"mem0 on {OURS}": [10], "holographic on no model": [5]}
-    recall = Part(timings={f"recall at 1,000: {name}": values for name, values in times.items()})
-    memory = Part(figures={"fast at 100,000: peak GB": 1.2, "heavy libraries loaded": 0})
-    text = page(Results(machine="A machine", sizes=Sizes(), parts={"recall": recall, "memory": memory}))
-    assert "at 1,000, times as fast as mem0 | ≥ 3 | 3 | met | 2 | **missed** |" in text
-    assert "at 1,000, times as fast as holographic | > 1 | 1 | **missed** |" in text
-    assert "at 10,000, times as fast as mem0 | ≥ 3 |  | not measured |" in text
-    assert "peak GB, `fast` at 100,000 | < 1 | 1.2 | **missed** |" in text
-    assert "`import memsys` | ≤ 0 | 0 | met |" in text
-    assert "| recall at 1,000: fast | 3 | 5 | 81.5 |" in text
+    times = {"memsys": [4, 5, 90], f"mem0 on {PLAIN}": [50], f"mem0 on {OURS}": [10], "holographic on no model": [5]}
+    timings = {f"fast recall: {name}": values for name, values in times.items()} | {"remember": [1] * 10 + [9] * 2}
+    timings |= {f"{PAGE}: HTTP at 1,000": [2], f"{PAGE}: HTTP at 10,000": [3]}
+    figures = {"fast at 100,000: peak GB": 0.95, "heavy libraries loaded": 0}
+    figures |= {"make eval: cold, s": 90, "make eval: cold, earlier, s": 200}
+    part = Part(timings=timings, figures=figures, raw={"rows": [PAGE], "interfaces": ["MCP", "HTTP"]})
+    text = page(Results(machine="A machine", sizes=Sizes(), revision="abc", parts={"features": part}))
+    for row in (
+        "times as fast as mem0 | ≥ 10 | 10 | met | 5 ms, 50 ms | 2 |",
+        "times as fast as holographic | > 1 | 1 | **missed** | 5 ms, 5 ms |  |",
+        "times as fast as langgraph | > 1 |  | not measured |  |  |",
+        "p95 / p50 | ≤ 3 | 9 | **missed** |",
+        "time for each query / at abc | ≤ 0.5 | 0.45 | met | 90 s, 200 s |",
+        "at ten times the store | ≤ 1.5 | 1.5 | met |",
+        "peak GB, `fast` at 100,000 | ≤ 0.915 | 0.95 | **missed** |",
+        "`import memsys` | ≤ 0 | 0 | met |",
+        f"| {PAGE} |  | 2 → 3 |",
+    ):
+        assert row in text
+
+
+def test_a_process_imports_the_checkout_that_it_is_given(tmp_path):
+    (tmp_path / "old" / "memsys").mkdir(parents=True)
+    (tmp_path / "old" / "memsys" / "__init__.py").write_text("print('earlier')")
+    command, variables = [sys.executable, "-c", "import memsys"], Checkout(tmp_path / "old").variables
+    assert commands.run(command, variables=variables, folder=Checkout().folder).stdout == "earlier\n"
+    with pytest.raises(InvalidInputError, match="git has no memsys at no-such-commit"):
+        commands.checked_out("no-such-commit", tmp_path / "other")
 
 
 def test_a_heavy_import_is_noticed():
@@ -79,15 +116,14 @@ def test_a_heavy_import_is_noticed():
 @pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")
 def test_a_quick_run_outlives_a_failed_part_and_can_be_added_to(monkeypatch):
     monkeypatch.setitem(run.PARTS, "import", lambda *_: 1 / 0)
-    assert main(["--quick", "--only", "import", "growth", "owners"]) == 1
+    assert main(["--quick", "--only", "import", "owners"]) == 1
     assert main(["--quick", "--only", "harness", "load"]) == 0
     results = Results.read(SAVED)
     errors = {name: part.error for name, part in results.parts.items()}
-    assert errors == {"import": "ZeroDivisionError", "growth": None, "owners": None, "harness": None, "load": None}
-    assert results.value("top 10 found: worst filter") == 1
+    assert errors == {"import": "ZeroDivisionError", "owners": None, "harness": None, "load": None}
     text = SAVED.with_name("benchmarks.md").read_text("utf-8")
-    assert "This part failed" in text and "was skipped" in text
-    for work in ("recall at 200 / at 40", "one owner's remember among 20 owners", "harness time"):
+    assert "The part *import* failed" in text and "was skipped" in text
+    for work in ("one owner's remember among 20 owners", "the harness, ten times", "an outside system"):
         assert "not measured" not in next(line for line in text.splitlines() if work in line)
     assert not Path("reports").exists()
 
@@ -100,5 +136,5 @@ def test_a_quick_run_outlives_a_failed_part_and_can_be_added_to(monkeypatch):
 def test_a_peer_is_filled_and_timed_on_both_runtimes():
     assert main(["--quick", "--only", "recall", "--peers", "langgraph"]) == 0
     results = Results.read(SAVED)
-    assert results.value("recall at 80: share of queries with a hit, langgraph") == 1
-    assert {f"recall at 80: langgraph on {runtime}" for runtime in (PLAIN, OURS)} <= {*results.parts["recall"].timings}
+    assert results.value("share of queries with a hit, langgraph") == 1
+    assert {f"fast recall: langgraph on {runtime}" for runtime in (PLAIN, OURS)} <= {*results.parts["recall"].timings}
