@@ -104,7 +104,7 @@ def test_a_full_disk_raises_and_loses_nothing(me, limit):
 
 
 def test_a_failing_embedder_stores_nothing_and_forgetting_still_works(store, me, monkeypatch):
-    def fail(*_):
+    def fail(*_, **__):
         raise MemsysError("the model broke")
 
     cello, parrot = (store.remember(text, me).id for text in ("I play the cello.", "My parrot is called Miso."))
