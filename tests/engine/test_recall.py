@@ -56,10 +56,10 @@ def test_the_only_memory_is_not_the_answer_to_everything(memory, me, size):
     assert texts(memory.recall("Which city do I live in?", me)) == ["I moved to Porto last week."]
 
 
-@pytest.mark.parametrize("layout", ["{ask}\n{pasted}", "{pasted}\n{ask}"])
-def test_a_very_long_query_is_read_at_its_ends(fast, me, layout):
+@pytest.mark.parametrize("layout", ["{ask}\n{pasted}", "{pasted}\n{ask}\n{pasted}", "{pasted}\n{ask}"])
+def test_every_word_of_a_long_query_counts_but_the_models_read_only_its_ends(fast, me, layout):
     fill(fast, me)
-    query = layout.format(ask="What does ERR-4012 mean?", pasted="The queue was drained. " * 2_000)
+    query = layout.format(ask="What does ERR-4012 mean?", pasted="The queue was drained. " * 1_000)
     assert texts(fast.recall(query, me, k=1, min_score=0)) == [PROFILE[5][0]]
     assert len(fast.candidates(query, me).query.text) < 2_100
 

@@ -22,6 +22,7 @@ def excerpt(text: str) -> str:
 @dataclass(frozen=True, slots=True)
 class Query:
     text: str
+    """Its excerpt. Only `rarity` and `codes` are of the whole."""
     at: datetime
     vector: Vectors
     rarity: dict[str, float]
@@ -36,8 +37,8 @@ class Query:
     @classmethod
     def of(cls, text: str, windows: Vectors, at: datetime) -> "Query":
         vector = windows.mean(axis=0)
+        rarity, text = term_rarity(text), excerpt(text)
         normalised = normalise(text)
-        rarity = term_rarity(text)
         return cls(
             text=text,
             at=at,

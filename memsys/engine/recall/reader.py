@@ -81,8 +81,7 @@ class Reader:
             seen, visible = (index, index.head), index.visible(scope.project, at, types, max_sensitivity, past=past)
         if not text.strip() or not visible.any():
             return None
-        text = excerpt(text)
-        query = Query.of(text, self._models.embed([text], int8=recall.int8_query)[0], at)
+        query = Query.of(text, self._models.embed([excerpt(text)], int8=recall.int8_query)[0], at)
         with self._indexes.reading(scope.owner, index.head) as index:
             if (index, index.head) != seen:
                 visible = index.visible(scope.project, at, types, max_sensitivity, past=past)
@@ -101,7 +100,7 @@ class Reader:
     def by_keywords(self, text: str, scope: Scope, at: datetime, k: int) -> list[Hit]:
         with self._indexes.reading(scope.owner) as index:
             visible = index.visible(scope.project, at, *self._allowed(scope, None, None))
-            hits = by_keywords(index, visible, excerpt(text), k) if index.records else []
+            hits = by_keywords(index, visible, text, k) if index.records else []
         return self._released(hits, scope)
 
     def warm_up(self, scope: Scope | None) -> None:
