@@ -54,7 +54,7 @@ def export(kind: str, snapshot: str, folder: Path, *adapter: str) -> None:
         # External weights are memory-mapped, so unused rows of the large vocabulary table are never read.
         onnx.save(onnx.load(traced), folder / "model.onnx", save_as_external_data=True, location="weights")
     subwords.save(tokenizer.backend_tokenizer, folder)
-    (folder / "info.json").write_text(json.dumps({**info, "pad_id": tokenizer.pad_token_id}), "utf-8")
+    (folder / "info.json").write_text(json.dumps(info), "utf-8")
     if kind != "reranker":
         quantise(folder / "model.onnx", folder / "int8.onnx")
         save_overflow_probe(folder / "overflow.onnx")

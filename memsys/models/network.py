@@ -1,8 +1,9 @@
 """One converted model, run on ONNX Runtime."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -58,26 +59,20 @@ class Network:
         names, outputs = [one.name for one in session.get_inputs()], dict[int, Vectors]()
 
         def run(batch: list[int]) -> None:
-            arrays = self._padded([windows[index] for index in batch])
+            ids = np.array([windows[place].ids for place in batch], np.int64)
+            types = np.array([windows[place].type_ids for place in batch], np.int64)
+            arrays = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": types}
             try:
                 outputs.update(zip(batch, session.run(None, {name: arrays[name] for name in names})[0], strict=True))
             except Exception as error:
                 raise ModelError(f"the model in {self._folder} failed to run ({type(error).__name__})") from error
 
-        on_all_cores(run, _batches([len(one.ids) for one in windows], batch_tokens))
-        return [outputs[index] for index in range(len(windows))]
-
-    def _padded(self, batch: Sequence[Window]) -> dict[str, Any]:
-        ids = np.full((len(batch), max(len(window.ids) for window in batch)), self._info["pad_id"], np.int64)
-        mask, types = np.zeros_like(ids), np.zeros_like(ids)
-        for row, window in enumerate(batch):
-            end = len(window.ids)
-            ids[row, :end], mask[row, :end], types[row, :end] = window.ids, 1, window.type_ids
-        return {"input_ids": ids, "attention_mask": mask, "token_type_ids": types}
+        on_all_cores(run, list(_batches([len(one.ids) for one in windows], batch_tokens)))
+        return [outputs[place] for place in range(len(windows))]
 
     @cached_property
     def _session(self) -> tuple[Any, int]:
-        """The session, and how many tokens it takes at once. In 8 bits, a result would vary with its batch."""
+        """The session, and how many tokens it takes at once."""
         if gpus := [name for name in _GPUS if name in onnxruntime.get_available_providers()]:
             session = self._load("model.onnx", [*gpus, _CPU])
             # A build for a GPU falls back to the CPU on a machine without one.
@@ -85,7 +80,7 @@ class Network:
                 return session, _TOKENS_PER_GPU_BATCH
         if not self._wants_int8:
             return self._load("model.onnx", [_CPU]), _TOKENS_PER_BATCH
-        return self._load("int8.onnx", [_CPU], avoid_overflow=self._overflows()), 0
+        return self._load("int8.onnx", [_CPU], avoid_overflow=self._overflows()), _TOKENS_PER_BATCH
 
     def _overflows(self) -> bool:
         """On x86 without VNNI, the quick 8-bit product saturates. The other is half as fast, so it is no default."""
@@ -107,13 +102,9 @@ class Network:
             ) from error
 
 
-def _batches(lengths: Sequence[int], most_tokens: int) -> list[list[int]]:
-    """Places of similar length, which wastes little on padding. The longest go first, so that cores end together."""
-    batches: list[list[int]] = []
-    for place in sorted(range(len(lengths)), key=lambda place: -lengths[place]):
-        longest = lengths[batches[-1][0]] if batches else 0
-        if batches and lengths[place] >= 0.8 * longest and (len(batches[-1]) + 1) * longest <= most_tokens:
-            batches[-1].append(place)
-        else:
-            batches.append([place])
-    return batches
+def _batches(lengths: Sequence[int], most_tokens: int) -> Iterator[list[int]]:
+    """Places of equal length, since padding would change a result. The longest go first, so that cores end together."""
+    longest_first = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
+    for length, group in groupby(longest_first, lengths.__getitem__):
+        places, size = list(group), max(most_tokens // length, 1)
+        yield from (places[start : start + size] for start in range(0, len(places), size))

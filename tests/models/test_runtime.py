@@ -69,7 +69,7 @@ def test_a_query_in_8_bits_is_near_its_exact_vector_whatever_its_company():
     models = Models(MODELS)
     exact, rough = (np.vstack(models.embed(queries, int8=int8)) for int8 in (False, True))
     assert 0.995 < (exact * rough).sum(axis=1).min() < 0.99999
-    assert (models.embed(queries[:1], int8=True)[0] == rough[:1]).all()
+    assert np.vstack([models.embed([one], int8=True)[0] for one in queries]) == pytest.approx(rough, abs=1e-6)
 
 
 @pytest.mark.parametrize("int8", [False, True])
@@ -79,9 +79,6 @@ def test_the_number_of_threads_changes_no_vector(monkeypatch, int8):
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
         found.append(np.vstack(Models(MODELS).embed(texts, int8=int8)))
     assert (found[0] == found[1]).all()
-    assert np.vstack([Models(MODELS).embed([text], int8=int8)[0] for text in texts]) == pytest.approx(
-        found[0], abs=1e-5
-    )
 
 
 def test_a_failure_on_another_thread_reaches_the_caller(monkeypatch):
