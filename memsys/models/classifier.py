@@ -38,19 +38,20 @@ class Classifier:
     def __init__(self, models: Models, student: AdaptedSpec, teacher: AdaptedSpec | None, floor: float) -> None:
         self._models, self._student, self._teacher, self._floor = models, student, teacher, floor
 
-    def predict(self, pairs: Sequence[Pair], heads: Sequence[str]) -> list[Prediction]:
-        """The teacher runs in 32 bits, so that a write is judged alike on any CPU."""
+    def predict(self, pairs: Sequence[Pair], heads: Sequence[str], *, int8: bool = False) -> list[Prediction]:
+        """With `int8`, the teacher is twice as quick, but a close call may go the other way on another CPU."""
         by_token = not set(heads) <= set(PAIR_HEADS)
         found = list(map(Prediction, self._models.classify(pairs, self._student, int8=True, by_token=by_token)))
         if self._teacher:
             open_ = [n for n, one in enumerate(found) if max(map(one.chance, heads)) >= self._floor]
-            decided = self._models.classify([pairs[n] for n in open_], self._teacher, int8=False, by_token=by_token)
+            asked = [pairs[number] for number in open_]
+            decided = self._models.classify(asked, self._teacher, int8=int8, by_token=by_token)
             for number, rows in zip(open_, decided, strict=True):
                 found[number] = Prediction(rows)
         return found
 
     def relevance(self, pairs: Sequence[Pair]) -> Floats:
-        """The teacher's logits. Small errors do no harm to a ranking, so it runs in 8 bits."""
+        """The teacher's logits, with no first reading by the student."""
         outputs = self._models.classify(pairs, self._teacher or self._student, int8=True, by_token=False)
         return np.array([rows[0, _COLUMN["relevant"]] for rows in outputs], np.float64)
 

@@ -65,7 +65,8 @@ class Reconciler:
         if fresh and not any(map(self._is_same_text, known)):
             ordered = [(other, new) if other.created <= new.created else (new, other) for other in fresh]
             pairs = [tasks.relation(one.text, other.text, one.source, other.source) for one, other in ordered]
-            for other, prediction in zip(fresh, self._classifier.predict(pairs, tasks.RELATIONS), strict=True):
+            predictions = self._classifier.predict(pairs, tasks.RELATIONS, int8=True)
+            for other, prediction in zip(fresh, predictions, strict=True):
                 self._chances[other.id] = {head: prediction.chance(head) for head in tasks.RELATIONS}
 
     def merge(self, known: list[Record], vectors: Vectors, changes: Changes) -> Outcome | None:
