@@ -1,5 +1,6 @@
 """The doctor finds each kind of damage, and mends it."""
 
+import json
 import sqlite3
 from contextlib import closing
 from datetime import timedelta
@@ -60,6 +61,13 @@ def test_damage_is_found_and_repaired(store, location, me, how, check):
     assert set(examine(location, repair=True)) == {(check, True)}
     assert examine(location) == []
     assert texts(store.recall("Which instrument do I play?", me)) == ([] if check == "deletions" else [CELLO])
+
+
+def test_vectors_made_in_32_bits_are_the_same_models(me):
+    said = [CELLO, "Moro em Braga.", "我上周搬到了上海。", "Run make lint before each push.", "Tea, no sugar.", "ok 42"]
+    with Memory.open("memory.db", Config.load("fast").replace({"recall": {"int8_query": False}})) as memory:
+        memory.import_(json.dumps(said), me)
+    assert examine("memory.db") == []
 
 
 @pytest.mark.parametrize("how", [lose_vectors, cut_a_vector])

@@ -23,7 +23,8 @@ from memsys.engine.store.store import Changes, Store
 from memsys.models.inference import Models
 
 _SAMPLE_PER_OWNER, _SAMPLED_OWNERS = 8, 100
-_SAME_VECTOR = 0.999
+# A sound vector may have been made in 32 bits, or in 8 on another CPU, which moves its cosine by up to about 0.01.
+_SAME_VECTOR = 0.98
 _RECENT, _EARLIER = timedelta(days=7), timedelta(days=90)
 _FEWEST_SCORES = 200
 # The usual alarm level of the population stability index.
