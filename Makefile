@@ -25,7 +25,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 
 eval: $(INSTALLED) ## Measure, then gate; takes DATASET, SYSTEM, CONFIG and RUN
 ifeq ($(CHOSEN),)
-	$(BIN)/python -u -m memsys.cli.suite "$(RUN)"
+	$(BIN)/python -m memsys.cli.suite "$(RUN)"
 else
 	$(BIN)/memsys eval $(CHOICES) $(if $(SYSTEM),--system "$(SYSTEM)",--workers auto) --out "$(RUN)"
 	$(BIN)/memsys gate "$(RUN)"

@@ -101,7 +101,7 @@ class Workbench:
     def read(self, path: Path) -> list[Stored]:
         with closing(Store.open(path)) as store, store.reading(OWNER.owner):
             embedder = store.embedders.find(self.config.models.embedder)
-            vectors = store.vectors.read(key_of(OWNER.owner), embedder, -1) if embedder else {}
+            vectors = store.vectors.read(key_of(OWNER.owner), embedder) if embedder else {}
             return [(record, vectors[record.id]) for record in store.records(OWNER.owner)]
 
     def time_in_turns(self, part: Part, title: str, calls: Sequence[TimedCall], texts: Iterator[str]) -> None:

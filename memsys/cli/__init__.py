@@ -5,7 +5,7 @@ import gc
 import io
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 from typer import Exit, Option, TyperException
@@ -43,16 +43,24 @@ def root_command() -> TyperGroup:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Any failure exits with 2, because 1 means a regression. Typer's own `main` gives 1 for a closed pipe."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     if arguments is None:
         atexit.register(gc.freeze)  # or a tenth of a command's time goes to freeing what the process' end frees anyway
     root, words = root_command(), list(sys.argv[1:] if arguments is None else arguments)
+
+    def invoke() -> int:
+        with root.make_context("memsys", words, help_option_names=["-h", "--help"]) as context:
+            return int(root.invoke(context) or 0)
+
+    return exit_status(invoke)
+
+
+def exit_status(command: Callable[[], int]) -> int:
+    """Any failure gives 2, because 1 means a regression. Typer's own `main` gives 1 for a closed pipe."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     with escaping_output():
         try:
-            with root.make_context("memsys", words, help_option_names=["-h", "--help"]) as context:
-                return int(root.invoke(context) or 0)
+            return command()
         except Exit as stop:
             return stop.exit_code
         except TyperException as error:

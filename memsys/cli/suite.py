@@ -10,8 +10,8 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
+from memsys.cli import exit_status
 from memsys.cli.evaluating import print_run
-from memsys.cli.printing import escaping_output, print_error
 from memsys.core.errors import MemsysError
 from memsys.engine import Config
 from memsys.harness.evaluate import dataset_of, evaluate
@@ -55,9 +55,4 @@ def _log(folder: Path) -> str:
 
 
 if __name__ == "__main__":
-    with escaping_output():
-        try:
-            sys.exit(judge(sys.argv[1]))
-        except (MemsysError, OSError) as failure:
-            print_error(str(failure))
-            sys.exit(Result.CANNOT_JUDGE)
+    sys.exit(exit_status(lambda: judge(sys.argv[1])))

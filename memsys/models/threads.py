@@ -5,6 +5,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from threading import Thread
 from typing import TypeVar
 
@@ -29,9 +30,11 @@ def on_all_cores(work: Callable[[Item], object], items: Sequence[Item]) -> None:
         except BaseException as error:
             errors.append(error)
 
-    others = [Thread(target=drain) for _ in range(min(len(items), thread_limit() or os.cpu_count() or 1) - 1)]
-    for thread in others:
-        thread.start()
+    others = []
+    with suppress(RuntimeError):  # at exit, Python 3.12 starts no thread
+        for _ in range(min(len(items), thread_limit() or os.cpu_count() or 1) - 1):
+            (thread := Thread(target=drain)).start()
+            others.append(thread)
     drain()
     for thread in others:
         thread.join()

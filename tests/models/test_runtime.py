@@ -95,6 +95,17 @@ def test_a_failure_on_another_thread_reaches_the_caller(monkeypatch):
         on_all_cores(work, [1, 2])
 
 
+def test_the_caller_does_all_the_work_if_no_thread_can_start(monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't create new thread at interpreter shutdown")
+
+    done = []
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    on_all_cores(done.append, [1, 2, 3])
+    assert done == [1, 2, 3]
+
+
 def test_the_product_for_older_cpus_gives_the_same_vector(monkeypatch):
     [usual] = Models(MODELS).embed(["Onde moro?"], int8=True)
     monkeypatch.setattr(Network, "_overflows", lambda _: True)

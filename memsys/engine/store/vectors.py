@@ -69,13 +69,12 @@ class StoredVectors:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def read(self, owner: str, embedder: Embedder, since: int = -1) -> dict[str, Vectors]:
-        """By id, for the memories that changed after a revision. Damaged vectors are left out."""
+    def read(self, owner: str, embedder: Embedder) -> dict[str, Vectors]:
+        """By id. Damaged vectors are left out."""
         sql = f"""SELECT id, {self._db.kept_vectors("vectors.content")} FROM memories
-            JOIN vectors ON memory = sequence AND embedder = :embedder
-            WHERE memories.owner = :owner AND revision > :since"""
+            JOIN vectors ON memory = sequence AND embedder = :embedder WHERE memories.owner = :owner"""
         ids, reader = list[str](), WindowReader(self._db, embedder.dimension)
-        for batch in self._db.batches(sql, owner=owner, embedder=embedder.id, since=since):
+        for batch in self._db.batches(sql, owner=owner, embedder=embedder.id):
             ids += [id for id, _ in batch]
             reader.add(stored for _, stored in batch)
         return {id: windows for id, windows in zip(ids, reader.windows().split(), strict=True) if len(windows)}
