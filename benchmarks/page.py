@@ -1,5 +1,8 @@
 """The results as Markdown."""
 
+from collections.abc import Iterator
+
+from benchmarks.causes import CAUSES
 from benchmarks.results import LONG, OURS, PLAIN, SHORT_BYTES, Results
 from benchmarks.targets import Target, targets
 from memsys.core.markdown import markdown_table
@@ -18,6 +21,7 @@ def page(results: Results) -> str:
         "## Targets",
         "Each ratio is taken within one run. Under *from* are the figures behind it, with memsys' own first.",
         markdown_table(header, map(_row, targets(results))),
+        "\n".join(_causes(results)),
         *_features(results),
         "## Method",
         "\n".join(f"- {' '.join(line.split()).rstrip('.')}." for line in (*_method(results), *notes)),
@@ -37,6 +41,13 @@ def _row(target: Target) -> list[str]:
         "" if measured.value is None else source,
         _number(measured.on_our_runtime),
     ]
+
+
+def _causes(results: Results) -> Iterator[str]:
+    missed = [target.work for target in targets(results) if target.verdict == "missed"]
+    for part, cause in CAUSES.items():
+        if works := [work for work in missed if part in work]:
+            yield f"- **Missed: {'; '.join(works)}.** {cause}."
 
 
 def _features(results: Results) -> list[str]:

@@ -32,6 +32,7 @@ _LEADERBOARD = {
 _SYSTEMS = re.compile(r"memsys.*|.*\(.*\)|bm25")
 """The engine, the peers, whose labels end with their mode, and one baseline."""
 _SPEED = (
+    "default recall / one plain query encoding",
     "times as fast as hindsight with its reranker",
     "at 1,000, times as fast as mem0",
     "at 1,000, times as fast as holographic",

@@ -97,6 +97,7 @@ def test_verdicts_follow_from_the_numbers():
         f"| {PAGE} |  | 2 → 3 |",
     ):
         assert row in text
+    assert "times as fast as holographic.** Holographic uses no model" in text and "as mem0.**" not in text
 
 
 def test_a_process_imports_the_checkout_that_it_is_given(tmp_path):

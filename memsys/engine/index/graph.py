@@ -11,7 +11,7 @@ import numpy as np
 from memsys.core.records import Rows, Vectors
 
 _BUILD = {"M": 24, "ef_construction": 160, "random_seed": 0}
-_EF = 256
+_EF = 512
 _ROWS_PER_STEP = 32
 _building: WeakSet["Graph"] = WeakSet()
 
