@@ -13,7 +13,7 @@ CAUSES = {
     ),
     "`extract`, ten times": "Each chat starts with an empty store, so a short one has fewer neighbours to compare with",
     "a trial on an outside system": "The harness times, reads and judges each call, and this system is very quick",
-    "cold `make eval`, time for each query": "The reranker takes most of it, largely for the probes after each story",
-    "calls a second through the server": "The models, which are bound by the CPU, take most of a recall and of a write",
+    "cold `make eval`, time for each query": "Reranking takes about half of it, since the probes are reranked too",
+    "calls a second through the server": "Its models take about half of a recall and most of a write",
     "exact top 10 found": "HNSW is approximate, and a filter leaves only some of the nodes that it visits",
 }
