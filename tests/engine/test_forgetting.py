@@ -44,7 +44,7 @@ def fill(memory, scope, count):
 
 
 def pieces(memory, text):
-    vector = Models(memory.config.models).embed([text])[0].tobytes()
+    vector = Models(memory.config.models).embed([text], int8=memory.config.recall.int8_query)[0].tobytes()
     return [vector[start : start + 32] for start in range(0, len(vector), 256)]
 
 

@@ -31,7 +31,9 @@ AWS_KEY = "AKIA" + "IOSFODNN7EXAMPLE"
 def test_a_secret_is_never_stored_or_embedded(memory, me, tmp_path, monkeypatch, text, secret):
     seen = []
     embed = Models.embed
-    monkeypatch.setattr(Models, "embed", lambda self, texts, **how: seen.append(texts) or embed(self, texts, **how))
+    monkeypatch.setattr(
+        Models, "embed", lambda self, texts, *more, **how: seen.append(texts) or embed(self, texts, *more, **how)
+    )
     assert memory.remember(text, me, consent=True).redacted
     memory.remember("I keep bees.", me)
     assert "bees" in str(seen) and secret not in str(seen)

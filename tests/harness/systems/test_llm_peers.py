@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
-from fake_services import KEY, Service
+from fake_services import KEY, Service, serves
 from helpers import EVERYTHING, day, query, story, texts, write
 from protocol_support import evaluated
 
@@ -27,13 +27,15 @@ def facts_in(text):
 
 
 class ScriptedModel(Service):
-    error_field = "error"
-    routes = {"chat": "POST /v1/chat/completions"}  # noqa: RUF012
+    def __init__(self):
+        super().__init__("MEMSYS_LLM_URL", "MEMSYS_LLM_API_KEY")
+        self.variables |= {"MEMSYS_LLM_URL": f"{self.url}/v1", "MEMSYS_LLM_MODEL": "scripted"}
 
     @property
     def prompts(self):
         return [body["messages"][-1]["content"] for _, body in self.requests]
 
+    @serves("POST /v1/chat/completions")
     def chat(self, body):
         message = {"role": "assistant", "content": json.dumps(self._reply(body["messages"][-1]["content"]))}
         usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
@@ -56,8 +58,8 @@ class ScriptedModel(Service):
 def scripted_model(name):
     model = ScriptedModel()
     with pytest.MonkeyPatch.context() as patch:
-        for variable, value in {"URL": f"{model.url}/v1", "MODEL": "scripted", "API_KEY": KEY}.items():
-            patch.setenv(f"MEMSYS_LLM_{variable}", value)
+        for variable, value in model.variables.items():
+            patch.setenv(variable, value)
         try:
             if missing := peers()[name].missing:
                 pytest.skip("; ".join(missing))
