@@ -63,9 +63,13 @@ def write_file(home, *entries, name="USER.md"):
 
 def record_chat(home, session, *contents, source="cli", user=None, chat_type=None):
     """As Hermes does, in the columns that memsys reads."""
-    with closing(sqlite3.connect(home / "state.db")) as db, db:
-        db.execute("CREATE TABLE IF NOT EXISTS sessions (id PRIMARY KEY, source, user_id, chat_type)")
-        db.execute("CREATE TABLE IF NOT EXISTS messages (id INTEGER PRIMARY KEY, session_id, role, content, timestamp)")
+    if not (path := home / "state.db").exists():
+        # Made apart, or a running worker could find it with only one of its tables.
+        with closing(sqlite3.connect(path.with_suffix(".tmp"))) as db:
+            db.execute("CREATE TABLE sessions (id PRIMARY KEY, source, user_id, chat_type)")
+            db.execute("CREATE TABLE messages (id INTEGER PRIMARY KEY, session_id, role, content, timestamp)")
+        path.with_suffix(".tmp").replace(path)
+    with closing(sqlite3.connect(path)) as db, db:
         db.execute("INSERT OR IGNORE INTO sessions VALUES (?, ?, ?, ?)", (session, source, user, chat_type))
         rows = [(session, content, time.time()) for content in contents]
         db.executemany("INSERT INTO messages VALUES (NULL, ?, 'user', ?, ?)", rows)
