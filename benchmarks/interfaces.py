@@ -76,6 +76,18 @@ def command_line(store: Path) -> Iterator[Calls]:
     }
 
 
+def _agent_calls(call: Callable[..., None]) -> Calls:
+    """HTTP and MCP give these the same names and arguments."""
+    return {
+        "remember": lambda text: call("remember", text=text),
+        "recall": lambda query: call("recall", query=query),
+        "context": lambda query: call("context", query=query),
+        "extract": lambda said: call("extract", messages=turn(said)),
+        "correct": lambda id, text: call("correct", id=id, text=text),
+        "forget": lambda id: call("forget", id=id),
+    }
+
+
 @contextmanager
 def http(store: Path) -> Iterator[Calls]:
     tokens = TokenFile(store.with_suffix(".tokens"))
@@ -89,14 +101,8 @@ def http(store: Path) -> Iterator[Calls]:
             if response.status >= 300:
                 raise MemsysError(f"/v1/{route} answered {response.status}: {response.data[:500]!r}")
 
-        yield {
-            "remember": lambda text: call("remember", text=text),
-            "recall": lambda query: call("recall", query=query),
-            "context": lambda query: call("context", query=query),
-            "extract": lambda said: call("extract", messages=turn(said)),
-            "correct": lambda id, text: call("correct", id=id, text=text),
+        yield _agent_calls(call) | {
             "history": lambda id: call("history", id=id),
-            "forget": lambda id: call("forget", id=id),
             "page": lambda: call("memories", view="current"),
             "search": lambda words: call("memories", contains=words),
             "export": lambda: call("export"),
@@ -113,14 +119,7 @@ def mcp(store: Path) -> Iterator[Calls]:
             if (result := portal.call(client.call_tool, tool, arguments)).is_error:
                 raise MemsysError(f"the MCP tool {tool} failed: {result.content}")
 
-        yield {
-            "remember": lambda text: call("remember", text=text),
-            "recall": lambda query: call("recall", query=query),
-            "context": lambda query: call("context", query=query),
-            "extract": lambda said: call("extract", messages=turn(said)),
-            "correct": lambda id, text: call("correct", id=id, text=text),
-            "forget": lambda id: call("forget", id=id),
-        }
+        yield _agent_calls(call)
 
 
 @contextmanager
